@@ -1,0 +1,1 @@
+"""What training and serving share. Programs that call the service want `buyagain.client`."""

@@ -1,0 +1,1 @@
+"""History -> features -> probabilities -> basket. Arrays in, arrays out; no I/O and no string ids."""

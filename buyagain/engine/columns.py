@@ -1,0 +1,135 @@
+"""The names of the columns that the models see. A bundle records them, and loads only where they match."""
+
+from enum import IntEnum, auto
+
+
+class Columns(IntEnum):
+    """Numbered from 0, in the order written."""
+
+    @staticmethod
+    def _generate_next_value_(name: str, start: int, count: int, last_values: list[int]) -> int:
+        return count
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return list(cls.__members__)
+
+
+class Statistic(Columns):
+    """What all customers' orders say about a product. Each is a feature as it stands."""
+
+    product_popularity = auto()  # log of the share of orders that hold it
+    product_trend = auto()  # its share of the latest orders over its share of all
+    product_reorder_rate = auto()  # share of its sales that are reorders
+    product_second_rate = auto()  # share of its buyers who bought it twice
+    product_chance_rate = auto()  # share of its buyers' later orders that hold it
+    product_first_repeat = auto()  # chance that the order after a first purchase holds it
+    product_later_repeat = auto()  # the same after any later purchase
+    product_gap = auto()  # typical days between purchases
+    product_cart_position = auto()
+    aisle_chance_rate = auto()
+    department_chance_rate = auto()
+
+
+class Feature(Columns):
+    """A candidate's row: these, then its statistics. A gap is the days between two orders or purchases."""
+
+    # The customer and the time of the request: the same in all of a customer's rows.
+    orders = auto()
+    tenure = auto()
+    gap = auto()
+    previous_gap = auto()
+    mean_gap = auto()
+    gap_ratio = auto()
+    weekday = auto()
+    hour = auto()
+    hours_from_last = auto()
+    distinct_products = auto()
+    mean_size = auto()
+    recent_size = auto()
+    last_size = auto()
+    reorder_share = auto()
+    recent_reorder_share = auto()
+    last_reorder_share = auto()
+    recent_reorders = auto()
+    carry_over = auto()  # share of an order that the next one repeats
+    none_rate = auto()
+    recent_none_rate = auto()
+
+    # The share of the customer's orders that hold the product, under different weights on the orders.
+    rate = auto()
+    rate_2_orders = auto()
+    rate_5_orders = auto()
+    rate_15_orders = auto()
+    rate_14_days = auto()
+    rate_60_days = auto()
+    rate_at_hour = auto()
+    rate_on_weekday = auto()
+    rate_in_small_orders = auto()
+    rate_after_like_gap = auto()
+
+    # The customer and the product.
+    purchases = auto()
+    rate_since_first = auto()
+    rate_against_best = auto()
+    orders_since_first = auto()
+    orders_since_last = auto()
+    days_since_first = auto()
+    days_since_last = auto()
+    days_since_previous = auto()
+    streak = auto()  # orders in a row with it, up to the last one that held it
+    own_last_gap = auto()
+    own_mean_gap = auto()
+    own_longest_gap = auto()
+    overdue_days = auto()
+    overdue_orders = auto()
+    overdue_for_product = auto()
+    mean_cart_position = auto()
+    last_cart_position = auto()
+    last_order_size = auto()
+    last_quantity = auto()
+
+    # The product at this time of the week, against its usual sales.
+    product_weekday_lift = auto()
+    product_hour_lift = auto()
+
+    # The customer and the product's aisle. The department's columns follow in the same order.
+    aisle_rate = auto()
+    aisle_days_since = auto()
+    aisle_products = auto()
+    aisle_loyalty = auto()  # the product's share of recent purchases there
+    aisle_reorder_share = auto()
+    aisle_orders_without = auto()  # orders from there since the product was last bought
+    department_rate = auto()
+    department_days_since = auto()
+    department_products = auto()
+    department_loyalty = auto()
+    department_reorder_share = auto()
+    department_orders_without = auto()
+
+    # Cosines between item2vec vectors.
+    like_usual = auto()
+    like_last_order = auto()
+    like_closest_in_last_order = auto()
+
+
+class NoneFeature(Columns):
+    """The None model's row: these, then the customer's columns of `Feature`."""
+
+    independent_log_odds = auto()  # of no reorder, if the products were independent
+    expected_reorders = auto()
+    first_chance = auto()
+    second_chance = auto()
+    third_chance = auto()
+    mean_chance = auto()
+
+
+CUSTOMER_COLUMNS = int(Feature.rate)
+REORDER_NAMES = Feature.names() + Statistic.names()
+NONE_NAMES = NoneFeature.names() + Feature.names()[:CUSTOMER_COLUMNS]
+
+# A product's row in the tables: its statistics, then its lift on each weekday and in each part of the day.
+DAY_PARTS = 8
+WEEKDAY_LIFTS = len(Statistic)
+HOUR_LIFTS = WEEKDAY_LIFTS + 7
+TABLE_WIDTH = HOUR_LIFTS + DAY_PARTS

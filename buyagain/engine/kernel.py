@@ -1,0 +1,35 @@
+"""How the engine's hot loops are compiled, and the array types that they take."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Ints = NDArray[np.int32]
+Longs = NDArray[np.int64]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Array = TypeVar("Array", bound=NDArray[Any])
+
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:8]
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, and keep the machine code on disk."""
+    # Numba only notices edits to a function's own file, but it bakes in callees and constants from
+    # others. The cache is filed under this name, so any edit to the engine starts a new one.
+    function.__qualname__ += f"_{_DIGEST}"
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def frozen(array: Array) -> Array:
+    """Make an array read-only, as those from disk are, so that one compiled kernel serves both."""
+    array.setflags(write=False)
+    return array

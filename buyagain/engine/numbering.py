@@ -1,0 +1,28 @@
+"""Dense numbers for sparse keys, so that per-customer arrays are as small as the history."""
+
+import numpy as np
+
+from buyagain.engine.kernel import Ints, kernel
+
+_GOLDEN_RATIO = 0x9E3779B1
+
+
+@kernel
+def renumber(keys: Ints) -> tuple[Ints, Ints]:
+    """Each key's number, counted by first appearance, and the distinct keys in that order."""
+    bits = 1
+    while 1 << bits < 2 * len(keys):
+        bits += 1
+    table = np.zeros(1 << bits, np.int32)  # open addressing; holds number + 1
+    numbers, distinct = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
+    count = 0
+    for i, key in enumerate(keys):
+        slot = (key * _GOLDEN_RATIO & 0xFFFFFFFF) >> 32 - bits
+        while table[slot] and distinct[table[slot] - 1] != key:
+            slot = slot + 1 & len(table) - 1
+        if not table[slot]:
+            distinct[count] = key
+            count += 1
+            table[slot] = count
+        numbers[i] = table[slot] - 1
+    return numbers, distinct[:count]

@@ -1,0 +1,25 @@
+"""Every failure that buyagain can explain. The message is written for the user."""
+
+
+class BuyagainError(Exception):
+    """The root of the tree."""
+
+
+class InputError(BuyagainError):
+    """A file, setting or parameter is wrong."""
+
+
+class NotFoundError(BuyagainError):
+    """No such product."""
+
+
+class TooLittleDataError(BuyagainError):
+    """The database holds too few orders for the job."""
+
+
+class BundleError(BuyagainError):
+    """A model bundle is missing, damaged or made for another release."""
+
+
+class UnavailableError(BuyagainError):
+    """The database or the service cannot answer now. Trying again may work."""
