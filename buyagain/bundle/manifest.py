@@ -1,0 +1,41 @@
+"""What a bundle says about itself."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel
+
+FORMAT = 1
+
+
+class Split(BaseModel):
+    """Which orders the forests never saw: a fixed tenth of customers, or all orders from a time on."""
+
+    by: Literal["customer", "time"]
+    time: datetime | None = None
+
+
+class DataSummary(BaseModel):
+    customers: int
+    orders: int
+    lines: int
+    fingerprint: str
+
+
+class Search(BaseModel):
+    """How hard Annoy has to look, and the share of the true 10 nearest that it then finds."""
+
+    nodes_per_result: int
+    recall: float
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT
+    version: str
+    trained_at: datetime
+    data: DataSummary
+    split: Split
+    features: dict[str, list[str]]  # by forest
+    search: Search
+    scores: dict[str, dict[str, float | None]]  # by method, then by measure, on the held-out orders
+    checksums: dict[str, str] = {}  # SHA-256, by file name

@@ -1,0 +1,31 @@
+"""Writes a file so that it is never seen half written."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from buyagain.errors import InputError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """What is at `path` stays as it was unless the block succeeds."""
+    if not path.parent.is_dir() or path.is_dir():
+        raise InputError(f"cannot write {path}: it must name a file in a folder that exists")
+    if path.exists() and not path.is_file():  # a pipe or a device, which a rename would destroy
+        with path.open("wb") as stream:
+            yield stream
+        return
+    target = path.resolve()
+    draft = target.with_name(f".{secrets.token_hex(8)}.draft")
+    try:
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,154 @@
+"""What SQLite and Postgres have in common: opening, migrating and reading."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import Self
+
+import sqlalchemy as sa
+
+from buyagain.errors import InputError, TooLittleDataError, UnavailableError
+from buyagain.store import schema
+from buyagain.store.records import OrderRow, OrderToPredict, Product, Shop
+
+REVISION = "1"
+VERSION_TABLE = "buyagain_revision"
+
+# How long a worker trusts the epoch that it last read, in seconds.
+LEASE = 1.0
+
+
+class Database(ABC):
+    def __init__(self, engine: sa.Engine, name: str) -> None:
+        self.engine, self.name = engine, name
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.engine.dispose()
+
+    @abstractmethod
+    def histories(self, customer_ids: Sequence[str]) -> list[bytes]:
+        """Each customer's packed history, empty for an unknown customer."""
+
+    @abstractmethod
+    def exclusively(self) -> AbstractContextManager[sa.Connection]:
+        """A transaction that no other import or migration runs beside."""
+
+    @abstractmethod
+    def load_orders(self, connection: sa.Connection, rows: Iterable[OrderRow]) -> int:
+        """Adds or replaces orders in bulk, and counts those that were new or different."""
+
+    @abstractmethod
+    def outlast_caches(self) -> None:
+        """Waits until every worker has seen the epoch that was just committed."""
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Turns the driver's failures into ours."""
+        try:
+            yield
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError, self.engine.dialect.loaded_dbapi.Error) as error:
+            # Only the first line: the rest may quote the statement's values.
+            reason = str(getattr(error, "orig", error)).partition("\n")[0]
+            raise UnavailableError(f"cannot use the database {self.name}: {reason}") from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[sa.Connection]:
+        with self.explaining(), self.engine.begin() as connection:
+            yield connection
+
+    def migrate(self, create: bool) -> None:
+        """Brings the tables up to date. Only an import may create them."""
+        with self.transaction() as connection:
+            tables = set(sa.inspect(connection).get_table_names())
+            query = sa.text(f"SELECT version_num FROM {VERSION_TABLE}")
+            revision = connection.scalar(query) if VERSION_TABLE in tables else None
+        if revision == REVISION:
+            return
+        if revision is None and (taken := sorted(tables & set(schema.metadata.tables))):
+            raise InputError(
+                f"the database {self.name} has another program's table {taken[0]!r}. "
+                "Give buyagain a database of its own."
+            )
+        if revision is None and not create:
+            raise self.empty()
+        self._upgrade()
+
+    def _upgrade(self) -> None:
+        from alembic import command, config, util  # slow to import, and seldom needed
+
+        settings = config.Config()
+        settings.set_main_option(
+            "script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%")
+        )
+        with self.exclusively() as connection:
+            settings.attributes.update(connection=connection, version_table=VERSION_TABLE)
+            try:
+                command.upgrade(settings, "head")
+            except util.CommandError as error:
+                raise InputError(f"the database {self.name} was written by a newer buyagain") from error
+
+    def empty(self) -> TooLittleDataError:
+        return TooLittleDataError(
+            f"the database {self.name} has no orders. Run `buyagain import PATH` first."
+        )
+
+    def shop(self) -> Shop:
+        with self.transaction() as connection:
+            return read_shop(connection)
+
+    def products(self, after_version: int = -1) -> list[tuple[int, Product]]:
+        """Keys and products, in order of key."""
+        with self.transaction() as connection:
+            return read_products(connection, schema.products.c.version > after_version)
+
+    def all_histories(self) -> Iterator[tuple[str, bytes]]:
+        """Every customer and their packed history, as they stood at one moment."""
+        c = schema.orders.c
+        query = sa.select(c.customer_id, c.packed).order_by(
+            c.customer_id, c.placed_at, c.sequence, c.order_id
+        )
+        with self.transaction() as connection:
+            rows = connection.execution_options(yield_per=10_000).execute(query)
+            for customer_id, orders in groupby(rows, itemgetter(0)):
+                yield customer_id, b"".join(map(itemgetter(1), orders))
+
+    def busiest_customer(self) -> str | None:
+        """Of the first few: a good one to try a request on."""
+        some = sa.select(schema.orders.c.customer_id).limit(100).subquery().c.customer_id
+        with self.transaction() as connection:
+            return connection.scalar(sa.select(some).group_by(some).order_by(sa.func.count().desc(), some))
+
+    def orders_to_predict(self) -> list[OrderToPredict]:
+        """In order of id, as numbers where they are numbers."""
+        table = schema.orders_to_predict
+        query = table.select().order_by(
+            sa.func.length(table.c.order_id), table.c.order_id, table.c.customer_id
+        )
+        with self.transaction() as connection:
+            return [OrderToPredict(*row) for row in connection.execute(query)]
+
+
+def read_shop(connection: sa.Connection) -> Shop:
+    return Shop(*connection.execute(schema.shop.select()).one())
+
+
+def read_products(connection: sa.Connection, where: sa.ColumnElement[bool]) -> list[tuple[int, Product]]:
+    c = schema.products.c
+    query = sa.select(c.key, *(c[field] for field in Product._fields)).where(where).order_by(c.key)
+    return [(row[0], Product(*row[1:])) for row in connection.execute(query)]
+
+
+def upsert_orders_sql(source: str) -> str:
+    """Both databases take this. An order that has not changed is not written."""
+    return f"""
+        INSERT INTO orders {source}
+        ON CONFLICT (customer_id, order_id) DO UPDATE
+        SET placed_at = excluded.placed_at, sequence = excluded.sequence, packed = excluded.packed
+        WHERE orders.packed <> excluded.packed OR orders.sequence <> excluded.sequence
+    """

@@ -1,0 +1,72 @@
+"""Postgres, for production."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any
+
+import psycopg
+import sqlalchemy as sa
+
+from buyagain.store.database import LEASE, Database, upsert_orders_sql
+from buyagain.store.records import OrderRow
+
+# The first half of an advisory lock's key says what the second half stands for.
+_WHOLE_SHOP, _CUSTOMER = 0x62757900, 0x62757901
+
+_HISTORIES = """
+    SELECT (SELECT string_agg(packed, '' ORDER BY placed_at, sequence, order_id)
+            FROM orders WHERE customer_id = wanted.id)
+    FROM unnest(%s::text[]) WITH ORDINALITY AS wanted (id, position) ORDER BY position
+"""
+_NOT_BEING_WRITTEN = f"""
+    SELECT pg_try_advisory_xact_lock_shared({_CUSTOMER}, hashtext(id))
+    FROM unnest(%s::text[]) WITH ORDINALITY AS wanted (id, position) ORDER BY position
+"""
+
+
+class Postgres(Database):
+    def __init__(self, url: sa.URL) -> None:
+        url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "2", **url.query})
+        # The cache protocol needs each statement to see all that was committed before it.
+        engine = sa.create_engine(url, isolation_level="READ COMMITTED", hide_parameters=True)
+        self._readers = sa.create_engine(url, isolation_level="AUTOCOMMIT", hide_parameters=True)
+        super().__init__(engine, f"{url.database!r} on {url.host or 'this machine'}")
+
+    def __exit__(self, *_: object) -> None:
+        self._readers.dispose()
+        super().__exit__()
+
+    def histories(self, customer_ids: Sequence[str]) -> list[bytes]:
+        return [history or b"" for history in self._ask_of_each(_HISTORIES, customer_ids)]
+
+    def at_rest(self, customer_ids: Sequence[str]) -> list[bool]:
+        """Whether each customer is free of writes that have begun but not ended."""
+        return self._ask_of_each(_NOT_BEING_WRITTEN, customer_ids)
+
+    def _ask_of_each(self, query: str, customer_ids: Sequence[str]) -> list[Any]:
+        with self.explaining(), self._readers.connect() as connection:
+            return list(connection.exec_driver_sql(query, (list(customer_ids),)).scalars())
+
+    @contextmanager
+    def exclusively(self) -> Iterator[sa.Connection]:
+        with self.transaction() as connection:
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WHOLE_SHOP}, 0)")
+            yield connection
+
+    def load_orders(self, connection: sa.Connection, rows: Iterable[OrderRow]) -> int:
+        driver = connection.connection.driver_connection
+        assert isinstance(driver, psycopg.Connection)
+        with closing(driver.cursor()) as cursor:
+            cursor.execute("CREATE TEMPORARY TABLE incoming (LIKE orders) ON COMMIT DROP")
+            with cursor.copy("COPY incoming FROM STDIN (FORMAT BINARY)") as copy:
+                copy.set_types(["text", "text", "int8", "int8", "bytea"])
+                for row in rows:
+                    copy.write_row(row)
+            changed = cursor.execute(upsert_orders_sql("SELECT * FROM incoming")).rowcount
+            if changed:
+                cursor.execute("ANALYZE orders")
+            return changed
+
+    def outlast_caches(self) -> None:
+        time.sleep(LEASE)

@@ -1,0 +1,50 @@
+"""The tables as they stand after the last migration. Times are microseconds since 1970, UTC."""
+
+from sqlalchemy import BigInteger, Boolean, Column, Integer, LargeBinary, MetaData, Table, Text
+
+metadata = MetaData()
+
+# Byte order in both databases, so that both give customers in the same order and train the same model.
+Id = Text().with_variant(Text(collation="C"), "postgresql")
+
+shop = Table(
+    "shop",
+    metadata,
+    Column("secret", LargeBinary, primary_key=True),
+    Column("epoch", BigInteger, nullable=False),
+    Column("catalogue_version", BigInteger, nullable=False),
+    Column("timezone", Text, nullable=False),
+    Column("dated", Boolean),
+    Column("anchor", BigInteger),
+)
+
+products = Table(
+    "products",
+    metadata,
+    Column("key", Integer, primary_key=True, autoincrement=False),
+    Column("version", BigInteger, nullable=False, index=True),
+    Column("id", Id, nullable=False, unique=True),
+    Column("name", Text),
+    Column("aisle", Text),
+    Column("department", Text),
+)
+
+orders = Table(
+    "orders",
+    metadata,
+    Column("customer_id", Id, primary_key=True),
+    Column("order_id", Id, primary_key=True),
+    Column("placed_at", BigInteger, nullable=False),
+    Column("sequence", BigInteger, nullable=False),  # breaks ties in time
+    Column("packed", LargeBinary, nullable=False),  # see buyagain.engine.history
+    sqlite_with_rowid=False,
+)
+
+orders_to_predict = Table(
+    "orders_to_predict",
+    metadata,
+    Column("customer_id", Id, primary_key=True),
+    Column("order_id", Id, primary_key=True),
+    Column("placed_at", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
