@@ -1,0 +1,1 @@
+"""Import, training and evaluation."""

@@ -1,0 +1,102 @@
+"""Which orders are predicted in training, and which orders the product tables may see for each.
+
+A cut is an order to predict from the customer's earlier ones. Splits by customer, splits by time and
+extra rows from earlier orders all come down to layers of cuts.
+"""
+
+from datetime import UTC
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from buyagain.bundle.manifest import Split
+from buyagain.clock import to_datetime, to_engine_time
+from buyagain.engine.kernel import Longs
+from buyagain_training.sales import Sales
+
+Mask = NDArray[np.bool_]
+
+_HELD_OUT_CUSTOMERS = 0.1
+_HELD_OUT_ORDERS = 0.15
+_MOST_HELD_OUT = 20_000
+_FIRST_TRAINED_ORDERS = 0.3  # the share of dated orders that only feed histories and tables
+_MOST_LAYERS = 8
+
+
+class Layer(NamedTuple):
+    known: Mask  # by order; never holds a cut or anything that came after one
+    cuts: Longs
+
+
+def choose_split(sales: Sales) -> Split:
+    if not sales.dated:
+        return Split(by="customer")
+    times = sales.orders.times
+    return Split(by="time", time=to_datetime(int(np.quantile(times, 1 - _HELD_OUT_ORDERS, method="higher"))))
+
+
+def held_out(sales: Sales, split: Split) -> Layer:
+    """The orders that no forest is fitted on."""
+    if split.time is None:
+        known, cuts = _from_the_end(sales, 1)
+        return Layer(known, cuts[sales.lots[sales.customers[cuts]] < _HELD_OUT_CUSTOMERS][:_MOST_HELD_OUT])
+    known = sales.orders.times < to_engine_time(split.time, UTC)[0]
+    return Layer(
+        known, _spread(sales, np.flatnonzero(~known & _has_past(sales)), np.ones(len(known)), _MOST_HELD_OUT)
+    )
+
+
+def training_layers(sales: Sales, split: Split, most_rows: int) -> list[Layer]:
+    """Latest first, with at most `most_rows` candidates in all."""
+    rows = sales.candidate_counts
+    if split.time is None:
+        return _layers_by_customer(sales, rows, most_rows)
+    times = sales.orders.times
+    before = times[times < to_engine_time(split.time, UTC)[0]]
+    if not len(before):
+        return []
+    starts = np.quantile(
+        before, np.linspace(_FIRST_TRAINED_ORDERS, 1, _MOST_LAYERS, endpoint=False), method="higher"
+    )
+    bounds, has_past = np.unique(np.append(starts, before.max() + 1)), _has_past(sales)
+    layers = []
+    for start, end in zip(bounds[-2::-1], bounds[:0:-1], strict=True):
+        cuts = np.flatnonzero((start <= times) & (times < end) & has_past)
+        layers.append(Layer(times < start, _spread(sales, cuts, rows, most_rows // (len(bounds) - 1))))
+    return [layer for layer in layers if len(layer.cuts)]
+
+
+def _layers_by_customer(sales: Sales, rows: Longs, most_rows: int) -> list[Layer]:
+    """Each customer's last order, then the one before, for as long as there is room."""
+    layers: list[Layer] = []
+    for depth in range(1, _MOST_LAYERS + 1):
+        known, cuts = _from_the_end(sales, depth)
+        cuts = cuts[sales.lots[sales.customers[cuts]] >= _HELD_OUT_CUSTOMERS]
+        if not len(cuts) or (layers and rows[cuts].sum() > most_rows):
+            break
+        layers.append(Layer(known, _spread(sales, cuts, rows, most_rows)))
+        most_rows -= int(rows[cuts].sum())
+    return layers
+
+
+def _from_the_end(sales: Sales, depth: int) -> Layer:
+    """Cuts at each customer's `depth`th last order. One with fewer orders has them all unknown."""
+    firsts, times = sales.first_orders, sales.orders.times
+    cuts = firsts[1:] - depth
+    known = times < times[np.maximum(cuts, firsts[:-1])][sales.customers]
+    cuts = cuts[cuts >= firsts[:-1]]
+    return Layer(known, cuts[_has_past(sales)[cuts]])
+
+
+def _has_past(sales: Sales) -> Mask:
+    times = sales.orders.times
+    return times > times[sales.first_orders[sales.customers]]
+
+
+def _spread(sales: Sales, cuts: Longs, costs: np.ndarray, budget: int) -> Longs:
+    """Cuts within a budget: every customer's first, then every customer's second, and so on."""
+    customers = sales.customers[cuts]
+    turns = np.arange(len(cuts)) - np.searchsorted(customers, customers)
+    queue = cuts[np.lexsort((np.random.default_rng(0).random(len(cuts)), turns))]
+    return np.sort(queue[costs[queue].cumsum() <= budget])

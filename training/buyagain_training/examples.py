@@ -1,0 +1,51 @@
+"""Training rows: the serving feature function, called at past orders."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from buyagain.engine.features import ProductTables, candidate_features
+from buyagain.engine.kernel import Floats, Longs, frozen
+from buyagain_training.cuts import Mask
+from buyagain_training.sales import Sales
+from buyagain_training.statistics import product_statistics
+
+
+class Moment(NamedTuple):
+    """The arguments with which serving would have been asked about an order, just as it was placed."""
+
+    history: bytes
+    at: int
+    offset: int
+    tables: ProductTables
+
+
+class Example(NamedTuple):
+    x: Floats  # [candidate, feature]
+    bought: Mask
+
+
+def product_tables(sales: Sales, known: Mask, vectors: Floats) -> ProductTables:
+    """In training, a product's row is its key."""
+    catalogue = sales.catalogue
+    rows = frozen(np.arange(len(catalogue.products), dtype=np.int32))
+    return ProductTables(
+        rows, catalogue.aisles, catalogue.departments, product_statistics(sales, known), vectors
+    )
+
+
+def moment_of(sales: Sales, order: int, tables: ProductTables) -> Moment:
+    history = sales.histories[sales.customers[order]]
+    return Moment(history, int(sales.orders.times[order]), int(sales.orders.offsets[order]), tables)
+
+
+def holds(sales: Sales, order: int, keys: np.ndarray) -> Mask:
+    """Which of the products are in the order."""
+    return np.asarray((sales.products_of(order)[:, None] == keys).any(axis=0))
+
+
+def examples(sales: Sales, cuts: Longs, tables: ProductTables) -> Iterator[Example]:
+    for order in cuts.tolist():
+        keys, x = candidate_features(*moment_of(sales, order, tables))
+        yield Example(x, holds(sales, order, keys))

@@ -1,0 +1,1 @@
+"""Readers of order files, and the one path from what they read into the database."""

@@ -1,0 +1,59 @@
+"""The two LightGBM models, in the shape that the forest kernel serves."""
+
+from typing import Any
+
+import lightgbm as lgb
+import numpy as np
+
+from buyagain.engine.columns import NONE_NAMES, REORDER_NAMES, NoneFeature
+from buyagain.engine.kernel import Floats
+from buyagain.engine.lanes import MAX_LEAVES
+from buyagain_training.cuts import Mask
+from buyagain_training.progress import Advance
+
+REORDER_TREES = 300
+_NONE_TREES, _NONE_FOLDS = 300, 4
+
+_SHARED: dict[str, Any] = {
+    "objective": "binary",
+    "use_missing": False,
+    "deterministic": True,
+    "force_row_wise": True,
+    "seed": 0,
+    "verbosity": -1,
+}
+_REORDER = _SHARED | {
+    "num_leaves": MAX_LEAVES,
+    "learning_rate": 0.1,
+    "max_bin": 63,
+    "feature_fraction_bynode": 0.5,
+    "min_data_in_leaf": 50,
+    "lambda_l2": 50,
+}
+_NONE = _SHARED | {
+    "num_leaves": 6,
+    "learning_rate": 0.05,
+    "feature_fraction_bynode": 0.5,
+    "min_data_in_leaf": 30,
+    "lambda_l2": 20,
+}
+
+
+def binned(x: Floats, bought: Mask, like: lgb.Dataset | None = None) -> lgb.Dataset:
+    """LightGBM's compact copy of candidate rows, after which `x` can go."""
+    return lgb.Dataset(x, bought, reference=like, feature_name=REORDER_NAMES, params=_REORDER).construct()
+
+
+def fit_reorder(rows: lgb.Dataset, unseen: lgb.Dataset, advance: Advance) -> lgb.Booster:
+    """Stops adding trees when they no longer help on other customers' rows."""
+    callbacks: list[Any] = [lgb.early_stopping(30, verbose=False), lambda _: advance(1)]
+    return lgb.train(_REORDER, rows, REORDER_TREES, valid_sets=[unseen], callbacks=callbacks)
+
+
+def fit_none(x: Floats, nothing_reordered: Mask) -> lgb.Booster:
+    """Its trees correct the odds that independent products would give, so it needs few examples."""
+    start = x[:, NoneFeature.independent_log_odds].astype(np.float64)
+    rows = lgb.Dataset(x, nothing_reordered, init_score=start, feature_name=NONE_NAMES, free_raw_data=False)
+    stop = lgb.early_stopping(20, verbose=False)
+    losses = lgb.cv(_NONE, rows, _NONE_TREES, nfold=_NONE_FOLDS, stratified=False, callbacks=[stop])
+    return lgb.train(_NONE, rows, len(losses["valid binary_logloss-mean"]))  # type: ignore[arg-type]

@@ -1,0 +1,71 @@
+"""A shop's whole order history in memory."""
+
+import hashlib
+from functools import cached_property
+
+import numpy as np
+
+from buyagain.bundle.manifest import DataSummary
+from buyagain.catalogue import Catalogue
+from buyagain.engine.history import unpack
+from buyagain.engine.kernel import Ints, Longs, kernel
+from buyagain.engine.numbering import renumber
+from buyagain.store.database import Database
+
+
+class Sales:
+    """Customers are numbered from 0. Their orders stand end to end in `orders`, and are known by position."""
+
+    def __init__(self, histories: dict[str, bytes], catalogue: Catalogue, dated: bool) -> None:
+        self.histories, self.catalogue, self.dated = list(histories.values()), catalogue, dated
+        self.orders = unpack(b"".join(self.histories))
+        counts = [len(unpack(history).times) for history in self.histories]
+        self.first_orders: Longs = np.append(0, np.cumsum(counts))
+        self.customers: Longs = np.repeat(np.arange(len(counts)), counts)  # by order
+        # A number from 0 to 1 that depends on the id alone, so that a customer keeps their side of a split.
+        digests = (hashlib.blake2b(one.encode(), digest_size=4).digest() for one in histories)
+        self.lots = np.frombuffer(b"".join(digests), "<u4") / 2**32
+
+    @classmethod
+    def read(cls, database: Database) -> "Sales":
+        histories = dict(database.all_histories())
+        if not histories:
+            raise database.empty()
+        # Products last, so that they cover the histories even if orders arrive meanwhile.
+        return cls(histories, Catalogue(database.products()), bool(database.shop().dated))
+
+    @cached_property
+    def sizes(self) -> Longs:
+        return np.diff(self.orders.starts)
+
+    @cached_property
+    def candidate_counts(self) -> Longs:
+        """By order: the distinct products in the customer's orders before it."""
+        return _count_candidates(self.orders.starts, self.orders.products, self.first_orders)
+
+    def products_of(self, order: int) -> np.ndarray:
+        return self.orders.products[self.orders.starts[order] : self.orders.starts[order + 1]]
+
+    def summary(self) -> DataSummary:
+        digest = hashlib.sha256()
+        for history in self.histories:
+            digest.update(history)
+        return DataSummary(
+            customers=len(self.histories),
+            orders=len(self.orders.times),
+            lines=len(self.orders.products),
+            fingerprint=digest.hexdigest()[:16],
+        )
+
+
+@kernel
+def _count_candidates(starts: Longs, products: Ints, first_orders: Longs) -> Longs:
+    counts = np.zeros(len(starts) - 1, np.int64)
+    for customer in range(len(first_orders) - 1):
+        first, end = first_orders[customer], first_orders[customer + 1]
+        numbers, seen = renumber(products[starts[first] : starts[end]])[0], 0
+        for order in range(first, end):
+            counts[order] = seen
+            for line in range(starts[order], starts[order + 1]):
+                seen = max(seen, numbers[line - starts[first]] + 1)
+    return counts

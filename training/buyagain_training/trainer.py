@@ -1,0 +1,59 @@
+"""From the orders in the database to a bundle in the models folder."""
+
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+from buyagain.bundle.contents import FEATURES, parse_model, write_bundle
+from buyagain.bundle.manifest import Manifest
+from buyagain.bundle.neighbours import Neighbours
+from buyagain.bundle.shelf import Shelf, new_version
+from buyagain.engine.kernel import Floats
+from buyagain_training.cuts import Mask, choose_split, held_out, training_layers
+from buyagain_training.embeddings import item2vec
+from buyagain_training.evaluation import MODEL, Evaluation, evaluate
+from buyagain_training.fitting import check_enough, fit_forests
+from buyagain_training.progress import step
+from buyagain_training.sales import Sales
+from buyagain_training.statistics import product_statistics
+
+MOST_ROWS = 6_000_000
+
+
+def train(sales: Sales, shelf: Shelf) -> tuple[Manifest, Evaluation]:
+    """The forests never see the held-out orders. The tables that ship with them see every order."""
+    split = choose_split(sales)
+    layers, unseen = training_layers(sales, split, MOST_ROWS), held_out(sales, split)
+    check_enough(sales, layers)
+    trained_at = datetime.now(UTC)
+    version = new_version(trained_at)
+    with shelf.adding(version) as folder:
+        everything = unseen.known | True
+        earliest, before_held_out, vectors = _embed(sales, [layers[-1].known, unseen.known, everything])
+        with step("Annoy index"):
+            neighbours, search = Neighbours.build(vectors)
+        forests = fit_forests(sales, layers, earliest)
+        evaluation = evaluate(sales, split, unseen, before_held_out, {MODEL: parse_model(forests)})
+        manifest = Manifest(
+            version=version,
+            trained_at=trained_at,
+            data=sales.summary(),
+            split=split,
+            features=FEATURES,
+            search=search,
+            scores=evaluation.scores,
+        )
+        product_ids = [product.id for product in sales.catalogue.products]
+        statistics = product_statistics(sales, everything)
+        write_bundle(folder, manifest, forests, product_ids, statistics, vectors, neighbours)
+    shelf.activate(version)
+    return manifest, evaluation
+
+
+def _embed(sales: Sales, masks: list[Mask]) -> list[Floats]:
+    """A set of vectors for each set of known orders. Each fit uses one core, so they run side by side."""
+    distinct = {mask.tobytes(): mask for mask in masks}
+    with step("item2vec", len(distinct)) as advance, ThreadPoolExecutor() as pool:
+        fits = {key: pool.submit(item2vec, sales, mask) for key, mask in distinct.items()}
+        for fit in fits.values():
+            fit.add_done_callback(lambda _: advance(1))
+        return [fits[mask.tobytes()].result() for mask in masks]
