@@ -1,0 +1,25 @@
+"""`serve`."""
+
+import socket
+from urllib.parse import quote
+
+from buyagain.settings import Settings
+from buyagain.store.opening import open_database
+from buyagain_service import server
+from buyagain_service.server import reserve
+
+__all__ = ["reserve", "serve"]
+
+
+def serve(settings: Settings, listener: socket.socket, workers: int) -> None:
+    with open_database(settings.database_url) as database:
+        customer_id = database.busiest_customer() or "1"
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "localhost", "::": "localhost"}.get(host, f"[{host}]" if ":" in host else host)
+    url = f"http://{host}:{port}"
+
+    def announce() -> None:
+        print(f"\nServing on {url}, with the API's docs at {url}/docs. Try:\n")
+        print(f"    curl {url}/users/{quote(customer_id, safe='')}/next-basket\n", flush=True)
+
+    server.serve(settings, listener, workers, announce)

@@ -1,0 +1,48 @@
+"""`train` and `evaluate`."""
+
+import json
+from dataclasses import asdict
+
+from buyagain.bundle.shelf import Shelf
+from buyagain.settings import Settings
+from buyagain.store.database import Database
+from buyagain.store.opening import open_database
+from buyagain_cli.scores import print_scores
+from buyagain_training import trainer
+from buyagain_training.evaluation import evaluate_bundle
+from buyagain_training.progress import step
+from buyagain_training.sales import Sales
+
+
+def train(settings: Settings) -> None:
+    with open_database(settings.database_url) as database:
+        sales = _read(database)
+    manifest, evaluation = trainer.train(sales, Shelf(settings.models_dir))
+    print(f"Wrote {settings.models_dir / manifest.version}.")
+    print(f"Annoy finds {manifest.search.recall:.1%} of the 10 nearest products that exact search does.")
+    print_scores(evaluation, in_full=False)
+
+
+def evaluate(settings: Settings, as_json: bool) -> None:
+    with open_database(settings.database_url) as database:
+        bundle = Shelf(settings.models_dir).load_active()
+        sales = _read(database)
+    evaluation, manifest = evaluate_bundle(sales, bundle), bundle.manifest
+    same_data = sales.summary() == manifest.data
+    if as_json:
+        about = {"model_version": manifest.version, "same_data_as_training": same_data}
+        print(
+            json.dumps(
+                about | asdict(evaluation) | {"split": evaluation.split.model_dump(mode="json")}, indent=2
+            )
+        )
+        return
+    print(
+        f"Model {manifest.version}." + ("" if same_data else " The orders have changed since it was trained.")
+    )
+    print_scores(evaluation, in_full=True)
+
+
+def _read(database: Database) -> Sales:
+    with step("Reading orders"):
+        return Sales.read(database)

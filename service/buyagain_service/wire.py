@@ -1,0 +1,45 @@
+"""How ids travel in a path, and answers in a body."""
+
+from typing import Any
+from urllib.parse import quote, unquote
+
+import orjson
+from starlette.convertors import Convertor, register_url_convertor
+from starlette.responses import Response
+from starlette.types import Scope
+
+from buyagain.errors import InputError
+from buyagain.limits import MAX_ID_LENGTH
+
+
+class JsonResponse(Response):
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return orjson.dumps(content)
+
+
+def keep_path_escaped(scope: Scope) -> None:
+    """The server unescapes the path before routing, which would make an id's %2F a separator."""
+    scope["path"] = scope["raw_path"].decode("latin-1")
+
+
+class _IdInPath(Convertor[str]):
+    """Routes write `{name:id}`."""
+
+    regex = "[^/]+"
+
+    def convert(self, value: str) -> str:
+        try:
+            identifier = unquote(value, errors="strict")
+        except UnicodeDecodeError:
+            raise InputError("an id in the path must be percent-encoded UTF-8") from None
+        if len(identifier) > MAX_ID_LENGTH or "\0" in identifier:
+            raise InputError(f"an id must have at most {MAX_ID_LENGTH} characters, and no NUL")
+        return identifier
+
+    def to_string(self, value: str) -> str:
+        return quote(value, safe="")
+
+
+register_url_convertor("id", _IdInPath())
