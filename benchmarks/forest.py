@@ -1,0 +1,75 @@
+"""Forest scoring, a customer at a time: the kernel against LightGBM, ONNX Runtime and tl2cgen."""
+
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import lightgbm
+import numpy as np
+import onnxmltools
+import onnxruntime
+import tl2cgen
+import treelite
+from onnxmltools.convert.common.data_types import FloatTensorType
+
+from buyagain.bundle.shelf import Shelf
+from buyagain.engine.forest import probabilities
+from buyagain.engine.kernel import Floats, frozen
+from buyagain.store.opening import open_database
+from buyagain_training.cuts import held_out
+from buyagain_training.examples import examples, product_tables
+from buyagain_training.sales import Sales
+
+CUSTOMERS, ROUNDS = 1_000, 5
+
+Scorer = Callable[[Floats], Any]
+
+
+def peers(booster: lightgbm.Booster, scratch: Path) -> dict[str, Scorer]:
+    """Each on one thread, as a serving worker would run it."""
+    inputs = [("x", FloatTensorType([None, booster.num_feature()]))]
+    graph = onnxmltools.convert_lightgbm(booster, initial_types=inputs, zipmap=False)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(graph.SerializeToString(), options)
+    scorers: dict[str, Scorer] = {
+        "LightGBM": lambda x: booster.predict(x, num_threads=1),
+        "ONNX Runtime": lambda x: session.run(["probabilities"], {"x": x})[0][:, 1],
+    }
+    for name, quantize in (("tl2cgen", 0), ("tl2cgen, quantized", 1)):
+        library, model = scratch / f"forest{quantize}.so", treelite.frontend.from_lightgbm(booster)
+        tl2cgen.export_lib(model, "gcc", library, {"quantize": quantize, "parallel_comp": 2})
+        compiled = tl2cgen.Predictor(library, nthread=1)
+        scorers[name] = lambda x, compiled=compiled: compiled.predict(tl2cgen.DMatrix(x)).ravel()
+    return scorers
+
+
+def seconds_each(scorer: Scorer, customers: list[Floats]) -> float:
+    started = time.perf_counter()
+    for x in customers:
+        scorer(x)
+    return (time.perf_counter() - started) / len(customers)
+
+
+def compare(work: Path) -> None:
+    bundle = Shelf(work / "models").load_active()
+    booster = lightgbm.Booster(model_file=work / "models" / bundle.manifest.version / "reorder.txt")
+    with open_database(f"sqlite:///{work / 'buyagain.db'}") as database:
+        sales = Sales.read(database)
+    known, cuts = held_out(sales, bundle.manifest.split)
+    tables = product_tables(sales, known, frozen(np.array(bundle.vectors)))
+    customers = [example.x for example in examples(sales, cuts[:CUSTOMERS], tables)]
+    with tempfile.TemporaryDirectory() as scratch:
+        scorers = {"buyagain": lambda x: probabilities(bundle.model.reorder, x), **peers(booster, Path(scratch))}
+        errors = {
+            name: max(np.abs(scorer(x) - scorers["LightGBM"](x)).max() for x in customers)
+            for name, scorer in scorers.items()
+        }
+        rounds = [{name: seconds_each(scorer, customers) for name, scorer in scorers.items()} for _ in range(ROUNDS)]
+    times = {name: np.median([one[name] for one in rounds]) for name in scorers}
+    print(f"\n{booster.num_trees()} trees, {np.mean([len(x) for x in customers]):.0f} candidates a customer")
+    print(f"{'':20}{'µs':>8}{'times ours':>12}{'largest difference from LightGBM':>36}")
+    for name, seconds in times.items():
+        print(f"{name:20}{seconds * 1e6:8.0f}{seconds / times['buyagain']:12.1f}{errors[name]:36.1e}")
