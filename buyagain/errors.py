@@ -23,3 +23,15 @@ class BundleError(BuyagainError):
 
 class UnavailableError(BuyagainError):
     """The database or the service cannot answer now. Trying again may work."""
+
+
+class BusyError(UnavailableError):
+    """Another writer holds the lock, or too much work is waiting. Trying again soon should work."""
+
+
+class DeletedError(BuyagainError):
+    """The order was deleted, or its customer erased, so it cannot be stored again."""
+
+
+class AccessError(BuyagainError):
+    """The API key is missing or wrong, or does not allow this."""

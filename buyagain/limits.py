@@ -1,8 +1,12 @@
 """The sizes past which input is refused. docs/api.md states them."""
 
 MAX_ID_LENGTH = 200
+MAX_NAME_LENGTH = 1_000
 MAX_ORDER_LINES = 5_000
+MAX_AMOUNT = 1e9  # a quantity or a price
 MAX_BASKET = 500
+MAX_EXCLUDED = 1_000
 MAX_SIMILAR = 100
-MAX_BATCH = 10_000
-MAX_BODY_BYTES = 4 * 2**20
+MAX_BATCH = 1_000
+MAX_PAGE = 1_000
+MAX_BODY_BYTES = 2**20

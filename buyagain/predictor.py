@@ -1,21 +1,37 @@
 """A bundle joined to a shop's catalogue: histories in, answers in the API's shape out."""
 
+from collections.abc import Sequence
 from datetime import datetime, tzinfo
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from buyagain.bundle.contents import Bundle
 from buyagain.catalogue import Catalogue
 from buyagain.clock import to_engine_time
+from buyagain.engine.accuracy import among
 from buyagain.engine.basket import best_basket
 from buyagain.engine.features import ProductTables
 from buyagain.engine.kernel import frozen
-from buyagain.errors import NotFoundError
+from buyagain.engine.model import Ranking
+from buyagain.explanations import explain
 from buyagain.limits import MAX_BASKET
-from buyagain.schemas import BasketOptions
+from buyagain.schemas import BasketOptions, BasketRequest
 
 Json = dict[str, Any]
+
+
+class Question(NamedTuple):
+    """A `BasketRequest` that is quick to make."""
+
+    user_id: str
+    at: datetime | None = None
+    exclude: Sequence[str] = ()
+    order_id: str | None = None
+
+    @classmethod
+    def of(cls, request: BasketRequest) -> "Question":
+        return cls(request.user_id, request.at, request.exclude, request.order_id)
 
 
 class Predictor:
@@ -38,47 +54,59 @@ class Predictor:
 
     def warm(self) -> None:
         """Loads or compiles every kernel that an answer needs."""
-        self.next_basket("", b"", None, BasketOptions())
+        self.next_basket(Question(""), b"", BasketOptions(explain=True))
 
-    def next_basket(
-        self,
-        user_id: str,
-        history: bytes,
-        at: datetime | None,
-        options: BasketOptions,
-        order_id: str | None = None,
-    ) -> Json:
-        """A `Basket`. Raises `UnknownProductError` where the history is newer than the catalogue."""
-        time, offset = to_engine_time(at, self.zone)
-        keys, chances, none_chance = self.bundle.model.rank(history, time, offset, self._tables)
+    def rank(self, history: bytes, time: int, offset: int) -> Ranking:
+        """Raises `UnknownProductError` where the history is newer than the catalogue."""
+        return self.bundle.model.rank(history, time, offset, self._tables)
+
+    def on_offer(self, ranking: Ranking, exclude: Sequence[str] = ()) -> Ranking:
+        kept = self.catalogue.offered[ranking.keys]
+        if exclude:
+            kept &= ~among(ranking.keys, np.array(self.catalogue.keys_in(exclude), np.int32))
+        return Ranking(ranking.keys[kept], ranking.chances[kept], ranking.none_chance)
+
+    def next_basket(self, question: Question, history: bytes, options: BasketOptions) -> Json:
+        """A `Basket`."""
+        time, offset = to_engine_time(question.at, self.zone)
+        keys, chances, none_chance = self.on_offer(self.rank(history, time, offset), question.exclude)
         largest = min(options.top or MAX_BASKET, options.limit or MAX_BASKET)
         smallest = largest if options.top else 0
         size, include_none, expected_f1 = best_basket(chances, none_chance, options.none, smallest, largest)
-        products = self.catalogue.products
+        products, chosen = self.catalogue.products, keys[:size].tolist()
+        items: list[Json] = [
+            {"product_id": products[key].id, "name": products[key].name, "probability": chance}
+            for key, chance in zip(chosen, chances[:size].tolist(), strict=True)
+        ]
+        if options.explain:
+            for item, facts in zip(items, explain(history, time, offset, chosen), strict=True):
+                item["explanation"] = facts
         basket = {
-            "user_id": user_id,
-            "items": [
-                {"product_id": products[key].id, "name": products[key].name, "probability": chance}
-                for key, chance in zip(keys[:size].tolist(), chances[:size].tolist(), strict=True)
-            ],
+            "user_id": question.user_id,
+            "items": items,
             "none_probability": none_chance,
             "include_none": include_none,
             "expected_f1": expected_f1,
             "model_version": self.version,
         }
-        if order_id is not None:
-            basket["order_id"] = order_id
+        if question.order_id is not None:
+            basket["order_id"] = question.order_id
         return basket
 
     def similar(self, product_id: str, limit: int) -> Json:
         """A `SimilarProducts`. It has no items for a product that has sold too little to have a vector."""
-        keys, products = self.catalogue.keys, self.catalogue.products
-        if product_id not in keys:
-            raise NotFoundError(f"there is no product {product_id!r}")
-        neighbours = self.bundle.neighbours.nearest(self.bundle.rows.get(product_id, 0), limit)
-        items = [
-            {"product_id": other, "name": products[keys[other]].name, "similarity": similarity}
-            for row, similarity in neighbours
-            if (other := self.bundle.product_ids[row]) in keys
-        ]
-        return {"product_id": product_id, "items": items, "model_version": self.version}
+        bundle, catalogue = self.bundle, self.catalogue
+        row = int(self._rows[catalogue.key_of(product_id)])
+        for count in (limit, 5 * limit + 50):  # further only when some of the nearest are not on offer
+            items = [
+                {
+                    "product_id": catalogue.products[key].id,
+                    "name": catalogue.products[key].name,
+                    "similarity": cosine,
+                }
+                for other, cosine in bundle.neighbours.nearest(row, count)
+                if catalogue.offered[key := catalogue.keys.get(bundle.product_ids[other], 0)]
+            ]
+            if len(items) >= limit:
+                break
+        return {"product_id": product_id, "items": items[:limit], "model_version": self.version}

@@ -1,29 +1,40 @@
 """What the API takes and gives. The service and the client share these."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
-from buyagain.limits import MAX_BASKET, MAX_BATCH, MAX_ID_LENGTH
+from buyagain import limits
 
 _YEARS = range(1900, 2200)
-_LOST_PLUS = re.compile(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)")
+_LOST_PLUS = re.compile(r"(:\d\d(?:\.\d+)?) (?=\d\d:?\d\d$)")
 
 
 def _iso_time(value: object) -> datetime:
     """Stricter than pydantic, which would read 20250131 as a Unix time in 1970."""
     try:
         # An offset's + that was not escaped in a query string arrives as a space.
-        moment = (
-            value if isinstance(value, datetime) else datetime.fromisoformat(_LOST_PLUS.sub(r"\1+", value))
-        )  # type: ignore[call-overload]
-    except (TypeError, ValueError):
+        text = _LOST_PLUS.sub(r"\1+", value) if isinstance(value, str) else ""
+        moment = value if isinstance(value, datetime) else datetime.fromisoformat(text)
+    except ValueError:
         raise ValueError("must be an ISO 8601 time, such as 2025-01-31T18:30:00+01:00") from None
     if moment.year not in _YEARS:
         raise ValueError(f"must be in the years {_YEARS[0]} to {_YEARS[-1]}")
     return moment
+
+
+def first_mistake(errors: Sequence[Any]) -> str:
+    """One line from pydantic's or FastAPI's list. It names the field, and never quotes the value."""
+    first = errors[0]
+    if first["type"] == "json_invalid":
+        return f"the body is not JSON: {first['ctx']['error']}"
+    path = [str(step) for step in first["loc"]]
+    where = ".".join(path[1:] if path[1:] and path[0] in ("query", "body") else path)
+    what = "is not a known field" if first["type"] == "extra_forbidden" else first["msg"].removeprefix("Value error, ")
+    return f"{where[:100]}: {what}".removeprefix(": ").encode(errors="replace").decode()
 
 
 def _whole_number_as_text(value: object) -> object:
@@ -33,8 +44,16 @@ def _whole_number_as_text(value: object) -> object:
 Time = Annotated[datetime, BeforeValidator(_iso_time)]
 Id = Annotated[
     str,
-    StringConstraints(min_length=1, max_length=MAX_ID_LENGTH, pattern=r"^[^\x00]*$"),
+    StringConstraints(min_length=1, max_length=limits.MAX_ID_LENGTH, pattern=r"^[^\x00]*$"),
     BeforeValidator(_whole_number_as_text),
+]
+Name = Annotated[str, StringConstraints(max_length=limits.MAX_NAME_LENGTH, pattern=r"^[^\x00]*$")]
+Excluded = Annotated[
+    list[Annotated[str, BeforeValidator(_whole_number_as_text)]],
+    Field(
+        max_length=limits.MAX_EXCLUDED,
+        description="Products to leave out before the basket is sized, such as those in the cart.",
+    ),
 ]
 At = Annotated[
     Time | None,
@@ -54,34 +73,45 @@ class Strict(BaseModel):
 
 class BasketOptions(Strict):
     top: int | None = Field(
-        None, ge=1, le=MAX_BASKET, description="The k likeliest products, in place of the best basket."
+        None, ge=1, le=limits.MAX_BASKET, description="The k likeliest products, in place of the best basket."
     )
-    limit: int | None = Field(None, ge=1, le=MAX_BASKET, description="At most this many products.")
+    limit: int | None = Field(None, ge=1, le=limits.MAX_BASKET, description="At most this many products.")
     none: bool = Field(False, description="Treat 'no reorder' as an item. The basket may then be empty.")
+    explain: bool = Field(False, description="Give each item the facts from the customer's history.")
 
 
 class BasketQuery(BasketOptions):
     at: At = None
+    exclude: Excluded = []
 
 
 class BasketRequest(Strict):
     user_id: Id
     order_id: Id | None = Field(None, description="Echoed in the result. The Kaggle file needs it.")
     at: At = None
+    exclude: Excluded = []
 
 
 class Batch(Strict):
-    model_config = ConfigDict(
-        json_schema_extra={"examples": [{"requests": [{"user_id": "1", "order_id": "2254736"}]}]}
-    )
+    model_config = ConfigDict(json_schema_extra={"examples": [{"requests": [{"user_id": "1", "order_id": "2254736"}]}]})
 
-    requests: list[BasketRequest] = Field(max_length=MAX_BATCH)
+    requests: list[BasketRequest] = Field(max_length=limits.MAX_BATCH)
+
+
+class Explanation(BaseModel):
+    text: str = Field(examples=["in 7 of the last 10 orders, about every 9 days, last 11 days ago"])
+    purchases: int = Field(description="Orders that held it, in the whole history.", examples=[15])
+    recent_orders: int = Field(description="10, or all the orders if there are fewer.", examples=[10])
+    in_recent_orders: int = Field(examples=[7])
+    every_days: int | None = Field(description="Mean days between the dates it was bought on.", examples=[9])
+    days_since_last: int = Field(examples=[11])
 
 
 class Item(BaseModel):
     product_id: str = Field(examples=["196"])
     name: str | None = Field(examples=["Soda"])
     probability: float = Field(description="That the order holds this product.", examples=[0.81])
+    explanation: Explanation | None = Field(None, description="Only with `explain`.")
 
 
 class Basket(BaseModel):
@@ -112,6 +142,79 @@ class SimilarProducts(BaseModel):
     product_id: str = Field(examples=["196"])
     items: list[SimilarItem] = Field(description="Most similar first.")
     model_version: str = Field(examples=["20250131-183000-5f2c"])
+
+
+class SimilarQuery(Strict):
+    limit: int = Field(10, ge=1, le=limits.MAX_SIMILAR)
+
+
+class ProductUpdate(Strict):
+    """A field that is left out keeps its value. Null clears a text."""
+
+    name: Name | None = Field(None, examples=["Soda"])
+    category: Name | None = Field(None, examples=["soft drinks"])
+    department: Name | None = Field(None, description="A group of categories.", examples=["beverages"])
+    available: bool = Field(True, strict=True, description="False while it cannot be bought.")
+    recommendable: bool = Field(True, strict=True, description="False for postage, bags, fuel and the like.")
+
+
+class Product(BaseModel):
+    product_id: str = Field(examples=["196"])
+    name: str | None = Field(examples=["Soda"])
+    category: str | None = Field(examples=["soft drinks"])
+    department: str | None = Field(examples=["beverages"])
+    available: bool
+    recommendable: bool
+
+
+class OrderItem(Strict):
+    product_id: Id = Field(examples=["196"])
+    quantity: float = Field(1, strict=True, ge=1 / limits.MAX_AMOUNT, le=limits.MAX_AMOUNT)
+    price: float | None = Field(None, strict=True, ge=0, le=limits.MAX_AMOUNT, description="Per unit.")
+
+
+class Order(Strict):
+    placed_at: Time = Field(
+        description="Without an offset it is the shop's local time.", examples=["2025-01-31T18:30:00+01:00"]
+    )
+    items: list[OrderItem] = Field(
+        min_length=1,
+        max_length=limits.MAX_ORDER_LINES,
+        description="In cart order. A repeated product adds up.",
+    )
+    updated_at: Time | None = Field(
+        None, description="When the shop last edited the order. An older version never replaces a newer one."
+    )
+
+
+class OrderReceipt(BaseModel):
+    user_id: str = Field(examples=["1"])
+    order_id: str = Field(examples=["2254736"])
+    status: Literal["created", "replaced", "unchanged", "outdated"]
+
+
+class HistoryQuery(Strict):
+    limit: int = Field(limits.MAX_PAGE, ge=1, le=limits.MAX_PAGE, description="At most this many orders.")
+    offset: int = Field(0, ge=0, lt=2**31, description="Orders to skip.")
+
+
+class StoredItem(BaseModel):
+    product_id: str = Field(examples=["196"])
+    name: str | None = Field(examples=["Soda"])
+    quantity: float
+    price: float | None
+
+
+class StoredOrder(BaseModel):
+    order_id: str = Field(examples=["2254736"])
+    placed_at: datetime
+    items: list[StoredItem]
+
+
+class History(BaseModel):
+    user_id: str = Field(examples=["1"])
+    orders: list[StoredOrder] = Field(description="Newest first.")
+    next_offset: int | None = Field(description="The `offset` of the next page; null on the last.")
 
 
 class Status(BaseModel):

@@ -1,9 +1,17 @@
 """Settings, from `BUYAGAIN_*` environment variables."""
 
+import re
 from pathlib import Path
+from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from buyagain.errors import InputError
+
+Role = Literal["read", "write"]
+
+_KEY = re.compile(r"(read|write):([!-~]{16,})")
 
 
 class Settings(BaseSettings):
@@ -12,3 +20,28 @@ class Settings(BaseSettings):
     database_url: str = Field("sqlite:///buyagain.db", repr=False)
     redis_url: str | None = Field(None, repr=False)
     models_dir: Path = Path("models")
+    api_keys: str = Field("", repr=False)
+    max_in_flight: int = Field(256, ge=1)
+    log_requests: bool = True
+
+    def roles(self) -> dict[str, Role]:
+        """By API key. A write key may also read."""
+        roles: dict[str, Role] = {}
+        for entry in self.api_keys.replace(",", " ").split():
+            if not (match := _KEY.fullmatch(entry)):
+                raise InputError(
+                    "BUYAGAIN_API_KEYS must look like read:KEY,write:KEY, with at least 16 ASCII characters "
+                    "in each key. `openssl rand -hex 24` makes one."
+                )
+            role: Role = "write" if match[1] == "write" else "read"
+            if roles.setdefault(match[2], role) != role:
+                raise InputError("BUYAGAIN_API_KEYS has one key for both read and write. Give each its own.")
+        return roles
+
+
+def read_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"BUYAGAIN_{str(first['loc'][0]).upper()}: {first['msg']}") from None

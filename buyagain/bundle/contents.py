@@ -30,6 +30,7 @@ class Bundle:
     """A bundle that has been checked and loaded. Its tables are by row; row 0 holds the defaults."""
 
     def __init__(self, folder: Path) -> None:
+        self.folder = folder
         try:
             self.manifest = read_manifest(folder)
             for name in _FILES:
@@ -68,7 +69,8 @@ def write_bundle(
     statistics: Floats,
     vectors: Floats,
     neighbours: Neighbours,
-) -> None:
+) -> Manifest:
+    """Gives the manifest with its checksums."""
     for name, text in forests.items():
         (folder / f"{name}.txt").write_text(text)
     (folder / _PRODUCTS).write_text(json.dumps(product_ids))
@@ -77,6 +79,7 @@ def write_bundle(
     neighbours.save(folder / _INDEX)
     sealed = manifest.model_copy(update={"checksums": {name: _checksum(folder / name) for name in _FILES}})
     (folder / MANIFEST).write_text(sealed.model_dump_json(indent=2))
+    return sealed
 
 
 def _checksum(path: Path) -> str:

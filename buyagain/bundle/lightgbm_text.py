@@ -9,6 +9,7 @@ from buyagain.errors import BundleError
 
 # Bits of a split's decision_type.
 _CATEGORICAL, _ZERO_IS_MISSING = 1, 4
+_ZERO = np.float32(1e-35)  # LightGBM reads a value of this size as 0, which is above a threshold of -_ZERO
 
 
 def parse_forest(text: str, feature_names: list[str]) -> Forest:
@@ -35,7 +36,7 @@ def parse_forest(text: str, feature_names: list[str]) -> Forest:
     _require(all(0 <= feature < len(feature_names) for feature in features), "a split has no such feature")
     # Rounded down, a float32 threshold divides float32 values exactly where the float64 one did.
     rounded = np.array(thresholds, np.float32)
-    rounded = np.where(rounded > np.array(thresholds), np.nextafter(rounded, -np.inf), rounded)
+    rounded = np.where((rounded > np.array(thresholds)) | (rounded == -_ZERO), np.nextafter(rounded, -np.inf), rounded)
     return Forest(
         starts=frozen(np.array(starts, np.int32)),
         features=frozen(np.array(features, np.int32)),

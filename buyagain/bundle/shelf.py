@@ -1,10 +1,11 @@
 """The models folder: bundles by version, and which of them is active."""
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -12,7 +13,8 @@ from buyagain.bundle.contents import Bundle
 from buyagain.errors import BundleError
 from buyagain.files import replacing
 
-_ACTIVE = "active"
+_ACTIVE = "active"  # the versions that have been activated, one a line; the last is active now
+_VERSION = re.compile(r"\d{8}-\d{6}-\w+")  # nothing else in the folder is ours to prune
 
 
 def new_version(trained_at: datetime) -> str:
@@ -38,15 +40,62 @@ class Shelf:
         finally:
             shutil.rmtree(draft, ignore_errors=True)
 
-    def activate(self, version: str) -> None:
-        with replacing(self.folder / _ACTIVE) as file:
-            file.write(f"{version}\n".encode())
+    def versions(self) -> list[str]:
+        """Oldest first."""
+        return sorted(path.name for path in self.folder.glob("*") if path.is_dir() and _VERSION.fullmatch(path.name))
+
+    def activated(self) -> list[str]:
+        try:
+            return (self.folder / _ACTIVE).read_text(errors="replace").split()
+        except FileNotFoundError:
+            return []
 
     def active(self) -> str:
-        try:
-            return (self.folder / _ACTIVE).read_text(errors="replace").strip()
-        except FileNotFoundError:
-            raise BundleError(f"there is no model in {self.folder}. Run `buyagain train` first.") from None
+        if activated := self.activated():
+            return activated[-1]
+        if versions := self.versions():
+            raise BundleError(f"no model in {self.folder} is active. Run `buyagain models activate {versions[-1]}`.")
+        raise BundleError(f"there is no model in {self.folder}. Run `buyagain train` first.")
+
+    def load(self, version: str) -> Bundle:
+        return Bundle(self.folder / version)
 
     def load_active(self) -> Bundle:
-        return Bundle(self.folder / self.active())
+        return self.load(self.active())
+
+    def activate(self, version: str) -> None:
+        """Running services change over within a second or two."""
+        if Path(version).name != version or version.split() != [version] or not (self.folder / version).is_dir():
+            raise BundleError(f"there is no model {version!r} in {self.folder}. `buyagain models` lists them.")
+        self.load(version)
+        self._record([*(one for one in self.activated() if one != version), version])
+
+    def last_sound(self, versions: list[str]) -> Bundle | None:
+        """The last of these that loads."""
+        for version in reversed(versions):
+            with suppress(BundleError):
+                return self.load(version)
+        return None
+
+    def roll_back(self) -> str:
+        """To the last model that was active before this one and still loads."""
+        earlier = self.activated()[:-1]
+        if not (bundle := self.last_sound(earlier)):
+            raise BundleError("there is no earlier model to roll back to")
+        self._record(earlier[: earlier.index(bundle.folder.name) + 1])
+        return bundle.folder.name
+
+    def prune(self, keep: int) -> list[str]:
+        """Deletes all but the newest `keep`, the active model and the one that a rollback would go to."""
+        versions, activated = self.versions(), self.activated()
+        spared = {*versions[::-1][:keep], *activated[-1:]}
+        if fallback := self.last_sound(activated[:-1]):
+            spared.add(fallback.folder.name)
+        doomed = [version for version in versions if version not in spared]
+        for version in doomed:
+            shutil.rmtree(self.folder / version)
+        return doomed
+
+    def _record(self, activated: list[str]) -> None:
+        with replacing(self.folder / _ACTIVE) as file:
+            file.write("".join(f"{version}\n" for version in activated if (self.folder / version).is_dir()).encode())

@@ -145,6 +145,4 @@ def _embedding_columns(x: Floats, past: Timeline, vectors: Floats, rows: Ints) -
         _cosines(axes, vectors[rows[other]].copy(), cosines)
         cosines[other] = UNKNOWN
         for c in range(len(x)):
-            x[c, Feature.like_closest_in_last_order] = max(
-                x[c, Feature.like_closest_in_last_order], cosines[c]
-            )
+            x[c, Feature.like_closest_in_last_order] = max(x[c, Feature.like_closest_in_last_order], cosines[c])

@@ -118,9 +118,7 @@ def _order_weights(past: Timeline) -> Doubles:
         weights[order, Feature.rate_60_days - _RATES] = np.exp2(-older / 60)
         weights[order, Feature.rate_at_hour - _RATES] = slow / (1 + hours_apart**2 / 4)
         weights[order, Feature.rate_on_weekday - _RATES] = slow / (1 + 2 * days_apart)
-        weights[order, Feature.rate_in_small_orders - _RATES] = slow / (
-            past.starts[order + 1] - past.starts[order]
-        )
+        weights[order, Feature.rate_in_small_orders - _RATES] = slow / (past.starts[order + 1] - past.starts[order])
         weights[order, Feature.rate_after_like_gap - _RATES] = slow * likeness**2
         quick *= 1 / 2
         slow *= 14 / 15

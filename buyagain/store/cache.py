@@ -1,32 +1,38 @@
 """Histories in Redis, in front of Postgres. docs/architecture.md explains why none is ever stale."""
 
-import hashlib
 import secrets
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from redis import asyncio as aioredis
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
+import redis
+import redis.asyncio
 
 from buyagain.errors import InputError
+from buyagain.store.markers import marker
+from buyagain.store.records import Shop
 
-TIMEOUT = 0.25
-_HISTORY_SECONDS, _TOKEN_SECONDS = 7 * 24 * 3600, 10
+HISTORY_SECONDS = 7 * 24 * 3600
+_TOKEN_SECONDS = 10
+_TIMEOUT = 0.25
+_LARGEST = 2**20  # bytes; moving more would hold up Redis
 
-# A value is a stamp, then "=" and a history or "?" and a token. The stamp holds the epoch and Redis's
-# run id, so nothing counts that is from before an import or that Redis brought back from disk.
-# A hit gives the history. A miss gives the key's token in a list, and puts one there if there is none.
-_LOOK_UP = f"""
-local stamp = ARGV[1] .. string.match(redis.call('INFO', 'server'), 'run_id:(%x%x%x%x%x%x%x%x%x%x%x%x)')
-local found = {{}}
+# Redis takes a new run id each time it starts, so what it brings back from disk is never read.
+_IN_THIS_REDIS = """
+if not redis.call('INFO', 'server'):find('run_id:' .. ARGV[1], 1, true) then
+    return redis.error_reply('this is not the Redis of this epoch')
+end
+"""
+# A value is the epoch, then "=" and a history or "?" and a token. A hit gives the history. A miss gives
+# the key's token in a list, and puts one there if there is none.
+_LOOK_UP = f"""{_IN_THIS_REDIS}
+local epoch, found = ARGV[2], {{}}
 for i, key in ipairs(KEYS) do
     local value = redis.call('GET', key)
-    if not value or value:sub(1, #stamp) ~= stamp then
-        value = stamp .. '?' .. ARGV[2]
-        redis.call('SET', key, value, 'EX', {_TOKEN_SECONDS})
+    if not value or value:sub(1, #epoch) ~= epoch then
+        value = epoch .. '?' .. ARGV[3]
+        redis.pcall('SET', key, value, 'EX', {_TOKEN_SECONDS}) -- a full Redis still serves its hits
     end
-    found[i] = value:sub(#stamp + 1, #stamp + 1) == '=' and value:sub(#stamp + 2) or {{value}}
+    found[i] = value:sub(#epoch + 1, #epoch + 1) == '=' and value:sub(#epoch + 2) or {{value}}
 end
 return found
 """
@@ -37,50 +43,80 @@ for i, key in ipairs(KEYS) do
         if history == '' then
             redis.call('DEL', key)
         else
-            redis.call('SET', key, token:match('^[^?]*') .. '=' .. history, 'EX', {_HISTORY_SECONDS})
+            redis.call('SET', key, token:match('^[^?]*') .. '=' .. history, 'EX', {HISTORY_SECONDS})
         end
     end
 end
 """
+_FORGET = f"{_IN_THIS_REDIS} return redis.call('DEL', KEYS[1])"
 
 
 class Miss(NamedTuple):
     customer_id: str
+    key: str
     token: bytes
 
 
 class HistoryCache:
-    """Every method may raise `RedisError`."""
+    """The async methods may raise `RedisError`."""
 
-    def __init__(self, url: str, secret: bytes) -> None:
-        self._secret = secret
+    def __init__(self, url: str) -> None:
+        # By default redis-py retries for seconds, and SQL can answer sooner than that.
+        options: dict[str, Any] = {
+            "socket_timeout": _TIMEOUT,
+            "socket_connect_timeout": _TIMEOUT,
+            "retry": None,
+        }
         try:
-            # By default redis-py retries for seconds, and SQL can answer sooner than that.
-            self._redis = aioredis.Redis.from_url(
-                url, socket_timeout=TIMEOUT, socket_connect_timeout=TIMEOUT, retry=Retry(NoBackoff(), 0)
-            )
+            self._redis = redis.asyncio.Redis.from_url(url, **options)
+            self._blocking = redis.Redis.from_url(url, **options)
         except ValueError:
             raise InputError("BUYAGAIN_REDIS_URL must look like redis://host:6379/0") from None
+        # One server's numbered databases are different caches.
+        self._number = self._blocking.connection_pool.connection_kwargs.get("db", 0)
         self._look_up = self._redis.register_script(_LOOK_UP)
         self._fill = self._redis.register_script(_FILL)
+        self._forget = self._blocking.register_script(_FORGET)
 
-    def key(self, customer_id: str) -> bytes:
-        """It does not show the id, and differs between shops that share a Redis."""
-        digest = hashlib.blake2b(customer_id.encode(), key=self._secret, digest_size=16)
-        return b"buyagain:" + digest.hexdigest().encode()
+    async def identity(self) -> str:
+        """What `Shop.cache` holds while this is the cache."""
+        return f"{(await self._redis.info('server'))['run_id']}/{self._number}"
 
-    async def look_up(self, customer_ids: Sequence[str], epoch: int) -> list[bytes | Miss]:
-        found = await self._look_up(list(map(self.key, customer_ids)), [f"{epoch:x}:", secrets.token_hex(8)])
+    def _run_id(self, identity: str | None) -> str:
+        run_id, _, number = (identity or "").partition("/")
+        return run_id if number == str(self._number) else "none"
+
+    async def look_up(self, customer_ids: Sequence[str], shop: Shop) -> list[bytes | Miss]:
+        keys = [_key(marker(shop.secret, one)) for one in customer_ids]
+        found = await self._look_up(keys, [self._run_id(shop.cache), f"{shop.epoch:012x}", secrets.token_hex(8)])
         return [
-            value if isinstance(value, bytes) else Miss(customer_id, value[0])
-            for customer_id, value in zip(customer_ids, found, strict=True)
+            value if isinstance(value, bytes) else Miss(customer_id, key, value[0])
+            for customer_id, key, value in zip(customer_ids, keys, found, strict=True)
         ]
 
     async def fill(self, misses: Sequence[Miss], histories: Sequence[bytes]) -> None:
         """Stores each history whose token is still in place. An empty history only removes the token."""
-        pairs = zip(misses, histories, strict=True)
-        keys = [self.key(miss.customer_id) for miss in misses]
-        await self._fill(keys, [value for miss, history in pairs for value in (miss.token, history)])
+        arguments = []
+        for miss, history in zip(misses, histories, strict=True):
+            arguments += [miss.token, history if len(history) <= _LARGEST else b""]
+        await self._fill([miss.key for miss in misses], arguments)
+
+    def forget(self, customer: bytes, identity: str) -> bool:
+        """Whether the customer's key is now empty in the cache with that identity. Blocks."""
+        try:
+            self._forget([_key(customer)], [self._run_id(identity)])
+        except redis.RedisError:
+            return False
+        return True
+
+    async def purge(self, customers: Sequence[bytes]) -> None:
+        for first in range(0, len(customers), 1_000):
+            await self._redis.delete(*map(_key, customers[first : first + 1_000]))
 
     async def close(self) -> None:
+        self._blocking.close()
         await self._redis.aclose()
+
+
+def _key(customer: bytes) -> str:
+    return f"buyagain:{customer.hex()}"

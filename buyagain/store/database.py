@@ -1,16 +1,17 @@
 """What SQLite and Postgres have in common: opening, migrating and reading."""
 
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 import sqlalchemy as sa
 
-from buyagain.errors import InputError, TooLittleDataError, UnavailableError
+from buyagain.errors import BusyError, InputError, TooLittleDataError, UnavailableError
 from buyagain.store import schema
 from buyagain.store.records import OrderRow, OrderToPredict, Product, Shop
 
@@ -19,9 +20,13 @@ VERSION_TABLE = "buyagain_revision"
 
 # How long a worker trusts the epoch that it last read, in seconds.
 LEASE = 1.0
+# How long a write waits for a lock. Postgres looks for deadlocks after 1 s, so it is never an import that loses.
+LOCK_MILLISECONDS = 750
 
 
 class Database(ABC):
+    lease = 0.0  # seconds after a new epoch in which a worker may still read from the old one's cache
+
     def __init__(self, engine: sa.Engine, name: str) -> None:
         self.engine, self.name = engine, name
 
@@ -40,12 +45,19 @@ class Database(ABC):
         """A transaction that no other import or migration runs beside."""
 
     @abstractmethod
-    def load_orders(self, connection: sa.Connection, rows: Iterable[OrderRow]) -> int:
-        """Adds or replaces orders in bulk, and counts those that were new or different."""
+    def writing(self, customer_id: str | None, deleting: bool = False) -> AbstractContextManager[sa.Connection]:
+        """A short transaction that holds the customer's lock, or raises `BusyError`.
+
+        One that is `deleting` also keeps imports out, which could bring back what it deletes.
+        """
 
     @abstractmethod
-    def outlast_caches(self) -> None:
-        """Waits until every worker has seen the epoch that was just committed."""
+    def is_busy(self, error: BaseException) -> bool:
+        """Whether the driver's error means that a lock could not be had in time."""
+
+    @abstractmethod
+    def load_orders(self, connection: sa.Connection, rows: Iterable[OrderRow]) -> int:
+        """Adds or replaces orders in bulk, and counts those that were new or different."""
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
@@ -53,8 +65,11 @@ class Database(ABC):
         try:
             yield
         except (sa.exc.DBAPIError, sa.exc.TimeoutError, self.engine.dialect.loaded_dbapi.Error) as error:
+            cause = getattr(error, "orig", error)
+            if self.is_busy(cause):
+                raise BusyError("another write or an import holds the lock") from error
             # Only the first line: the rest may quote the statement's values.
-            reason = str(getattr(error, "orig", error)).partition("\n")[0]
+            reason = str(cause).partition("\n")[0]
             raise UnavailableError(f"cannot use the database {self.name}: {reason}") from error
 
     @contextmanager
@@ -83,9 +98,7 @@ class Database(ABC):
         from alembic import command, config, util  # slow to import, and seldom needed
 
         settings = config.Config()
-        settings.set_main_option(
-            "script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%")
-        )
+        settings.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
         with self.exclusively() as connection:
             settings.attributes.update(connection=connection, version_table=VERSION_TABLE)
             try:
@@ -94,9 +107,7 @@ class Database(ABC):
                 raise InputError(f"the database {self.name} was written by a newer buyagain") from error
 
     def empty(self) -> TooLittleDataError:
-        return TooLittleDataError(
-            f"the database {self.name} has no orders. Run `buyagain import PATH` first."
-        )
+        return TooLittleDataError(f"the database {self.name} has no orders. Run `buyagain import PATH` first.")
 
     def shop(self) -> Shop:
         with self.transaction() as connection:
@@ -110,32 +121,54 @@ class Database(ABC):
     def all_histories(self) -> Iterator[tuple[str, bytes]]:
         """Every customer and their packed history, as they stood at one moment."""
         c = schema.orders.c
-        query = sa.select(c.customer_id, c.packed).order_by(
-            c.customer_id, c.placed_at, c.sequence, c.order_id
-        )
+        query = sa.select(c.customer_id, c.packed).order_by(c.customer_id, c.placed_at, c.sequence, c.order_id)
         with self.transaction() as connection:
             rows = connection.execution_options(yield_per=10_000).execute(query)
             for customer_id, orders in groupby(rows, itemgetter(0)):
                 yield customer_id, b"".join(map(itemgetter(1), orders))
 
+    def customers(self, after: str, count: int) -> list[str]:
+        """The next so many ids."""
+        column = schema.orders.c.customer_id
+        with self.transaction() as connection:
+            return list(
+                connection.scalars(sa.select(column).distinct().where(column > after).order_by(column).limit(count))
+            )
+
+    def customer_count(self) -> int:
+        with self.transaction() as connection:
+            return connection.scalar(sa.select(sa.func.count(schema.orders.c.customer_id.distinct()))) or 0
+
+    def latest_orders(self, customer_id: str, offset: int, count: int) -> list[tuple[str, bytes]]:
+        """Ids and packed orders, newest first."""
+        c = schema.orders.c
+        query = sa.select(c.order_id, c.packed).where(c.customer_id == customer_id).offset(offset).limit(count)
+        with self.transaction() as connection:
+            rows = connection.execute(query.order_by(c.placed_at.desc(), c.sequence.desc(), c.order_id.desc()))
+            return [(order_id, packed) for order_id, packed in rows]
+
     def busiest_customer(self) -> str | None:
         """Of the first few: a good one to try a request on."""
         some = sa.select(schema.orders.c.customer_id).limit(100).subquery().c.customer_id
         with self.transaction() as connection:
-            return connection.scalar(sa.select(some).group_by(some).order_by(sa.func.count().desc(), some))
+            ranked = sa.select(some).group_by(some).order_by(sa.func.count().desc(), some)
+            return cast(str | None, connection.scalar(ranked))
 
     def orders_to_predict(self) -> list[OrderToPredict]:
         """In order of id, as numbers where they are numbers."""
         table = schema.orders_to_predict
-        query = table.select().order_by(
-            sa.func.length(table.c.order_id), table.c.order_id, table.c.customer_id
-        )
+        query = table.select().order_by(sa.func.length(table.c.order_id), table.c.order_id, table.c.customer_id)
         with self.transaction() as connection:
             return [OrderToPredict(*row) for row in connection.execute(query)]
 
 
 def read_shop(connection: sa.Connection) -> Shop:
     return Shop(*connection.execute(schema.shop.select()).one())
+
+
+def new_epoch() -> int:
+    """Random, so that an epoch never comes round again after a restore from backup."""
+    return secrets.randbits(48)
 
 
 def read_products(connection: sa.Connection, where: sa.ColumnElement[bool]) -> list[tuple[int, Product]]:
@@ -147,7 +180,7 @@ def read_products(connection: sa.Connection, where: sa.ColumnElement[bool]) -> l
 def upsert_orders_sql(source: str) -> str:
     """Both databases take this. An order that has not changed is not written."""
     return f"""
-        INSERT INTO orders {source}
+        INSERT INTO orders (customer_id, order_id, placed_at, sequence, packed) {source}
         ON CONFLICT (customer_id, order_id) DO UPDATE
         SET placed_at = excluded.placed_at, sequence = excluded.sequence, packed = excluded.packed
         WHERE orders.packed <> excluded.packed OR orders.sequence <> excluded.sequence

@@ -1,19 +1,20 @@
 """From a URL to a database that is ready to use."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
 from buyagain.errors import InputError
-from buyagain.store.database import Database
 from buyagain.store.sqlite import Sqlite
 
-_BAD_URL = (
-    "BUYAGAIN_DATABASE_URL must look like sqlite:///buyagain.db or postgresql://user:password@host/name"
-)
+if TYPE_CHECKING:
+    from buyagain.store.postgres import Postgres
+
+_BAD_URL = "BUYAGAIN_DATABASE_URL must look like sqlite:///buyagain.db or postgresql://user:password@host/name"
 
 
-def open_database(url: str, create: bool = False) -> Database:
+def open_database(url: str, create: bool = False) -> "Sqlite | Postgres":
     """Without `create`, a database that has had no import is an error."""
     database = _database(url)
     try:
@@ -26,7 +27,7 @@ def open_database(url: str, create: bool = False) -> Database:
     return database
 
 
-def _database(url: str) -> Database:
+def _database(url: str) -> "Sqlite | Postgres":
     try:
         parsed = sa.make_url(url)
     except (sa.exc.ArgumentError, ValueError):

@@ -1,18 +1,26 @@
 """Postgres, for production."""
 
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any
 
 import psycopg
 import sqlalchemy as sa
 
-from buyagain.store.database import LEASE, Database, upsert_orders_sql
+from buyagain.store.database import LEASE, LOCK_MILLISECONDS, Database, upsert_orders_sql
 from buyagain.store.records import OrderRow
 
 # The first half of an advisory lock's key says what the second half stands for.
 _WHOLE_SHOP, _CUSTOMER = 0x62757900, 0x62757901
+
+# A server that vanishes from the network must not hold a thread for the kernel's default of minutes.
+_CONNECTION = {
+    "connect_timeout": "2",
+    "keepalives_idle": "5",
+    "keepalives_interval": "1",
+    "keepalives_count": "3",
+}
 
 _HISTORIES = """
     SELECT (SELECT string_agg(packed, '' ORDER BY placed_at, sequence, order_id)
@@ -26,11 +34,16 @@ _NOT_BEING_WRITTEN = f"""
 
 
 class Postgres(Database):
+    lease = LEASE
+
     def __init__(self, url: sa.URL) -> None:
-        url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "2", **url.query})
+        url = url.set(drivername="postgresql+psycopg", query={**_CONNECTION, **url.query})
+        connect = partial(sa.create_engine, url, pool_size=8, pool_pre_ping=True, pool_timeout=2, hide_parameters=True)
         # The cache protocol needs each statement to see all that was committed before it.
-        engine = sa.create_engine(url, isolation_level="READ COMMITTED", hide_parameters=True)
-        self._readers = sa.create_engine(url, isolation_level="AUTOCOMMIT", hide_parameters=True)
+        engine, self._readers = (
+            connect(isolation_level="READ COMMITTED"),
+            connect(isolation_level="AUTOCOMMIT"),
+        )
         super().__init__(engine, f"{url.database!r} on {url.host or 'this machine'}")
 
     def __exit__(self, *_: object) -> None:
@@ -54,11 +67,28 @@ class Postgres(Database):
             connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WHOLE_SHOP}, 0)")
             yield connection
 
+    @contextmanager
+    def writing(self, customer_id: str | None, deleting: bool = False) -> Iterator[sa.Connection]:
+        with self.transaction() as connection:
+            # The second keeps a worker that froze from holding a customer's lock for ever.
+            connection.exec_driver_sql(
+                f"SET LOCAL lock_timeout = {LOCK_MILLISECONDS}; SET LOCAL idle_in_transaction_session_timeout = '10s'"
+            )
+            if deleting:
+                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock_shared({_WHOLE_SHOP}, 0)")
+            if customer_id is not None:
+                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_CUSTOMER}, hashtext(%s))", (customer_id,))
+            yield connection
+
+    def is_busy(self, error: BaseException) -> bool:
+        return isinstance(error, psycopg.errors.LockNotAvailable | psycopg.errors.DeadlockDetected)
+
     def load_orders(self, connection: sa.Connection, rows: Iterable[OrderRow]) -> int:
         driver = connection.connection.driver_connection
         assert isinstance(driver, psycopg.Connection)
         with closing(driver.cursor()) as cursor:
             cursor.execute("CREATE TEMPORARY TABLE incoming (LIKE orders) ON COMMIT DROP")
+            cursor.execute("ALTER TABLE incoming DROP updated_at")
             with cursor.copy("COPY incoming FROM STDIN (FORMAT BINARY)") as copy:
                 copy.set_types(["text", "text", "int8", "int8", "bytea"])
                 for row in rows:
@@ -67,6 +97,3 @@ class Postgres(Database):
             if changed:
                 cursor.execute("ANALYZE orders")
             return changed
-
-    def outlast_caches(self) -> None:
-        time.sleep(LEASE)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 class Shop(NamedTuple):
     secret: bytes  # keys the hashes that stand for customers outside the orders table
     epoch: int  # a cached history counts only if it carries this
+    cache: str | None  # the identity of the one Redis that may be read in this epoch
     catalogue_version: int
     timezone: str
     dated: bool | None  # None until the first import; False where the times are made up
@@ -15,8 +16,10 @@ class Shop(NamedTuple):
 class Product(NamedTuple):
     id: str
     name: str | None = None
-    aisle: str | None = None
+    category: str | None = None  # Instacart's aisle
     department: str | None = None
+    available: bool = True
+    recommendable: bool = True
 
 
 class OrderToPredict(NamedTuple):
@@ -25,4 +28,4 @@ class OrderToPredict(NamedTuple):
     placed_at: int
 
 
-OrderRow = tuple[str, str, int, int, bytes]  # as the columns of the orders table
+OrderRow = tuple[str, str, int, int, bytes]  # as the first columns of the orders table

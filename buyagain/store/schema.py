@@ -12,6 +12,7 @@ shop = Table(
     metadata,
     Column("secret", LargeBinary, primary_key=True),
     Column("epoch", BigInteger, nullable=False),
+    Column("cache", Text),
     Column("catalogue_version", BigInteger, nullable=False),
     Column("timezone", Text, nullable=False),
     Column("dated", Boolean),
@@ -25,8 +26,10 @@ products = Table(
     Column("version", BigInteger, nullable=False, index=True),
     Column("id", Id, nullable=False, unique=True),
     Column("name", Text),
-    Column("aisle", Text),
+    Column("category", Text),
     Column("department", Text),
+    Column("available", Boolean, nullable=False),
+    Column("recommendable", Boolean, nullable=False),
 )
 
 orders = Table(
@@ -37,6 +40,7 @@ orders = Table(
     Column("placed_at", BigInteger, nullable=False),
     Column("sequence", BigInteger, nullable=False),  # breaks ties in time
     Column("packed", LargeBinary, nullable=False),  # see buyagain.engine.history
+    Column("updated_at", BigInteger),  # as the writer gave it, if it did
     sqlite_with_rowid=False,
 )
 
@@ -47,4 +51,11 @@ orders_to_predict = Table(
     Column("order_id", Id, primary_key=True),
     Column("placed_at", BigInteger, nullable=False),
     sqlite_with_rowid=False,
+)
+
+deletions = Table(
+    "deletions",
+    metadata,
+    Column("marker", LargeBinary, primary_key=True),  # see buyagain.store.markers
+    Column("erased_at", BigInteger, index=True),  # for a customer; null for an order
 )

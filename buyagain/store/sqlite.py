@@ -2,16 +2,21 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import cast
 
 import sqlalchemy as sa
 
-from buyagain.store.database import Database, upsert_orders_sql
+from buyagain.store.database import LOCK_MILLISECONDS, Database, upsert_orders_sql
 from buyagain.store.records import OrderRow
 
-_HISTORY = "SELECT packed FROM orders WHERE customer_id = ? ORDER BY placed_at, sequence, order_id"
+_HISTORY = """
+    SELECT packed FROM (SELECT * FROM orders WHERE customer_id = ? LIMIT ?) ORDER BY placed_at, sequence, order_id
+"""
+_SHORT = 500  # orders
+_IMPORT_LOCK_MILLISECONDS = 60_000
 
 
 class Sqlite(Database):
@@ -24,6 +29,7 @@ class Sqlite(Database):
         # The driver's own transactions leave out DDL and take the write lock late, so we begin our own.
         connection = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
         connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA secure_delete = ON")
         return connection
 
     def __exit__(self, *_: object) -> None:
@@ -40,24 +46,40 @@ class Sqlite(Database):
 
     @cached_property
     def _reader(self) -> sqlite3.Connection:
-        """The raw driver: SQLAlchemy would take longer than the query."""
+        """The raw driver, for the event loop alone: SQLAlchemy would take longer than the query."""
         return self._connect()
 
-    def histories(self, customer_ids: Sequence[str]) -> list[bytes]:
+    def short_history(self, customer_id: str) -> bytes | None:
+        """None where the history is too long to read on an event loop."""
         with self.explaining():
-            read = self._reader.execute
-            return [b"".join([row[0] for row in read(_HISTORY, (one,))]) for one in customer_ids]
+            rows = self._reader.execute(_HISTORY, (customer_id, _SHORT)).fetchall()
+        return b"".join([row[0] for row in rows]) if len(rows) < _SHORT else None
+
+    def histories(self, customer_ids: Sequence[str]) -> list[bytes]:
+        with self.transaction() as connection:
+            read = _driver(connection).execute
+            return [b"".join([row[0] for row in read(_HISTORY, (one, -1))]) for one in customer_ids]
+
+    def exclusively(self) -> AbstractContextManager[sa.Connection]:
+        return self._locked(_IMPORT_LOCK_MILLISECONDS)
+
+    def writing(self, customer_id: str | None, deleting: bool = False) -> AbstractContextManager[sa.Connection]:
+        return self._locked(LOCK_MILLISECONDS)
 
     @contextmanager
-    def exclusively(self) -> Iterator[sa.Connection]:
+    def _locked(self, milliseconds: int) -> Iterator[sa.Connection]:
+        """SQLite has one lock for everything."""
         with self.transaction() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            _driver(connection).execute(f"PRAGMA busy_timeout = {milliseconds}")
+            _driver(connection).execute("BEGIN IMMEDIATE")
             yield connection
 
-    def load_orders(self, connection: sa.Connection, rows: Iterable[OrderRow]) -> int:
-        driver = connection.connection.driver_connection
-        assert isinstance(driver, sqlite3.Connection)
-        return driver.executemany(upsert_orders_sql("VALUES (?, ?, ?, ?, ?)"), rows).rowcount
+    def is_busy(self, error: BaseException) -> bool:
+        return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
 
-    def outlast_caches(self) -> None:
-        """There are none."""
+    def load_orders(self, connection: sa.Connection, rows: Iterable[OrderRow]) -> int:
+        return _driver(connection).executemany(upsert_orders_sql("VALUES (?, ?, ?, ?, ?)"), rows).rowcount
+
+
+def _driver(connection: sa.Connection) -> sqlite3.Connection:
+    return cast(sqlite3.Connection, connection.connection.driver_connection)

@@ -1,58 +1,64 @@
-"""`export`."""
+"""`export`: asks for baskets a chunk at a time, and hands them to a format."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from datetime import datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+from pydantic import ValidationError
+
 from buyagain import kaggle_csv
 from buyagain.clock import to_datetime
-from buyagain.errors import TooLittleDataError
+from buyagain.errors import InputError, TooLittleDataError
 from buyagain.files import replacing
-from buyagain.schemas import BasketOptions, BasketRequest
+from buyagain.limits import MAX_BATCH
+from buyagain.predictor import Json
+from buyagain.schemas import BasketQuery, BasketRequest, first_mistake
 from buyagain.settings import Settings
-from buyagain.store.database import Database
 from buyagain.store.opening import open_database
+from buyagain_cli.sources import open_source
 from buyagain_training.progress import step
-
-_CHUNK = 1_000
 
 
 def export_kaggle(settings: Settings, out: Path, url: str | None) -> None:
-    with open_database(settings.database_url) as database:
+    with open_database(settings.database_url) as database, open_source(settings, database, url) as source:
         requests = [
             BasketRequest(user_id=order.customer_id, order_id=order.order_id, at=to_datetime(order.placed_at))
             for order in database.orders_to_predict()
         ]
         if not requests:
             raise TooLittleDataError("there is nothing to predict: the import had no orders marked test")
-        pieces = _from_service(url, requests) if url else _in_process(settings, database, requests)
-        with replacing(out) as file, step("Predicting", len(requests) + 1) as advance:
-            for piece in pieces:
-                file.write(piece.encode())
-                advance(piece.count("\n"))
+        with replacing(out) as file, step("Predicting", len(requests)) as advance:
+            file.write(kaggle_csv.HEADER.encode())
+            for first in range(0, len(requests), MAX_BATCH):
+                some = requests[first : first + MAX_BATCH]
+                file.write(source.kaggle_rows(some).encode())
+                advance(len(some))
     print(f"Wrote {len(requests):,} orders to {out}.", file=sys.stderr)
 
 
-def _from_service(url: str, requests: list[BasketRequest]) -> Iterator[str]:
-    from buyagain.client import Client
+def export_baskets(settings: Settings, out: Path, url: str | None, file_format: str, **given: object) -> None:
+    """`given` holds fields of `BasketQuery`."""
+    from buyagain_cli import basket_tables  # polars is slow to import
 
-    with Client(url, timeout=60) as client:
-        yield from client.kaggle_file(requests)
+    try:
+        query = BasketQuery.model_validate(given)
+    except ValidationError as error:
+        raise InputError(f"--{first_mistake(error.errors())}") from None
+    write = {"csv": basket_tables.write_csv, "parquet": basket_tables.write_parquet}[file_format]
+    with open_database(settings.database_url) as database, open_source(settings, database, url) as source:
+        at, customers = query.at or datetime.now(ZoneInfo(database.shop().timezone)), 0
 
+        def chunks(advance: Callable[[int], None]) -> Iterator[list[Json]]:
+            nonlocal customers
+            last = ""
+            while ids := database.customers(last, MAX_BATCH):
+                baskets = source.baskets([BasketRequest(user_id=one, at=at) for one in ids], query)
+                last, customers = ids[-1], customers + sum(bool(basket["items"]) for basket in baskets)
+                advance(len(ids))
+                yield baskets
 
-def _in_process(settings: Settings, database: Database, requests: list[BasketRequest]) -> Iterator[str]:
-    from buyagain.bundle.shelf import Shelf
-    from buyagain.catalogue import Catalogue
-    from buyagain.predictor import Predictor
-
-    bundle, options = Shelf(settings.models_dir).load_active(), BasketOptions(none=True)
-    predictor = Predictor(bundle, Catalogue(database.products()), ZoneInfo(database.shop().timezone))
-    yield kaggle_csv.HEADER
-    for first in range(0, len(requests), _CHUNK):
-        some = requests[first : first + _CHUNK]
-        histories = database.histories([request.user_id for request in some])
-        yield kaggle_csv.rows(
-            predictor.next_basket(request.user_id, history, request.at, options, request.order_id)
-            for request, history in zip(some, histories, strict=True)
-        )
+        with replacing(out) as file, step("Predicting", database.customer_count()) as advance:
+            write(chunks(advance), file, query.explain)
+    print(f"Wrote the baskets of {customers:,} customers to {out}.", file=sys.stderr)

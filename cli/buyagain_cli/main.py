@@ -7,19 +7,22 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from buyagain.errors import BuyagainError
+from buyagain.errors import BuyagainError, InputError
 
 if TYPE_CHECKING:
+    from buyagain.bundle.shelf import Shelf
     from buyagain.settings import Settings
 
 app = typer.Typer(
     help="Predicts the products that a customer will buy again in their next order.",
-    epilog="Settings: BUYAGAIN_DATABASE_URL, BUYAGAIN_REDIS_URL, BUYAGAIN_MODELS_DIR.",
+    epilog="Settings: BUYAGAIN_DATABASE_URL, BUYAGAIN_REDIS_URL, BUYAGAIN_MODELS_DIR, BUYAGAIN_API_KEYS.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+models = typer.Typer(invoke_without_command=True, rich_markup_mode=None)
+app.add_typer(models, name="models")
 
 Source = Annotated[Path, typer.Argument(help="The folder of Instacart's CSV files, or of their zips.")]
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
@@ -29,16 +32,19 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON."
 
 LOOPBACK = "127.0.0.1"
 DEMO_FOLDER = Path("buyagain-demo")
+_DEMO_ROWS = 1_200_000  # a third of the usual, to be up sooner
 
 
 class Format(StrEnum):
     kaggle = "kaggle"
+    csv = "csv"
+    parquet = "parquet"
 
 
 def _settings() -> "Settings":
-    from buyagain.settings import Settings
+    from buyagain.settings import read_settings
 
-    return Settings()
+    return read_settings()
 
 
 @app.command()
@@ -47,14 +53,15 @@ def demo(host: Host = LOOPBACK, port: Port = 8000) -> None:
 
     It works in ./buyagain-demo, and never touches the database or models that the settings name.
     """
-    from buyagain.settings import Settings
     from buyagain_cli import imports, serving, training
 
     database_url, models_dir = f"sqlite:///{DEMO_FOLDER / 'buyagain.db'}", DEMO_FOLDER / "models"
-    settings = Settings(database_url=database_url, redis_url=None, models_dir=models_dir)
-    with serving.reserve(host, port) as listener:
+    settings = _settings().model_copy(
+        update={"database_url": database_url, "redis_url": None, "models_dir": models_dir}
+    )
+    with serving.reserve(settings, host, port) as listener:
         imports.import_demo(settings, DEMO_FOLDER)
-        training.train(settings)
+        training.train(settings, most_rows=_DEMO_ROWS)
         serving.serve(settings, listener, workers=1)
 
 
@@ -63,7 +70,7 @@ def run(path: Source, host: Host = LOOPBACK, port: Port = 8000, workers: Workers
     """Import, train and serve."""
     from buyagain_cli import imports, serving, training
 
-    with serving.reserve(host, port) as listener:
+    with serving.reserve(_settings(), host, port) as listener:
         imports.import_path(_settings(), path)
         training.train(_settings())
         serving.serve(_settings(), listener, workers)
@@ -78,11 +85,16 @@ def import_(path: Source, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def train() -> None:
+def train(
+    activate: Annotated[
+        bool | None,
+        typer.Option(help="By default the new model is activated unless it is clearly worse than the active one."),
+    ] = None,
+) -> None:
     """Train a model on the orders in the database."""
     from buyagain_cli import training
 
-    training.train(_settings())
+    training.train(_settings(), activate)
 
 
 @app.command()
@@ -98,7 +110,7 @@ def serve(host: Host = LOOPBACK, port: Port = 8000, workers: Workers = 1) -> Non
     """Serve predictions over HTTP."""
     from buyagain_cli import serving
 
-    with serving.reserve(host, port) as listener:
+    with serving.reserve(_settings(), host, port) as listener:
         serving.serve(_settings(), listener, workers)
 
 
@@ -106,16 +118,65 @@ def serve(host: Host = LOOPBACK, port: Port = 8000, workers: Workers = 1) -> Non
 def export(
     out: Annotated[Path, typer.Argument(help="The file to write.")],
     file_format: Annotated[
-        Format, typer.Option("--format", help="kaggle: a submission for the test orders.")
+        Format,
+        typer.Option("--format", help="kaggle: a submission for the test orders. Otherwise every customer's basket."),
     ],
-    url: Annotated[
-        str | None, typer.Option(help="Ask this running service, in place of loading the model.")
-    ] = None,
+    url: Annotated[str | None, typer.Option(help="Ask this running service, in place of loading the model.")] = None,
+    at: Annotated[str | None, typer.Option(help="If they order then (ISO 8601). The default is now.")] = None,
+    top: Annotated[int | None, typer.Option(help="The k likeliest products, in place of the best basket.")] = None,
+    limit: Annotated[int | None, typer.Option(help="At most this many products a customer.")] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Add a column of facts from the history.")] = False,
 ) -> None:
     """Write predictions to a file."""
     from buyagain_cli import exports
 
-    exports.export_kaggle(_settings(), out, url)
+    if file_format is not Format.kaggle:
+        exports.export_baskets(_settings(), out, url, file_format, at=at, top=top, limit=limit, explain=explain)
+    elif explain or (at, top, limit) != (None, None, None):
+        raise InputError("--at, --top, --limit and --explain are for --format csv or parquet")
+    else:
+        exports.export_kaggle(_settings(), out, url)
+
+
+def _shelf() -> "Shelf":
+    from buyagain.bundle.shelf import Shelf
+
+    return Shelf(_settings().models_dir)
+
+
+@models.callback()
+def models_(context: typer.Context, as_json: AsJson = False) -> None:
+    """List, activate, roll back and prune models. Running services follow."""
+    if context.invoked_subcommand is None:
+        list_(as_json)
+
+
+@models.command("list")
+def list_(as_json: AsJson = False) -> None:
+    """List the models, each with its scores on its own held-out orders."""
+    from buyagain_cli.models import list_models
+
+    list_models(_shelf(), as_json)
+
+
+@models.command()
+def activate(version: str) -> None:
+    """Check a model, and make it the active one."""
+    _shelf().activate(version)
+    print(f"{version} is active.")
+
+
+@models.command()
+def rollback() -> None:
+    """Go back to the model that was active before."""
+    print(f"{_shelf().roll_back()} is active.")
+
+
+@models.command()
+def prune(keep: Annotated[int, typer.Option(min=0, help="How many of the newest stay.")] = 3) -> None:
+    """Delete old models. The active one stays, and so does the one that a rollback would go to."""
+    deleted = _shelf().prune(keep)
+    print("\n".join(f"Deleted {version}." for version in deleted) or "Nothing to delete.")
 
 
 def main() -> None:

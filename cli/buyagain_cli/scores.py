@@ -12,9 +12,7 @@ def print_scores(evaluation: Evaluation, in_full: bool) -> None:
         print("There are no held-out orders to score.", flush=True)
         return
     which = f"placed from {split.time:%Y-%m-%d} on" if split.time else "the last of one customer in ten"
-    print(
-        f"\n{evaluation.orders:,} held-out orders, {which}; {evaluation.orders_with_a_reorder:,} hold a reorder.\n"
-    )
+    print(f"\n{evaluation.orders:,} held-out orders, {which}; {evaluation.orders_with_a_reorder:,} hold a reorder.\n")
     measures = _FULL if in_full else _BRIEF
     _table("", measures, {name: [_number(row[m], m) for m in measures] for name, row in scores.items()})
     if in_full:

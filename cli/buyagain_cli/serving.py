@@ -20,6 +20,7 @@ def serve(settings: Settings, listener: socket.socket, workers: int) -> None:
 
     def announce() -> None:
         print(f"\nServing on {url}, with the API's docs at {url}/docs. Try:\n")
-        print(f"    curl {url}/users/{quote(customer_id, safe='')}/next-basket\n", flush=True)
+        key = """-H "Authorization: Bearer $KEY" """ if settings.api_keys else ""
+        print(f"    curl {key}{url}/users/{quote(customer_id, safe='')}/next-basket\n", flush=True)
 
     server.serve(settings, listener, workers, announce)

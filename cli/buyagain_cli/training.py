@@ -14,11 +14,15 @@ from buyagain_training.progress import step
 from buyagain_training.sales import Sales
 
 
-def train(settings: Settings) -> None:
+def train(settings: Settings, activate: bool | None = None, most_rows: int = trainer.MOST_ROWS) -> None:
     with open_database(settings.database_url) as database:
         sales = _read(database)
-    manifest, evaluation = trainer.train(sales, Shelf(settings.models_dir))
-    print(f"Wrote {settings.models_dir / manifest.version}.")
+    manifest, evaluation, activated = trainer.train(sales, Shelf(settings.models_dir), activate, most_rows)
+    state = "It is now the active model."
+    if not activated:
+        why = ", because it is clearly worse than the active one" if activate is None else ""
+        state = f"It is NOT active{why}.\nTo serve it, run `buyagain models activate {manifest.version}`."
+    print(f"Wrote {settings.models_dir / manifest.version}. {state}")
     print(f"Annoy finds {manifest.search.recall:.1%} of the 10 nearest products that exact search does.")
     print_scores(evaluation, in_full=False)
 
@@ -31,15 +35,9 @@ def evaluate(settings: Settings, as_json: bool) -> None:
     same_data = sales.summary() == manifest.data
     if as_json:
         about = {"model_version": manifest.version, "same_data_as_training": same_data}
-        print(
-            json.dumps(
-                about | asdict(evaluation) | {"split": evaluation.split.model_dump(mode="json")}, indent=2
-            )
-        )
+        print(json.dumps(about | asdict(evaluation) | {"split": evaluation.split.model_dump(mode="json")}, indent=2))
         return
-    print(
-        f"Model {manifest.version}." + ("" if same_data else " The orders have changed since it was trained.")
-    )
+    print(f"Model {manifest.version}." + ("" if same_data else " The orders have changed since it was trained."))
     print_scores(evaluation, in_full=True)
 
 

@@ -1,37 +1,30 @@
 """Puts the FastAPI app together."""
 
-import asyncio
-import gc
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from buyagain.bundle.shelf import Shelf
 from buyagain.settings import Settings
-from buyagain.store.opening import open_database
+from buyagain_service import logs
+from buyagain_service.access import Access
 from buyagain_service.gate import Gate
 from buyagain_service.problems import explain_failures
-from buyagain_service.recommender import Recommender
-from buyagain_service.routes import baskets, health, products
+from buyagain_service.routes import baskets, operation, orders, products
+from buyagain_service.routes.declaring import SECURITY_SCHEMES
+from buyagain_service.worker import Worker
 
 
-def create_app(settings: Settings | None = None) -> FastAPI:
-    """Loads and warms the model at once, so that whatever is wrong shows before the port opens."""
-    settings = settings or Settings()
-    database = open_database(settings.database_url)
-    recommender = Recommender(database, Shelf(settings.models_dir).load_active(), settings.redis_url)
+def create_app(settings: Settings) -> FastAPI:
+    logs.start()
+    access, worker = Access(settings.roles()), Worker(settings)
 
     @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Recommender]]:
-        gc.freeze()  # or each full collection would walk the catalogue and Numba's objects
-        with database:
-            await recommender.refresh()
-            following = asyncio.create_task(recommender.follow())
-            yield {"recommender": recommender}
-            following.cancel()
-            await recommender.histories.close()
+    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Worker]]:
+        async with worker.running():
+            yield {"worker": worker}
+        logs.flush()
 
     app = FastAPI(
         title="buyagain",
@@ -40,10 +33,12 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         lifespan=lifespan,
         redoc_url=None,
         redirect_slashes=False,
-        generate_unique_id_function=lambda route: route.name,
+        # FastAPI's own telemetry would record paths, and paths hold customer ids.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    app.add_middleware(Gate)
+    app.add_middleware(Gate, settings, access)
     explain_failures(app)
-    for routes in (baskets, products, health):
-        app.include_router(routes.router)
+    for routes in (baskets, products, orders, operation):
+        routes.add_routes(app)
+    app.openapi()["components"]["securitySchemes"] = SECURITY_SCHEMES
     return app

@@ -1,34 +1,108 @@
-"""What every request passes before it reaches a route."""
+"""What every request passes on its way to a route: access, limits, and the record of it."""
+
+import asyncio
+import logging
+import random
+import re
+import time
 
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from buyagain.limits import MAX_BODY_BYTES
+from buyagain.settings import Settings
+from buyagain_service import logs, metrics
+from buyagain_service.access import OPEN_PATHS, Access, Headers
+from buyagain_service.problems import problem
 from buyagain_service.wire import keep_path_escaped
+
+log = logging.getLogger(__name__)
+
+_PLAIN_ID = re.compile(rb"[\w.:-]{1,64}")
+_UPLOAD_SECONDS = 10
+_TOO_LARGE = f"the body is over the limit of {MAX_BODY_BYTES:,} bytes"
+_PROBES = {*OPEN_PATHS, "/metrics"}
 
 
 class Gate:
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+    def __init__(self, app: ASGIApp, settings: Settings, access: Access) -> None:
+        self._app, self._settings, self._access = app, settings, access
+        self._in_flight = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http":
-            keep_path_escaped(scope)
-            if scope["method"] != "GET":
-                receive = _limited(receive)
-        await self._app(scope, receive, send)
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        started, headers, status = time.perf_counter(), dict(scope["headers"]), 0
+        request_id = _request_id(headers)
+        logs.request_id.set(request_id)
+        keep_path_escaped(scope)
+
+        async def marked(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] += [
+                    (b"x-request-id", request_id.encode()),
+                    (b"cache-control", b"no-store"),
+                ]
+            await send(message)
+
+        try:
+            await self._admit(scope, headers, receive, marked)
+        except Exception:
+            log.exception("A request failed")
+            if not status:
+                await problem(500, "the service failed; its log has the cause")(scope, receive, marked)
+        route, seconds = getattr(scope.get("route"), "name", "none"), time.perf_counter() - started
+        metrics.count_request(route, status, seconds)
+        if self._settings.log_requests and (status != 200 or scope["path"] not in _PROBES):
+            logs.emit(
+                "info",
+                "request",
+                request_id=request_id,
+                route=route,
+                status=status,
+                ms=round(seconds * 1000, 2),
+            )
+
+    async def _admit(self, scope: Scope, headers: Headers, receive: Receive, send: Send) -> None:
+        refusal = self._access.refusal(scope, headers)
+        if not refusal and int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
+            refusal = 413, _TOO_LARGE
+        if not refusal and self._in_flight >= self._settings.max_in_flight and scope["path"] not in _PROBES:
+            refusal = 503, "the service is overloaded"
+        if refusal:
+            await problem(*refusal)(scope, receive, send)
+            return
+        self._in_flight += 1
+        try:
+            # Lets in the others that have arrived. Otherwise they would queue unseen, and none be turned away.
+            await asyncio.sleep(0)
+            await self._app(scope, receive if scope["method"] == "GET" else _limited(receive), send)
+        finally:
+            self._in_flight -= 1
+
+
+def _request_id(headers: Headers) -> str:
+    given = headers.get(b"x-request-id")
+    return given.decode() if given and _PLAIN_ID.fullmatch(given) else f"{random.getrandbits(64):016x}"
 
 
 def _limited(receive: Receive) -> Receive:
     """FastAPI's own limit answers in plain text, not in our error format."""
-    size = 0
+    size, deadline = 0, asyncio.get_running_loop().time() + _UPLOAD_SECONDS
 
     async def counted() -> Message:
         nonlocal size
-        message = await receive()
+        try:
+            async with asyncio.timeout_at(deadline):
+                message = await receive()
+        except TimeoutError:
+            raise HTTPException(408, f"the body did not arrive in {_UPLOAD_SECONDS} s") from None
         size += len(message.get("body", b""))
         if size > MAX_BODY_BYTES:
-            raise HTTPException(413, f"the body is over the limit of {MAX_BODY_BYTES:,} bytes")
+            raise HTTPException(413, _TOO_LARGE)
         return message
 
     return counted

@@ -1,99 +1,90 @@
 """Where a request gets its histories: SQLite, Postgres, or Redis in front of Postgres."""
 
-import logging
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Protocol
 
 from redis import RedisError
 
 from buyagain.store.cache import HistoryCache, Miss
-from buyagain.store.database import Database
 from buyagain.store.postgres import Postgres
+from buyagain.store.sqlite import Sqlite
+from buyagain_service import metrics
 from buyagain_service.batcher import Batcher
-from buyagain_service.threads import in_thread
-
-log = logging.getLogger("buyagain")
+from buyagain_service.threads import Threads
+from buyagain_service.view import ShopView
 
 _REST = 1.0  # seconds for which a Redis that failed is left alone
 
 
-class Histories:
-    """Reads on the event loop, which suits SQLite: handing over to a thread costs more than the read."""
+class Histories(Protocol):
+    @property
+    def cached(self) -> bool:
+        """Whether a read may come from Redis."""
+
+    async def read(self, customer_ids: Sequence[str]) -> Sequence[bytes]: ...
+
+
+class SqliteHistories:
+    """Reads on the event loop: handing over to a thread costs more than an ordinary read."""
 
     cached = False
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Sqlite, threads: Threads) -> None:
+        self._database, self._threads = database, threads
 
-    async def read(self, customer_ids: Sequence[str], epoch: int) -> Sequence[bytes]:
-        return self._database.histories(customer_ids)
-
-    async def close(self) -> None:
-        """The database has its own owner."""
-
-
-class PostgresHistories(Histories):
-    def __init__(self, database: Postgres) -> None:
-        self._from_sql = Batcher[str, bytes](lambda ids: in_thread(database.histories, ids))
-
-    async def read(self, customer_ids: Sequence[str], epoch: int) -> Sequence[bytes]:
-        return await self._from_sql.read(customer_ids)
+    async def read(self, customer_ids: Sequence[str]) -> Sequence[bytes]:
+        histories = []
+        for customer_id in customer_ids:
+            if (history := self._database.short_history(customer_id)) is None:
+                (history,) = await self._threads.run(self._database.histories, [customer_id])
+            histories.append(history)
+        return histories
 
 
-class CachedHistories(PostgresHistories):
-    cached = True
+class PostgresHistories:
+    cached = False
 
-    def __init__(self, database: Postgres, cache: HistoryCache) -> None:
-        super().__init__(database)
-        self._postgres, self._cache = database, cache
-        self._epoch, self._resting_until = 0, 0.0
-        self._from_redis = Batcher[str, bytes | Miss](self._look_up)
+    def __init__(self, database: Postgres, threads: Threads) -> None:
+        self._batcher = Batcher[str, bytes](lambda ids: threads.run(database.histories, ids))
+
+    async def read(self, customer_ids: Sequence[str]) -> Sequence[bytes]:
+        return await self._batcher.read(customer_ids)
+
+
+class CachedHistories:
+    def __init__(self, database: Postgres, threads: Threads, cache: HistoryCache, view: ShopView) -> None:
+        self._database, self._threads, self._cache, self._view = database, threads, cache, view
+        self._resting_until = 0.0
+        self._uncached = PostgresHistories(database, threads)
+        self._from_redis = Batcher[str, bytes | Miss](lambda ids: cache.look_up(ids, view.shop))
         self._filled = Batcher[Miss, bytes](self._fill)
 
-    async def read(self, customer_ids: Sequence[str], epoch: int) -> Sequence[bytes]:
-        if time.monotonic() < self._resting_until:
-            return await super().read(customer_ids, epoch)
-        self._epoch = epoch
+    @property
+    def cached(self) -> bool:
+        return self._view.shop.cache is not None and time.monotonic() >= self._resting_until
+
+    async def read(self, customer_ids: Sequence[str]) -> Sequence[bytes]:
+        if not self.cached:
+            return await self._uncached.read(customer_ids)
         try:
             found = await self._from_redis.read(customer_ids)
         except RedisError:
-            return await super().read(customer_ids, epoch)
+            self._resting_until = time.monotonic() + _REST
+            return await self._uncached.read(customer_ids)
         misses = [value for value in found if isinstance(value, Miss)]
+        metrics.cache_hits.inc(len(found) - len(misses))
         filled = iter(await self._filled.read(misses) if misses else ())
         return [next(filled) if isinstance(value, Miss) else value for value in found]
 
-    async def _look_up(self, customer_ids: list[str]) -> list[bytes | Miss]:
-        try:
-            return await self._cache.look_up(customer_ids, self._epoch)
-        except RedisError as error:
-            self._resting_until = time.monotonic() + _REST
-            log.warning("Redis failed (%s), so histories come from Postgres", type(error).__name__)
-            raise
-
     async def _fill(self, misses: list[Miss]) -> list[bytes]:
-        at_rest, histories = await in_thread(self._read_for_cache, [miss.customer_id for miss in misses])
+        metrics.cache_misses.inc(len(misses))
+        at_rest, histories = await self._threads.run(self._read_for_cache, [miss.customer_id for miss in misses])
         with suppress(RedisError):
-            await self._cache.fill(
-                misses, [h if safe else b"" for safe, h in zip(at_rest, histories, strict=True)]
-            )
+            await self._cache.fill(misses, [h if safe else b"" for safe, h in zip(at_rest, histories, strict=True)])
         return histories
 
     def _read_for_cache(self, customer_ids: list[str]) -> tuple[list[bool], list[bytes]]:
         """In this order: a write that had already emptied the key must have ended before the read starts."""
-        return self._postgres.at_rest(customer_ids), self._postgres.histories(customer_ids)
-
-    async def close(self) -> None:
-        await self._cache.close()
-
-
-def histories_for(database: Database, redis_url: str | None, secret: bytes) -> Histories:
-    if not isinstance(database, Postgres):
-        if redis_url:
-            log.warning("BUYAGAIN_REDIS_URL is not used: SQLite is faster without a cache")
-        return Histories(database)
-    return (
-        CachedHistories(database, HistoryCache(redis_url, secret))
-        if redis_url
-        else PostgresHistories(database)
-    )
+        return self._database.at_rest(customer_ids), self._database.histories(customer_ids)

@@ -1,97 +1,73 @@
-"""One worker's view of the shop: it reads histories, predicts, and follows changes in the database."""
+"""Answers the reads: fetches histories and hands them to the model."""
 
 import asyncio
-import logging
 import time
-from collections.abc import Sequence
-from datetime import datetime
-from zoneinfo import ZoneInfo
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
-from buyagain.bundle.contents import Bundle
-from buyagain.catalogue import Catalogue
 from buyagain.engine.features import UnknownProductError
-from buyagain.errors import UnavailableError
-from buyagain.predictor import Json, Predictor
-from buyagain.schemas import BasketOptions, BasketRequest
-from buyagain.store.database import LEASE, Database
-from buyagain_service.histories import histories_for
-from buyagain_service.threads import in_thread
+from buyagain.errors import BusyError
+from buyagain.predictor import Json, Predictor, Question
+from buyagain.schemas import BasketOptions
+from buyagain_service import metrics
+from buyagain_service.histories import Histories
+from buyagain_service.threads import Threads
+from buyagain_service.view import ShopView
 
-log = logging.getLogger("buyagain")
+Result = TypeVar("Result")
 
-_SLICE = 32  # of a batch; other requests get their turn between slices
+_LONG_HISTORY = 64 * 1024  # bytes; the model takes a few milliseconds on one that is longer
+_SLICE = 32  # histories of a batch that are read at once
+_TURN = 0.0005  # seconds that a batch works before other requests get their turn
+_MOST_BATCHES = 8
 
 
 class Recommender:
-    def __init__(self, database: Database, bundle: Bundle, redis_url: str | None) -> None:
-        self._database = database
-        self._confirmed_at, self._shop = time.monotonic(), database.shop()
-        self._refreshing = asyncio.Lock()
-        self.histories = histories_for(database, redis_url, self._shop.secret)
-        self.predictor = Predictor(bundle, Catalogue(database.products()), ZoneInfo(self._shop.timezone))
-        self.predictor.warm()
+    def __init__(self, view: ShopView, histories: Histories) -> None:
+        self._view, self._histories = view, histories
+        self._threads, self._batches = Threads(1), asyncio.Semaphore(_MOST_BATCHES)
 
-    @property
-    def in_touch(self) -> bool:
-        """Whether the epoch was read from the database within the last lease."""
-        return time.monotonic() - self._confirmed_at < LEASE
+    async def next_basket(self, question: Question, options: BasketOptions) -> Json:
+        degraded = self.degraded
+        (history,) = await self._histories.read((question.user_id,))
+        return await self._basket(question, history, options, degraded)
 
-    async def next_basket(self, user_id: str, at: datetime | None, options: BasketOptions) -> Json:
-        degraded = self.histories.cached and not self.in_touch
-        (history,) = await self.histories.read((user_id,), self._shop.epoch)
-        return await self._answer(user_id, history, at, options, None, degraded)
-
-    async def next_baskets(self, requests: Sequence[BasketRequest], options: BasketOptions) -> list[Json]:
-        baskets = []
-        for first in range(0, len(requests), _SLICE):
-            some = requests[first : first + _SLICE]
-            degraded = self.histories.cached and not self.in_touch
-            histories = await self.histories.read([request.user_id for request in some], self._shop.epoch)
-            for one, history in zip(some, histories, strict=True):
-                baskets.append(
-                    await self._answer(one.user_id, history, one.at, options, one.order_id, degraded)
-                )
-            await asyncio.sleep(0)
+    async def next_baskets(self, questions: Sequence[Question], options: BasketOptions) -> list[Json]:
+        if self._batches.locked():
+            raise BusyError(f"{_MOST_BATCHES} batches are running already")
+        baskets, turn_ends = [], time.monotonic() + _TURN
+        async with self._batches:
+            for first in range(0, len(questions), _SLICE):
+                some, degraded = questions[first : first + _SLICE], self.degraded
+                histories = await self._histories.read([question.user_id for question in some])
+                for question, history in zip(some, histories, strict=True):
+                    baskets.append(await self._basket(question, history, options, degraded))
+                    if time.monotonic() > turn_ends:
+                        await asyncio.sleep(0)
+                        turn_ends = time.monotonic() + _TURN
         return baskets
 
-    async def _answer(
-        self,
-        user_id: str,
-        history: bytes,
-        at: datetime | None,
-        options: BasketOptions,
-        order_id: str | None,
-        degraded: bool,
-    ) -> Json:
-        try:
-            basket = self.predictor.next_basket(user_id, history, at, options, order_id)
-        except UnknownProductError:
-            await self.refresh()
-            basket = self.predictor.next_basket(user_id, history, at, options, order_id)
+    @property
+    def degraded(self) -> bool:
+        """Whether a history that is read now may be stale."""
+        return not self._view.in_touch and self._histories.cached
+
+    async def _basket(self, question: Question, history: bytes, options: BasketOptions, degraded: bool) -> Json:
+        basket = await self.predict(history, lambda predictor: predictor.next_basket(question, history, options))
         if degraded:
             basket["degraded"] = True
+            metrics.degraded_answers.inc()
         return basket
 
-    async def refresh(self) -> None:
-        """Reads the epoch, and any products that have changed."""
-        async with self._refreshing:
-            asked_at = time.monotonic()
-            shop = await in_thread(self._database.shop)
-            if shop.catalogue_version != self._shop.catalogue_version:
-                changed = await asyncio.to_thread(self._database.products, self._shop.catalogue_version)
-                self.predictor.catalogue.update(changed)
-                self.predictor.catch_up()
-            self._confirmed_at, self._shop = asked_at, shop
+    async def predict(self, history: bytes, work: Callable[[Predictor], Result]) -> Result:
+        """Runs the model on a history: off the loop if it is long, and again if it has products new to us."""
+        try:
+            return await self._run(history, work)
+        except UnknownProductError:
+            await self._view.refresh_for_request()
+            return await self._run(history, work)
 
-    async def follow(self) -> None:
-        """Refreshes four times a lease, until cancelled."""
-        failing = False
-        while True:
-            await asyncio.sleep(LEASE / 4)
-            try:
-                await self.refresh()
-                failing = False
-            except UnavailableError as error:
-                if not failing:
-                    log.warning("%s", error)
-                failing = True
+    async def _run(self, history: bytes, work: Callable[[Predictor], Result]) -> Result:
+        if len(history) < _LONG_HISTORY:
+            return work(self._view.predictor)
+        return await self._threads.run(work, self._view.predictor, patience=10)

@@ -1,19 +1,28 @@
 """Runs the app under uvicorn."""
 
+import os
+import signal
 import socket
+import sys
 from collections.abc import Callable
 from functools import partial
+from tempfile import TemporaryDirectory
 
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
 from buyagain.errors import InputError, UnavailableError
 from buyagain.settings import Settings
+from buyagain_service import logs, metrics
+from buyagain_service.access import is_loopback
 from buyagain_service.app import create_app
 
+_DRAIN_SECONDS = 20
 
-def reserve(host: str, port: int) -> socket.socket:
-    """Binds without listening, so that a port in use is found before minutes of training."""
+
+def reserve(settings: Settings, host: str, port: int) -> socket.socket:
+    """Binds without listening, so that what is wrong with the address is found before minutes of training."""
+    has_keys = bool(settings.roles())
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
@@ -23,6 +32,12 @@ def reserve(host: str, port: int) -> socket.socket:
         raise InputError(
             f"cannot listen on {host}:{port}: {error.strerror}. Choose another --host or --port."
         ) from None
+    if not has_keys and not is_loopback(listener.getsockname()[0]):
+        listener.close()
+        raise InputError(
+            f"order histories are personal data, so listening on {host or 'all addresses'} needs API keys. "
+            "Set BUYAGAIN_API_KEYS=read:KEY,write:KEY; `openssl rand -hex 24` makes a key."
+        )
     return listener
 
 
@@ -33,18 +48,25 @@ def serve(settings: Settings, listener: socket.socket, workers: int, announce: C
         (lambda: app) if workers == 1 else partial(create_app, settings),
         factory=True,
         workers=workers,
+        ws="none",
+        log_config=None,
         access_log=False,  # paths hold customer ids
         proxy_headers=False,
         server_header=False,
-        log_level="warning",
+        timeout_keep_alive=75,  # longer than a proxy's or a client's, so that they close first
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
         timeout_worker_healthcheck=60,
     )
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn drains first, then passes the signal on
     listener.listen(config.backlog)
     announce()
-    if workers > 1:
-        Multiprocess(config, sockets=[listener]).run()
+    if workers == 1:
+        server = uvicorn.Server(config)
+        server.run(sockets=[listener])
+        if not server.started:
+            logs.flush()
+            raise UnavailableError("the service did not start")
         return
-    server = uvicorn.Server(config)
-    server.run(sockets=[listener])
-    if not server.started:
-        raise UnavailableError("the service did not start")
+    with TemporaryDirectory(prefix="buyagain-metrics-") as folder:
+        os.environ[metrics.SHARED_FOLDER] = folder
+        Multiprocess(config, sockets=[listener]).run()

@@ -1,20 +1,53 @@
-"""Runs blocking SQL off the event loop, and gives up on a database that does not answer."""
+"""Runs blocking work off the event loop. Each kind has its own threads, so that none can starve another."""
 
 import asyncio
-from collections.abc import Callable
-from typing import TypeVar, TypeVarTuple
+import queue
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar, TypeVarTuple
 
 from buyagain.errors import UnavailableError
 
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
 
-_PATIENCE = 1.5
+PATIENCE = 1.5  # seconds
+
+_Job = tuple[Future[Any], Callable[..., Any], tuple[Any, ...]]
 
 
-async def in_thread(function: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
+async def patiently(work: Awaitable[Result], patience: float = PATIENCE) -> Result:
     try:
-        async with asyncio.timeout(_PATIENCE):
-            return await asyncio.get_running_loop().run_in_executor(None, function, *arguments)
+        return await asyncio.wait_for(work, patience)
     except TimeoutError:
         raise UnavailableError("the database did not answer in time") from None
+
+
+class Threads:
+    """Not a `ThreadPoolExecutor`: Python waits for its threads at exit, and one may be stuck on a dead server."""
+
+    def __init__(self, count: int) -> None:
+        self._jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+        for _ in range(count):
+            threading.Thread(target=self._work, daemon=True).start()
+
+    async def run(
+        self, function: Callable[[*Arguments], Result], *arguments: *Arguments, patience: float = PATIENCE
+    ) -> Result:
+        """Gives up after `patience` seconds. Work that has begun by then still runs to its end."""
+        future: Future[Result] = Future()
+        self._jobs.put((future, function, arguments))
+        return await patiently(asyncio.wrap_future(future), patience)
+
+    def _work(self) -> None:
+        while True:
+            _carry_out(*self._jobs.get())
+
+
+def _carry_out(future: Future[Any], function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(function(*arguments))
+        except Exception as error:
+            future.set_exception(error)

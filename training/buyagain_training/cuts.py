@@ -14,6 +14,7 @@ from buyagain.bundle.manifest import Split
 from buyagain.clock import to_datetime, to_engine_time
 from buyagain.engine.kernel import Longs
 from buyagain_training.sales import Sales
+from buyagain_training.thinning import rows_after_thinning
 
 Mask = NDArray[np.bool_]
 
@@ -29,11 +30,15 @@ class Layer(NamedTuple):
     cuts: Longs
 
 
-def choose_split(sales: Sales) -> Split:
+def choose_split(sales: Sales, rival: Split | None = None) -> Split:
+    """`rival` is the split of a model to be compared with, which must not have seen the held-out orders either."""
     if not sales.dated:
         return Split(by="customer")
     times = sales.orders.times
-    return Split(by="time", time=to_datetime(int(np.quantile(times, 1 - _HELD_OUT_ORDERS, method="higher"))))
+    time = to_datetime(int(np.quantile(times, 1 - _HELD_OUT_ORDERS, method="higher")))
+    if rival and rival.time and time < rival.time <= to_datetime(int(times.max())):
+        time = rival.time
+    return Split(by="time", time=time)
 
 
 def held_out(sales: Sales, split: Split) -> Layer:
@@ -42,23 +47,19 @@ def held_out(sales: Sales, split: Split) -> Layer:
         known, cuts = _from_the_end(sales, 1)
         return Layer(known, cuts[sales.lots[sales.customers[cuts]] < _HELD_OUT_CUSTOMERS][:_MOST_HELD_OUT])
     known = sales.orders.times < to_engine_time(split.time, UTC)[0]
-    return Layer(
-        known, _spread(sales, np.flatnonzero(~known & _has_past(sales)), np.ones(len(known)), _MOST_HELD_OUT)
-    )
+    return Layer(known, _spread(sales, np.flatnonzero(~known & _has_past(sales)), np.ones(len(known)), _MOST_HELD_OUT))
 
 
 def training_layers(sales: Sales, split: Split, most_rows: int) -> list[Layer]:
-    """Latest first, with at most `most_rows` candidates in all."""
-    rows = sales.candidate_counts
+    """Latest first, with at most about `most_rows` training rows in all."""
+    rows = rows_after_thinning(sales)
     if split.time is None:
         return _layers_by_customer(sales, rows, most_rows)
     times = sales.orders.times
     before = times[times < to_engine_time(split.time, UTC)[0]]
     if not len(before):
         return []
-    starts = np.quantile(
-        before, np.linspace(_FIRST_TRAINED_ORDERS, 1, _MOST_LAYERS, endpoint=False), method="higher"
-    )
+    starts = np.quantile(before, np.linspace(_FIRST_TRAINED_ORDERS, 1, _MOST_LAYERS, endpoint=False), method="higher")
     bounds, has_past = np.unique(np.append(starts, before.max() + 1)), _has_past(sales)
     layers = []
     for start, end in zip(bounds[-2::-1], bounds[:0:-1], strict=True):

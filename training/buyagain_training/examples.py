@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from buyagain.engine.accuracy import among
 from buyagain.engine.features import ProductTables, candidate_features
 from buyagain.engine.kernel import Floats, Longs, frozen
 from buyagain_training.cuts import Mask
@@ -30,9 +31,7 @@ def product_tables(sales: Sales, known: Mask, vectors: Floats) -> ProductTables:
     """In training, a product's row is its key."""
     catalogue = sales.catalogue
     rows = frozen(np.arange(len(catalogue.products), dtype=np.int32))
-    return ProductTables(
-        rows, catalogue.aisles, catalogue.departments, product_statistics(sales, known), vectors
-    )
+    return ProductTables(rows, catalogue.aisles, catalogue.departments, product_statistics(sales, known), vectors)
 
 
 def moment_of(sales: Sales, order: int, tables: ProductTables) -> Moment:
@@ -40,12 +39,7 @@ def moment_of(sales: Sales, order: int, tables: ProductTables) -> Moment:
     return Moment(history, int(sales.orders.times[order]), int(sales.orders.offsets[order]), tables)
 
 
-def holds(sales: Sales, order: int, keys: np.ndarray) -> Mask:
-    """Which of the products are in the order."""
-    return np.asarray((sales.products_of(order)[:, None] == keys).any(axis=0))
-
-
 def examples(sales: Sales, cuts: Longs, tables: ProductTables) -> Iterator[Example]:
     for order in cuts.tolist():
         keys, x = candidate_features(*moment_of(sales, order, tables))
-        yield Example(x, holds(sales, order, keys))
+        yield Example(x, among(keys, sales.products_of(order)))

@@ -1,6 +1,7 @@
 """Fits the reorder forest, then the None forest on customers whom the first has not seen."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -12,15 +13,17 @@ from buyagain.engine.forest import probabilities
 from buyagain.engine.kernel import Floats, Longs
 from buyagain.engine.model import none_features
 from buyagain.errors import BundleError, TooLittleDataError
-from buyagain_training.cuts import Layer, Mask
+from buyagain_training.cuts import Layer
 from buyagain_training.examples import Example, examples, product_tables
-from buyagain_training.learners.boosting import REORDER_TREES, binned, fit_none, fit_reorder
+from buyagain_training.learners.boosting import REORDER_TREES, Rows, fit_none, fit_reorder
 from buyagain_training.progress import Advance, step
 from buyagain_training.sales import Sales
+from buyagain_training.thinning import thin
 
 _SET_ASIDE = 0.15  # of the customers: for stopping the reorder forest, and fitting the None forest
 _LEAST_CUSTOMERS, _LEAST_ORDERS, _LEAST_REORDERS = 10, 50, 20
 _TOLERANCE = 1e-5
+_BLOCK = 2_000  # orders
 
 
 class _Part(NamedTuple):
@@ -43,21 +46,18 @@ def fit_forests(sales: Sales, layers: list[Layer], vectors: Floats) -> dict[str,
     with step("Product statistics", len(layers)) as advance:
         fitted, aside = _divide(sales, layers, vectors, advance)
     with step("Features", sum(len(part.cuts) for part in fitted + aside)) as advance:
-        x, bought = _stack(sales, fitted, advance)
-        if bought.sum() < _LEAST_REORDERS:
-            raise TooLittleDataError(
-                f"too little data to train. It takes {_LEAST_REORDERS} products that a customer bought again, "
-                f"and the training orders hold {bought.sum()}."
-            )
-        rows = binned(x, bought)
-        del x
-        x, bought = _stack(sales, aside, advance)
+        rows, unseen = _rows(sales, fitted, advance), _rows(sales, aside, advance)
+    if (reorders := rows.bought.sum()) < _LEAST_REORDERS:
+        raise TooLittleDataError(
+            f"too little data to train. It takes {_LEAST_REORDERS} products that a customer bought again, "
+            f"and the training orders hold {reorders}."
+        )
     with step("Reorder model", REORDER_TREES) as advance:
-        booster = fit_reorder(rows, binned(x, bought, like=rows), advance)
+        booster = fit_reorder(rows, unseen, advance)
     with step("None model"):
-        text = booster.model_to_string()
+        text, sample = booster.model_to_string(), unseen.blocks[0]
         forest = parse_forest(text, REORDER_NAMES)
-        if not np.allclose(probabilities(forest, x[:10_000]), booster.predict(x[:10_000]), 0, _TOLERANCE):
+        if not np.allclose(probabilities(forest, sample), booster.predict(sample), 0, _TOLERANCE):
             raise BundleError("the forest kernel does not agree with LightGBM on this machine")
         none_rows, nothing = [], []
         for example in _examples(sales, aside):
@@ -66,9 +66,7 @@ def fit_forests(sales: Sales, layers: list[Layer], vectors: Floats) -> dict[str,
         return {"reorder": text, "none": fit_none(np.vstack(none_rows), np.array(nothing)).model_to_string()}
 
 
-def _divide(
-    sales: Sales, layers: list[Layer], vectors: Floats, advance: Advance
-) -> tuple[list[_Part], list[_Part]]:
+def _divide(sales: Sales, layers: list[Layer], vectors: Floats, advance: Advance) -> tuple[list[_Part], list[_Part]]:
     lots = np.unique(sales.lots[sales.customers[np.concatenate([layer.cuts for layer in layers])]])
     aside = sales.lots >= lots[-max(int(len(lots) * _SET_ASIDE), 4)]
     fitted, unseen = [], []
@@ -85,12 +83,14 @@ def _examples(sales: Sales, parts: list[_Part]) -> Iterator[Example]:
         yield from examples(sales, *part)
 
 
-def _stack(sales: Sales, parts: list[_Part], advance: Advance) -> tuple[Floats, Mask]:
-    """Into one matrix that is allocated once, since it is most of training's memory."""
-    most = sum(int(sales.candidate_counts[part.cuts].sum()) for part in parts)
-    x, bought, count = np.empty((most, len(REORDER_NAMES)), np.float32), np.empty(most, np.bool_), 0
-    for example in _examples(sales, parts):
-        rows = slice(count, count + len(example.x))
-        x[rows], bought[rows], count = example.x, example.bought, rows.stop
-        advance(1)
-    return x[:count], bought[:count]
+def _rows(sales: Sales, parts: list[_Part], advance: Advance) -> Rows:
+    """In blocks, since joining them would double most of training's memory."""
+    random, blocks, labels, weights = np.random.default_rng(0), [], [], []
+    thinned = (thin(*example, random) for example in _examples(sales, parts))
+    while some := list(islice(thinned, _BLOCK)):
+        x, bought, weight = (np.concatenate(column) for column in zip(*some, strict=True))
+        blocks.append(x)
+        labels.append(bought)
+        weights.append(weight)
+        advance(len(some))
+    return Rows(blocks, np.concatenate(labels), np.concatenate(weights))

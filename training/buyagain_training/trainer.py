@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from buyagain.bundle.contents import FEATURES, parse_model, write_bundle
 from buyagain.bundle.manifest import Manifest
@@ -16,13 +17,28 @@ from buyagain_training.progress import step
 from buyagain_training.sales import Sales
 from buyagain_training.statistics import product_statistics
 
-MOST_ROWS = 6_000_000
+MOST_ROWS = 3_500_000
 
 
-def train(sales: Sales, shelf: Shelf) -> tuple[Manifest, Evaluation]:
-    """The forests never see the held-out orders. The tables that ship with them see every order."""
-    split = choose_split(sales)
-    layers, unseen = training_layers(sales, split, MOST_ROWS), held_out(sales, split)
+ACTIVE = "active model"
+_NOISE = 0.001  # of f1
+
+
+class Trained(NamedTuple):
+    manifest: Manifest
+    evaluation: Evaluation
+    activated: bool
+
+
+def train(sales: Sales, shelf: Shelf, activate: bool | None = None, most_rows: int = MOST_ROWS) -> Trained:
+    """The forests never see the held-out orders. The tables that ship with them see every order.
+
+    Unless `activate` says otherwise, the new model is activated if it is not clearly worse than the active one.
+    """
+    active = shelf.last_sound(shelf.activated())
+    rivals = {ACTIVE: active.model} if active else {}
+    split = choose_split(sales, active.manifest.split if active else None)
+    layers, unseen = training_layers(sales, split, most_rows), held_out(sales, split)
     check_enough(sales, layers)
     trained_at = datetime.now(UTC)
     version = new_version(trained_at)
@@ -32,7 +48,7 @@ def train(sales: Sales, shelf: Shelf) -> tuple[Manifest, Evaluation]:
         with step("Annoy index"):
             neighbours, search = Neighbours.build(vectors)
         forests = fit_forests(sales, layers, earliest)
-        evaluation = evaluate(sales, split, unseen, before_held_out, {MODEL: parse_model(forests)})
+        evaluation = evaluate(sales, split, unseen, before_held_out, {MODEL: parse_model(forests), **rivals})
         manifest = Manifest(
             version=version,
             trained_at=trained_at,
@@ -44,9 +60,19 @@ def train(sales: Sales, shelf: Shelf) -> tuple[Manifest, Evaluation]:
         )
         product_ids = [product.id for product in sales.catalogue.products]
         statistics = product_statistics(sales, everything)
-        write_bundle(folder, manifest, forests, product_ids, statistics, vectors, neighbours)
-    shelf.activate(version)
-    return manifest, evaluation
+        manifest = write_bundle(folder, manifest, forests, product_ids, statistics, vectors, neighbours)
+    if activate is None:
+        activate = not clearly_worse(evaluation)
+    if activate:
+        shelf.activate(version)
+    return Trained(manifest, evaluation, activate)
+
+
+def clearly_worse(evaluation: Evaluation) -> bool:
+    """Behind the active model by more than two standard errors, and by enough to matter."""
+    scores = evaluation.scores.get(ACTIVE, {})
+    lead, error = scores.get("f1_lead"), scores.get("f1_lead_error")
+    return lead is not None and error is not None and lead < -max(2 * error, _NOISE)
 
 
 def _embed(sales: Sales, masks: list[Mask]) -> list[Floats]:

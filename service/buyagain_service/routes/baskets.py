@@ -2,44 +2,41 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import FastAPI, Query, Request, Response
 
 from buyagain import kaggle_csv
-from buyagain.errors import InputError
+from buyagain.errors import InputError, UnavailableError
+from buyagain.predictor import Question
 from buyagain.schemas import Basket, BasketOptions, BasketQuery, Batch, BatchResults
-from buyagain_service.problems import documented
-from buyagain_service.routes.state import recommender
+from buyagain_service.routes.declaring import UserId, declare
 from buyagain_service.wire import JsonResponse
-
-router = APIRouter(tags=["baskets"])
-
-UserId = Annotated[str, Path(examples=["1"])]
-_KAGGLE_FILE = {"content": {"text/csv": {"example": f"{kaggle_csv.HEADER}2254736,196 12427 None\n"}}}
+from buyagain_service.worker import worker_of
 
 
-@router.get("/users/{user_id:id}/next-basket", response_model=Basket, responses=documented(422, 503))
 async def next_basket(request: Request, user_id: UserId, query: Annotated[BasketQuery, Query()]) -> Response:
     """The earlier purchases with the highest expected F1 against the customer's next order.
 
     A customer with no history gets no items.
     """
-    return JsonResponse(await recommender(request).next_basket(user_id, query.at, query))
+    question = Question(user_id, query.at, query.exclude)
+    return JsonResponse(await worker_of(request).recommender.next_basket(question, query))
 
 
-@router.post(
-    "/next-basket/batch",
-    response_model=BatchResults,
-    responses={200: _KAGGLE_FILE, **documented(413, 422, 503)},
-)
-async def next_baskets(
-    request: Request, batch: Batch, options: Annotated[BasketOptions, Query()]
-) -> Response:
+async def next_baskets(request: Request, batch: Batch, options: Annotated[BasketOptions, Query()]) -> Response:
     """Many baskets at once. With `Accept: text/csv`, Kaggle's submission file, in which None is an item."""
+    recommender = worker_of(request).recommender
+    questions = list(map(Question.of, batch.requests))
     if "text/csv" not in request.headers.get("accept", ""):
-        return JsonResponse({"results": await recommender(request).next_baskets(batch.requests, options)})
-    if any(one.order_id is None for one in batch.requests):
+        return JsonResponse({"results": await recommender.next_baskets(questions, options)})
+    if any(question.order_id is None for question in questions):
         raise InputError("the Kaggle file needs an order_id in every request")
-    baskets = await recommender(request).next_baskets(
-        batch.requests, options.model_copy(update={"none": True})
-    )
+    baskets = await recommender.next_baskets(questions, options.model_copy(update={"none": True}))
+    if any("degraded" in basket for basket in baskets):
+        raise UnavailableError  # the file has no way to mark an answer
     return Response(kaggle_csv.HEADER + kaggle_csv.rows(baskets), media_type="text/csv")
+
+
+def add_routes(app: FastAPI) -> None:
+    kaggle_file = {"content": {"text/csv": {"example": f"{kaggle_csv.HEADER}2254736,196 12427 None\n"}}}
+    declare(app, "GET /users/{user_id:id}/next-basket", next_basket, Basket, lean=True)
+    declare(app, "POST /next-basket/batch", next_baskets, BatchResults, also={200: kaggle_file})

@@ -2,29 +2,30 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query, Request, Response
-from pydantic import Field
+from fastapi import FastAPI, Query, Request, Response
 
-from buyagain.limits import MAX_SIMILAR
-from buyagain.schemas import SimilarProducts, Strict
-from buyagain_service.problems import documented
-from buyagain_service.routes.state import recommender
+from buyagain.schemas import Product, ProductUpdate, SimilarProducts, SimilarQuery
+from buyagain_service.routes.declaring import ProductId, declare
 from buyagain_service.wire import JsonResponse
-
-router = APIRouter(tags=["products"])
-
-ProductId = Annotated[str, Path(examples=["196"])]
+from buyagain_service.worker import worker_of
 
 
-class SimilarQuery(Strict):
-    limit: int = Field(10, ge=1, le=MAX_SIMILAR)
+async def similar(request: Request, product_id: ProductId, query: Annotated[SimilarQuery, Query()]) -> Response:
+    """Products on offer that turn up in the same kinds of basket. One that has hardly sold has none."""
+    return JsonResponse(await worker_of(request).products.similar(product_id, query.limit))
 
 
-@router.get(
-    "/products/{product_id:id}/similar", response_model=SimilarProducts, responses=documented(404, 422)
-)
-async def similar(
-    request: Request, product_id: ProductId, query: Annotated[SimilarQuery, Query()]
-) -> Response:
-    """Products that turn up in the same kinds of basket. One that has hardly sold has none."""
-    return JsonResponse(recommender(request).predictor.similar(product_id, query.limit))
+async def get_product(request: Request, product_id: ProductId) -> Product:
+    """A product as it is stored."""
+    return await worker_of(request).products.get(product_id)
+
+
+async def put_product(request: Request, product_id: ProductId, update: ProductUpdate) -> Product:
+    """Adds a product, or changes the fields given. Every worker has the change within a second."""
+    return await worker_of(request).products.put(product_id, update)
+
+
+def add_routes(app: FastAPI) -> None:
+    declare(app, "GET /products/{product_id:id}/similar", similar, SimilarProducts, lean=True)
+    declare(app, "GET /products/{product_id:id}", get_product, Product)
+    declare(app, "PUT /products/{product_id:id}", put_product, Product)

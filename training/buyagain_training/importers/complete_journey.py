@@ -35,9 +35,7 @@ def import_complete_journey(folder: Path, database: Database) -> Summary:
     )
     bought = rows.filter(pl.col("quantity") > 0)
     products = _products(folder).join(bought.select("id").unique(), "id", "full", coalesce=True).sort("id")
-    orders = (
-        bought.select("customer_id", "order_id", "time").unique("order_id").sort("customer_id", "order_id")
-    )
+    orders = bought.select("customer_id", "order_id", "time").unique("order_id").sort("customer_id", "order_id")
     lines = (
         bought.join(orders.select("order_id").with_row_index("order"), "order_id", maintain_order="left")
         .join(products.select("id").with_row_index("product"), "id", maintain_order="left")
@@ -55,7 +53,7 @@ def _products(folder: Path) -> pl.DataFrame:
     return pl.read_parquet(folder / "products.parquet").select(
         id=pl.col("product_id").cast(pl.String),
         name=pl.when(name != "").then(name),
-        aisle="product_category",
+        category="product_category",
         department="department",
     )
 
@@ -65,9 +63,7 @@ def _ending_before(orders: pl.DataFrame, anchor: int) -> pl.DataFrame:
     weeks = (anchor - DAY // 24 - pl.col("time").dt.epoch("us").max()) // WEEK
     wall = pl.col("time").dt.convert_time_zone(_ZONE).dt.replace_time_zone(None) + pl.duration(weeks=weeks)
     placed = pl.coalesce(
-        (wall + pl.duration(hours=skipped)).dt.replace_time_zone(
-            _ZONE, ambiguous="earliest", non_existent="null"
-        )
+        (wall + pl.duration(hours=skipped)).dt.replace_time_zone(_ZONE, ambiguous="earliest", non_existent="null")
         for skipped in (0, 1)
     )
     return orders.select(

@@ -27,9 +27,7 @@ class Table:
     def refuse(self, wrong: pl.Expr | pl.Series, column: str, problem: str) -> None:
         """Raises for the first row where `wrong` holds."""
         found = (
-            self.frame.select("row", column).filter(wrong)
-            if isinstance(wrong, pl.Series)
-            else self.frame.filter(wrong)
+            self.frame.select("row", column).filter(wrong) if isinstance(wrong, pl.Series) else self.frame.filter(wrong)
         )
         if len(found):
             value = found[column][0]
@@ -57,10 +55,9 @@ class Table:
 def read_table(path: Path, columns: list[str]) -> Table:
     try:
         content = _content(path)
+        content.decode()  # polars would not say what to do about it
         header_row, separator, names = _find_header(path, content, columns)
-        frame = pl.read_csv(
-            content, separator=separator, skip_lines=header_row, infer_schema=False, new_columns=names
-        )
+        frame = pl.read_csv(content, separator=separator, skip_lines=header_row, infer_schema=False, new_columns=names)
     except UnicodeDecodeError:
         raise InputError(f"{path.name} is not UTF-8 text. Save it as CSV UTF-8.") from None
     except (zipfile.BadZipFile, zlib.error, csv.Error, RuntimeError, pl.exceptions.PolarsError) as error:
@@ -104,9 +101,7 @@ def _find_header(path: Path, content: bytes, columns: list[str]) -> tuple[int, s
     closest: list[str] = []
     for number, line in zip(range(_HEADER_WITHIN), io.BytesIO(content), strict=False):
         for separator in _SEPARATORS:
-            cells = next(
-                csv.reader([line.decode("utf-8-sig")], delimiter=separator, skipinitialspace=True), []
-            )
+            cells = next(csv.reader([line.decode("utf-8-sig")], delimiter=separator, skipinitialspace=True), [])
             names = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
             if twice := [column for column in columns if names.count(column) > 1]:
                 raise InputError(f"{path.name} has two columns named {twice[0]}")

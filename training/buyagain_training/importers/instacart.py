@@ -54,7 +54,7 @@ class InstacartFolder:
             table.check_ids(key, unique=key)
             products.refuse(~pl.col(key).is_in(table.frame[key].implode()), key, f"is not in {table.name}")
             products.frame = products.frame.join(table.frame.drop("row"), key, "left", maintain_order="left")
-        return products.frame.select("product_id", "product_name", "aisle", "department")
+        return products.frame.select("department", id="product_id", name="product_name", category="aisle")
 
     def _read_orders(self) -> pl.DataFrame:
         """By customer and then in sequence; `order` numbers those that have lines."""
@@ -83,7 +83,7 @@ class InstacartFolder:
         table = self._read(name)
         table.parse_whole("add_to_cart_order", _LARGEST)
         orders = self._orders.lazy().select("order_id", "order").drop_nulls()
-        products = self._products.lazy().select("product_id").with_row_index("product")
+        products = self._products.lazy().select(product_id="id").with_row_index("product")
         table.frame = (
             table.frame.lazy()
             .join(orders, "order_id", "left", maintain_order="left")
@@ -111,13 +111,9 @@ class InstacartFolder:
             known, to_predict = orders.drop_nulls("order"), orders.filter(pl.col("order").is_null())
             data = ShopData(
                 products=self._products,
-                orders=known.select(
-                    "order_id", "placed_at", customer_id="user_id", offset=0, sequence="order_number"
-                ),
+                orders=known.select("order_id", "placed_at", customer_id="user_id", offset=0, sequence="order_number"),
                 lines=self._lines,
-                to_predict=[
-                    OrderToPredict(*row) for row in to_predict["user_id", "order_id", "placed_at"].rows()
-                ],
+                to_predict=[OrderToPredict(*row) for row in to_predict["user_id", "order_id", "placed_at"].rows()],
                 skipped={"product repeated in an order": self._repeats},
             )
             return save(data, writes)

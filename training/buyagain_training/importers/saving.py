@@ -10,7 +10,7 @@ from buyagain.engine.history import Orders, pack
 from buyagain.errors import InputError
 from buyagain.limits import MAX_ORDER_LINES
 from buyagain.store.importing import Import
-from buyagain.store.records import OrderRow, OrderToPredict, Product
+from buyagain.store.records import OrderRow, OrderToPredict
 from buyagain_training.progress import Advance, step
 
 _CHUNK = 50_000
@@ -18,7 +18,7 @@ _CHUNK = 50_000
 
 @dataclass
 class ShopData:
-    products: pl.DataFrame  # id, name, aisle, department; holds every product of `lines`
+    products: pl.DataFrame  # id, name, category, department; holds every product of `lines`
     orders: pl.DataFrame  # customer_id, order_id, placed_at, offset, sequence; each has a line
     lines: pl.DataFrame  # order, product (row numbers in the above), quantity?, price?; by order, then cart
     to_predict: list[OrderToPredict] = field(default_factory=list)
@@ -32,6 +32,7 @@ class Summary:
     lines: int
     orders_to_predict: int
     new_or_changed_orders: int
+    deleted_orders: int  # in the files, but deleted or erased through the API, and so left out
     skipped: dict[str, int]
 
 
@@ -41,7 +42,7 @@ def save(data: ShopData, writes: Import) -> Summary:
         order_id = data.orders["order_id"][int(sizes.argmax())]
         raise InputError(f"order {order_id!r} has {sizes.max():,} products; the limit is {MAX_ORDER_LINES:,}")
     with step("Writing orders", len(data.orders)) as advance:
-        keys = writes.put_products(Product(*row) for row in data.products.iter_rows())
+        keys = writes.put_products(data.products.iter_rows(named=True))
         writes.put_orders(_rows(data, np.array(keys, np.int32), np.append(0, sizes.cumsum()), advance))
         writes.put_orders_to_predict(data.to_predict)
     return Summary(
@@ -50,6 +51,7 @@ def save(data: ShopData, writes: Import) -> Summary:
         lines=len(data.lines),
         orders_to_predict=len(data.to_predict),
         new_or_changed_orders=writes.changed_orders,
+        deleted_orders=writes.deleted_orders,
         skipped={reason: rows for reason, rows in data.skipped.items() if rows},
     )
 

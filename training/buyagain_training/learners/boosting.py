@@ -1,6 +1,6 @@
 """The two LightGBM models, in the shape that the forest kernel serves."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import lightgbm as lgb
 import numpy as np
@@ -39,15 +39,18 @@ _NONE = _SHARED | {
 }
 
 
-def binned(x: Floats, bought: Mask, like: lgb.Dataset | None = None) -> lgb.Dataset:
-    """LightGBM's compact copy of candidate rows, after which `x` can go."""
-    return lgb.Dataset(x, bought, reference=like, feature_name=REORDER_NAMES, params=_REORDER).construct()
+class Rows(NamedTuple):
+    blocks: list[Floats]
+    bought: Mask
+    weights: Floats
 
 
-def fit_reorder(rows: lgb.Dataset, unseen: lgb.Dataset, advance: Advance) -> lgb.Booster:
+def fit_reorder(rows: Rows, unseen: Rows, advance: Advance) -> lgb.Booster:
     """Stops adding trees when they no longer help on other customers' rows."""
+    fitted = lgb.Dataset(list(rows.blocks), rows.bought, weight=rows.weights, feature_name=REORDER_NAMES)
+    watched = fitted.create_valid(list(unseen.blocks), unseen.bought, unseen.weights)
     callbacks: list[Any] = [lgb.early_stopping(30, verbose=False), lambda _: advance(1)]
-    return lgb.train(_REORDER, rows, REORDER_TREES, valid_sets=[unseen], callbacks=callbacks)
+    return lgb.train(_REORDER, fitted, REORDER_TREES, valid_sets=[watched], callbacks=callbacks)
 
 
 def fit_none(x: Floats, nothing_reordered: Mask) -> lgb.Booster:

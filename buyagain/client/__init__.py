@@ -1,0 +1,33 @@
+"""Typed clients for the service, sync and async, with the same methods.
+
+with Client("http://localhost:8000", api_key="...") as client:
+    for item in client.next_basket("1").items:
+        print(item.name, item.probability)
+
+Every failure is a `buyagain.errors.BuyagainError`.
+"""
+
+from buyagain.client.clients import AsyncClient, Client
+from buyagain.schemas import (
+    Basket,
+    BasketRequest,
+    OrderItem,
+    OrderReceipt,
+    Product,
+    SimilarProducts,
+    Status,
+    StoredOrder,
+)
+
+__all__ = [
+    "AsyncClient",
+    "Basket",
+    "BasketRequest",
+    "Client",
+    "OrderItem",
+    "OrderReceipt",
+    "Product",
+    "SimilarProducts",
+    "Status",
+    "StoredOrder",
+]

@@ -1,0 +1,60 @@
+"""Baskets as a table with a row for each item, written a chunk at a time."""
+
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import BinaryIO
+
+import polars as pl
+
+from buyagain.predictor import Json
+
+_COLUMNS = pl.Schema(
+    {
+        "user_id": pl.String,
+        "rank": pl.Int32,
+        "product_id": pl.String,
+        "name": pl.String,
+        "probability": pl.Float64,
+        "model_version": pl.String,
+        "explanation": pl.String,
+    }
+)
+
+
+def write_csv(chunks: Iterable[list[Json]], file: BinaryIO, explain: bool) -> None:
+    # A spreadsheet would run a cell that starts like a formula. The apostrophe keeps it text.
+    as_text = pl.col(pl.String).str.replace(r"^(\s*[=+\-@]|[\t\r])", "'$1")
+    file.write(_table([], explain).write_csv().encode())
+    for baskets in chunks:
+        rows = _table(baskets, explain).with_columns(as_text)
+        file.write(rows.write_csv(include_header=False, float_precision=4).encode())
+
+
+def write_parquet(chunks: Iterable[list[Json]], file: BinaryIO, explain: bool) -> None:
+    """Polars cannot append to a Parquet file, but it can stream many into one."""
+    with TemporaryDirectory() as scratch:
+        parts = []
+        for number, baskets in enumerate(chain([[]], chunks)):
+            parts.append(Path(scratch, f"{number}.parquet"))
+            _table(baskets, explain).write_parquet(parts[-1], compression="lz4")
+        pl.scan_parquet(parts, glob=False).sink_parquet(file)
+
+
+def _table(baskets: list[Json], explain: bool) -> pl.DataFrame:
+    rows = [
+        (
+            basket["user_id"],
+            rank,
+            item["product_id"],
+            item["name"],
+            item["probability"],
+            basket["model_version"],
+            item["explanation"]["text"] if explain else None,
+        )
+        for basket in baskets
+        for rank, item in enumerate(basket["items"], 1)
+    ]
+    table = pl.DataFrame(rows, _COLUMNS, orient="row")
+    return table if explain else table.drop("explanation")

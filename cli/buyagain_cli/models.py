@@ -1,0 +1,40 @@
+"""`models`."""
+
+import json
+
+from buyagain.bundle.shelf import Shelf
+from buyagain.errors import BundleError
+from buyagain.predictor import Json
+
+
+def list_models(shelf: Shelf, as_json: bool) -> None:
+    active = shelf.activated()[-1:]
+    models = [{"version": one, "active": [one] == active, **_facts(shelf, one)} for one in shelf.versions()]
+    if as_json:
+        print(json.dumps(models, indent=2))
+    elif not models:
+        print(f"There is no model in {shelf.folder}. Run `buyagain train`.")
+    else:
+        print(f"{'version':<24}{'orders':>12}{'f1':>8}{'kaggle_f1':>11}")
+        for model in models:
+            orders, f1, kaggle_f1 = (
+                "-" if model.get(name) is None else format(model[name], style)
+                for name, style in (("orders", ","), ("f1", ".4f"), ("kaggle_f1", ".4f"))
+            )
+            notes = "".join(f"  {note}" for note in ("active", "damaged") if model[note])
+            print(f"{model['version']:<24}{orders:>12}{f1:>8}{kaggle_f1:>11}{notes}")
+
+
+def _facts(shelf: Shelf, version: str) -> Json:
+    try:
+        manifest = shelf.load(version).manifest
+    except BundleError:
+        return {"damaged": True}
+    scores = manifest.scores.get("buyagain", {})
+    return {
+        "damaged": False,
+        "trained_at": manifest.trained_at.isoformat(),
+        "orders": manifest.data.orders,
+        "f1": scores.get("f1"),
+        "kaggle_f1": scores.get("kaggle_f1"),
+    }

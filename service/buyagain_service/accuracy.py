@@ -1,0 +1,51 @@
+"""Live accuracy: how the model would have done on each order that arrives. No request waits for it."""
+
+import asyncio
+
+import numpy as np
+
+from buyagain.engine.accuracy import among, best_guess, judge
+from buyagain.errors import UnavailableError
+from buyagain.predictor import Predictor
+from buyagain.store.live import NewOrder
+from buyagain_service import metrics
+from buyagain_service.histories import Histories
+from buyagain_service.recommender import Recommender
+from buyagain_service.view import ShopView
+
+_MOST_WAITING = 500
+
+
+class LiveAccuracy:
+    def __init__(self, view: ShopView, histories: Histories, recommender: Recommender) -> None:
+        self._view, self._histories, self._recommender = view, histories, recommender
+        self._waiting: asyncio.Queue[NewOrder] = asyncio.Queue(_MOST_WAITING)
+
+    def submit(self, order: NewOrder) -> None:
+        try:
+            self._waiting.put_nowait(order)
+        except asyncio.QueueFull:
+            metrics.live_skipped.inc()
+
+    async def score_next(self) -> None:
+        order = await self._waiting.get()
+        try:
+            (history,) = await self._histories.read((order.customer_id,))
+            await self._recommender.predict(history, lambda predictor: _score(predictor, history, order))
+        except UnavailableError:
+            metrics.live_skipped.inc()
+            raise
+
+
+def _score(predictor: Predictor, history: bytes, order: NewOrder) -> None:
+    """The history holds the order by now, but only what was placed strictly before it counts."""
+    ranking = predictor.on_offer(predictor.rank(history, order.placed_at, order.offset))
+    if not len(ranking.keys):
+        return
+    keys = predictor.catalogue.keys
+    bought = np.array([keys.get(line.product_id, 0) for line in order.lines], np.int32)
+    reordered = bought[among(bought, ranking.keys)]
+    outcome = judge(best_guess(ranking), reordered)
+    metrics.live_kaggle_f1.labels(predictor.version).observe(outcome.kaggle_f1)
+    if len(reordered):
+        metrics.live_f1.labels(predictor.version).observe(outcome.f1)

@@ -1,0 +1,98 @@
+"""Takes a storefront's orders, and shows them again."""
+
+import asyncio
+from collections.abc import Callable
+from typing import TypeVarTuple
+
+import numpy as np
+
+from buyagain.clock import to_datetime, to_engine_time
+from buyagain.engine.history import Orders, unpack
+from buyagain.predictor import Json
+from buyagain.schemas import HistoryQuery, Order, OrderItem
+from buyagain.store.database import Database
+from buyagain.store.live import Change, Line, NewOrder, Writer, Written
+from buyagain_service.accuracy import LiveAccuracy
+from buyagain_service.threads import Threads
+from buyagain_service.view import ShopView
+
+Arguments = TypeVarTuple("Arguments")
+
+_PAGE_LINES = 5_000  # a page of a history ends early once it has so many
+
+
+class OrderDesk:
+    def __init__(
+        self,
+        database: Database,
+        writer: Writer,
+        view: ShopView,
+        accuracy: LiveAccuracy,
+        reads: Threads,
+        writes: Threads,
+    ) -> None:
+        self._database, self._writer, self._view, self._accuracy = database, writer, view, accuracy
+        self._reads, self._writes = reads, writes
+
+    async def put(self, user_id: str, order_id: str, order: Order) -> Change:
+        zone = self._view.zone
+        updated_at = to_engine_time(order.updated_at, zone)[0] if order.updated_at else None
+        new = NewOrder(user_id, order_id, *to_engine_time(order.placed_at, zone), _lines(order.items), updated_at)
+        change = await self._write(self._writer.put_order, new)
+        if change == "created":
+            self._accuracy.submit(new)
+        return change
+
+    async def delete(self, user_id: str, order_id: str) -> None:
+        await self._write(self._writer.delete_order, user_id, order_id)
+
+    async def erase(self, user_id: str) -> None:
+        await self._write(self._writer.erase, user_id)
+
+    async def _write(self, write: Callable[[*Arguments], Written], *arguments: *Arguments) -> Change:
+        """Returns when the write is durable, and no worker can give an unmarked answer without it."""
+        change, epoch = await self._writes.run(write, *arguments)
+        if (remaining := self._database.lease - self._view.epoch_age(epoch)) > 0:
+            await asyncio.sleep(remaining)
+        return change
+
+    async def history(self, user_id: str, query: HistoryQuery) -> Json:
+        rows = await self._reads.run(self._database.latest_orders, user_id, query.offset, query.limit + 1)
+        page, lines = [], 0
+        for order_id, packed in rows[: query.limit]:
+            if lines >= _PAGE_LINES:
+                break
+            order = unpack(packed)
+            if order.products.max() >= len(self._view.catalogue.products):
+                await self._view.refresh_for_request()
+            page.append(self._shown(order_id, order))
+            lines += len(order.products)
+            if len(page) % 50 == 0:
+                await asyncio.sleep(0)
+        next_offset = query.offset + len(page) if len(page) < len(rows) else None
+        return {"user_id": user_id, "orders": page, "next_offset": next_offset}
+
+    def _shown(self, order_id: str, order: Orders) -> Json:
+        products = self._view.catalogue.products
+        # The numbers stay float32, so that JSON shows 0.1 and not 0.10000000149. NaN shows as null.
+        items = [
+            {"product_id": products[key].id, "name": products[key].name, "quantity": quantity, "price": price}
+            for key, quantity, price in zip(order.products.tolist(), order.quantities, order.prices, strict=True)
+        ]
+        placed_at = to_datetime(int(order.times[0]), int(order.offsets[0]))
+        return {"order_id": order_id, "placed_at": placed_at, "items": items}
+
+
+def _lines(items: list[OrderItem]) -> list[Line]:
+    """One line a product, where it first came. Quantities add up, and the price is their weighted mean."""
+    lines: dict[str, Line] = {}
+    for item in items:
+        quantity, price = item.quantity, item.price
+        if earlier := lines.get(item.product_id):
+            if price is None or earlier.price is None:
+                price = earlier.price if price is None else price
+            else:
+                price = float(np.average([earlier.price, price], weights=[earlier.quantity, quantity]))
+            quantity += earlier.quantity
+        lines[item.product_id] = Line(item.product_id, quantity, price)
+    return list(lines.values())

@@ -1,0 +1,49 @@
+"""Adds a route to the app, with what the OpenAPI schema says of all routes."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from fastapi import FastAPI, Path
+from fastapi.routing import APIRoute
+from pydantic import BaseModel
+
+from buyagain.limits import MAX_ID_LENGTH
+from buyagain.schemas import ErrorBody
+from buyagain_service.access import OPEN_PATHS
+from buyagain_service.routes.lean import LeanRoute
+
+UserId = Annotated[str, Path(max_length=MAX_ID_LENGTH, examples=["1"])]
+OrderId = Annotated[str, Path(max_length=MAX_ID_LENGTH, examples=["2254736"])]
+ProductId = Annotated[str, Path(max_length=MAX_ID_LENGTH, examples=["196"])]
+
+SECURITY_SCHEMES = {"key": {"type": "http", "scheme": "bearer", "description": "Where BUYAGAIN_API_KEYS is set."}}
+_ERRORS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": ErrorBody, "description": "The request is wrong or not allowed."},
+    503: {"model": ErrorBody, "description": "Try again after `Retry-After` seconds."},
+}
+
+
+def declare(
+    app: FastAPI,
+    method_and_path: str,
+    endpoint: Callable[..., Any],
+    answer: type[BaseModel] | None = None,
+    *,
+    status: int = 200,
+    lean: bool = False,
+    also: dict[int | str, dict[str, Any]] | None = None,
+) -> None:
+    """Straight onto the app: each request would pay for an included router."""
+    method, path = method_and_path.split()
+    app.router.add_api_route(
+        path,
+        endpoint,
+        methods=[method],
+        response_model=answer,
+        status_code=status,
+        responses=_ERRORS | (also or {}),
+        tags=[endpoint.__module__.rpartition(".")[2]],
+        operation_id=endpoint.__name__,
+        openapi_extra=None if path in OPEN_PATHS else {"security": [{"key": []}]},
+        route_class_override=LeanRoute if lean else APIRoute,
+    )

@@ -1,0 +1,36 @@
+"""For load balancers, orchestrators and Prometheus."""
+
+from fastapi import FastAPI, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from buyagain.errors import UnavailableError
+from buyagain.schemas import Status
+from buyagain_service.metrics import exposition
+from buyagain_service.routes.declaring import declare
+from buyagain_service.worker import worker_of
+
+
+async def health(request: Request) -> Status:
+    """The process is alive."""
+    return Status(status="ok", model_version=worker_of(request).view.predictor.version)
+
+
+async def ready(request: Request) -> Status:
+    """The model is warm, and histories can be read. With only the cache left, the status is `degraded`."""
+    worker = worker_of(request)
+    degraded = worker.recommender.degraded
+    if not (degraded or worker.view.in_touch):
+        raise UnavailableError
+    return Status(status="degraded" if degraded else "ok", model_version=worker.view.predictor.version)
+
+
+async def metrics(request: Request) -> Response:
+    """Of all workers together, in Prometheus's text format."""
+    view = worker_of(request).view
+    return Response(exposition(view.predictor.version, view.in_touch), media_type=CONTENT_TYPE_LATEST)
+
+
+def add_routes(app: FastAPI) -> None:
+    declare(app, "GET /healthz", health, Status)
+    declare(app, "GET /readyz", ready, Status)
+    declare(app, "GET /metrics", metrics, also={200: {"content": {"text/plain": {}}}})

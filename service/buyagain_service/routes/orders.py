@@ -1,0 +1,40 @@
+"""A customer's orders."""
+
+from typing import Annotated
+
+from fastapi import FastAPI, Query, Request, Response
+
+from buyagain.schemas import History, HistoryQuery, Order, OrderReceipt
+from buyagain_service.routes.declaring import OrderId, UserId, declare
+from buyagain_service.wire import JsonResponse
+from buyagain_service.worker import worker_of
+
+
+async def put_order(request: Request, user_id: UserId, order_id: OrderId, order: Order) -> Response:
+    """Stores or replaces an order. The next read on any worker reflects it. A deleted order gets 410."""
+    status = await worker_of(request).orders.put(user_id, order_id, order)
+    return JsonResponse({"user_id": user_id, "order_id": order_id, "status": status})
+
+
+async def delete_order(request: Request, user_id: UserId, order_id: OrderId) -> Response:
+    """Deletes an order for good, even one that has not arrived yet."""
+    await worker_of(request).orders.delete(user_id, order_id)
+    return Response(status_code=204)
+
+
+async def get_orders(request: Request, user_id: UserId, query: Annotated[HistoryQuery, Query()]) -> Response:
+    """A page of the customer's history, from the database."""
+    return JsonResponse(await worker_of(request).orders.history(user_id, query))
+
+
+async def erase_user(request: Request, user_id: UserId) -> Response:
+    """Deletes all the customer's orders. None that was placed before now can be stored again."""
+    await worker_of(request).orders.erase(user_id)
+    return Response(status_code=204)
+
+
+def add_routes(app: FastAPI) -> None:
+    declare(app, "PUT /users/{user_id:id}/orders/{order_id:id}", put_order, OrderReceipt)
+    declare(app, "DELETE /users/{user_id:id}/orders/{order_id:id}", delete_order, status=204)
+    declare(app, "GET /users/{user_id:id}/orders", get_orders, History, lean=True)
+    declare(app, "DELETE /users/{user_id:id}", erase_user, status=204)

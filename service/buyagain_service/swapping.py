@@ -1,0 +1,51 @@
+"""Follows the models folder. A new bundle is checked and warmed beside the old one, then takes its place."""
+
+import logging
+import time
+
+from buyagain.bundle.contents import Bundle
+from buyagain.bundle.shelf import Shelf
+from buyagain.errors import BundleError
+from buyagain_service import metrics
+from buyagain_service.threads import Threads
+from buyagain_service.view import ShopView
+
+log = logging.getLogger(__name__)
+
+_RETRY = 5.0  # seconds; a bundle that was refused may still be on its way to a shared folder
+
+
+def first_bundle(shelf: Shelf) -> Bundle:
+    """The active one or, if that is damaged, the one that running workers will have kept."""
+    try:
+        return shelf.load_active()
+    except BundleError:
+        if bundle := shelf.last_sound(shelf.activated()[:-1]):
+            return bundle
+        raise
+
+
+class ModelSwapper:
+    def __init__(self, shelf: Shelf, view: ShopView) -> None:
+        self._shelf, self._view, self._threads = shelf, view, Threads(1)
+        self._loaded = view.predictor.bundle.folder.name
+        self._refused, self._retry_at = "", 0.0
+
+    async def check(self) -> None:
+        activated = await self._threads.run(self._shelf.activated, patience=60)
+        wanted = activated[-1] if activated else self._loaded
+        if wanted == self._loaded or (wanted == self._refused and time.monotonic() < self._retry_at):
+            return
+        try:
+            predictor = await self._threads.run(
+                lambda: self._view.warm_predictor(self._shelf.load(wanted)), patience=600
+            )
+        except BundleError as error:
+            if wanted != self._refused:
+                metrics.refused_models.inc()
+                log.error("Model %s goes on: %s", self._loaded, error)
+            self._refused, self._retry_at = wanted, time.monotonic() + _RETRY
+            return
+        predictor.catch_up()
+        self._view.predictor, self._loaded, self._refused = predictor, wanted, ""
+        log.info("Serving model %s", wanted)
