@@ -62,7 +62,10 @@ def compare(work: Path) -> None:
     tables = product_tables(sales, known, frozen(np.array(bundle.vectors)))
     customers = [example.x for example in examples(sales, cuts[:CUSTOMERS], tables)]
     with tempfile.TemporaryDirectory() as scratch:
-        scorers = {"buyagain": lambda x: probabilities(bundle.model.reorder, x), **peers(booster, Path(scratch))}
+        scorers = {
+            "buyagain": lambda x: probabilities(bundle.model.reorder, x),
+            **peers(booster, Path(scratch)),
+        }
         errors = {
             name: max(np.abs(scorer(x) - scorers["LightGBM"](x)).max() for x in customers)
             for name, scorer in scorers.items()

@@ -47,7 +47,14 @@ def warm(service: Service, ids: list[str]) -> None:
 
 def compare(work: Path, postgres_url: str, redis: Redis) -> None:
     ids = write_ids(work, redis)
-    uvicorn = [sys.executable, "-m", "uvicorn", "benchmarks.bare:app", "--no-access-log", "--no-proxy-headers"]
+    uvicorn = [
+        sys.executable,
+        "-m",
+        "uvicorn",
+        "benchmarks.bare:app",
+        "--no-access-log",
+        "--no-proxy-headers",
+    ]
     services = {
         BARE: Service(program=uvicorn, cwd=Path(__file__).parents[1], redis_url=redis.url),
         "Postgres, warm Redis": Service(cwd=work, database_url=postgres_url, redis_url=redis.url),

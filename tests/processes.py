@@ -136,9 +136,30 @@ class Postgres(Server):
         if os.geteuid() == 0:  # Postgres refuses to run as root
             self.options = {"user": "nobody"}
             shutil.chown(self.folder, "nobody")
-        initdb = [self.binaries() / "initdb", "-D", "data", "-U", "shop", "-A", "trust", "-E", "UTF8", "--no-sync"]
+        initdb = [
+            self.binaries() / "initdb",
+            "-D",
+            "data",
+            "-U",
+            "shop",
+            "-A",
+            "trust",
+            "-E",
+            "UTF8",
+            "--no-sync",
+        ]
         subprocess.run([*initdb, "--no-locale"], cwd=self.folder, check=True, capture_output=True, **self.options)
-        self.command = [self.binaries() / "postgres", "-D", "data", "-h", "127.0.0.1", "-k", "", "-p", str(self.port)]
+        self.command = [
+            self.binaries() / "postgres",
+            "-D",
+            "data",
+            "-h",
+            "127.0.0.1",
+            "-k",
+            "",
+            "-p",
+            str(self.port),
+        ]
 
     def url(self, name="postgres"):
         return f"postgresql://shop:hunter2@127.0.0.1:{self.port}/{name}"

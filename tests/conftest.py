@@ -1,0 +1,125 @@
+import os
+import shutil
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+from buyagain.client import Client
+from buyagain.store.opening import open_database
+from buyagain_training.importers.instacart import InstacartFolder
+from tests import shop
+from tests.processes import Postgres, Redis, Service, buyagain
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="Fail where a test would be skipped.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr[-1]}"
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_outside_settings():
+    for name in [name for name in os.environ if name.upper().startswith("BUYAGAIN_")]:
+        del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not Postgres.binaries():
+        pytest.skip("Postgres is not installed: no initdb on PATH or under /usr/lib/postgresql")
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis():
+    if not Redis.binary():
+        pytest.skip("Redis is not installed: no redis-server on PATH")
+    with Redis() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def orders():
+    return shop.simulate()
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory, orders):
+    return shop.write_folder(tmp_path_factory.mktemp("instacart"), orders)
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, folder):
+    """A working folder after `import` and `train`. Tests that change anything take `work`."""
+    path = tmp_path_factory.mktemp("trained")
+    imported, training = buyagain("import", folder, cwd=path), buyagain("train", cwd=path)
+    assert imported.returncode == training.returncode == 0, imported.stderr + training.stderr
+    return SimpleNamespace(path=path, url=f"sqlite:///{path / 'buyagain.db'}", output=training.stdout)
+
+
+@pytest.fixture
+def work(tmp_path, trained):
+    return shutil.copytree(trained.path, tmp_path / "work")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request, tmp_path):
+    """Of an empty database."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path / 'empty.db'}"
+    return request.getfixturevalue("postgres").new_database()
+
+
+def import_folder(folder, url):
+    with open_database(url, create=True) as database:
+        return InstacartFolder(folder).import_into(database)
+
+
+@pytest.fixture(scope="session")
+def service(trained):
+    """For reads only."""
+    with Service(cwd=trained.path) as running:
+        yield running
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgres", "postgres and redis"])
+def replicas(request, tmp_path_factory, trained, folder):
+    """Two services on one database. Tests write through the first and read through the second."""
+    path = shutil.copytree(trained.path, tmp_path_factory.mktemp("replicas") / "work")
+    settings = {"database_url": f"sqlite:///{path / 'buyagain.db'}"}
+    if "postgres" in request.param:
+        settings["database_url"] = request.getfixturevalue("postgres").new_database()
+        import_folder(folder, settings["database_url"])
+    if "redis" in request.param:
+        settings["redis_url"] = request.getfixturevalue("redis").url
+    with ExitStack() as stack:
+        services = [stack.enter_context(Service(cwd=path, **settings)) for _ in range(2)]
+        writer, reader = (stack.enter_context(Client(one.url, retries=0)) for one in services)
+        yield SimpleNamespace(writer=writer, reader=reader, services=services, path=path, settings=settings)
+
+
+def bought(client, user_id):
+    """Every product in the history that the model sees."""
+    return {item.product_id for item in client.next_basket(user_id, top=500).items}
+
+
+def assert_refused(result, *words):
+    """One clear message, and no traceback."""
+    assert result.returncode != 0
+    assert "Traceback" not in result.stderr
+    last = result.stderr.splitlines()[-1]
+    assert last.lower().startswith("error: ")
+    for word in words:
+        assert word in last
