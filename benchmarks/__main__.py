@@ -1,31 +1,26 @@
 """The figures in docs/benchmarks.md. Needs wrk, and the binaries of Postgres and Redis."""
 
 import argparse
+from importlib import import_module
 from pathlib import Path
 
-from benchmarks import commands, forest, rates
-from tests.processes import Postgres, Redis
+from benchmarks import commands
+from benchmarks.bench import Bench
 
-PARTS = ["export", "forest", "rates"]
+QUICK = ["exports", "forest", "rates", "stalls"]
+LONG = ["faults", "soak"]
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("data", type=Path, help="the Instacart folder")
 parser.add_argument("work", type=Path, help="a scratch folder; a model that is there already is used again")
-parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+parser.add_argument("--only", nargs="+", choices=QUICK + LONG, default=QUICK, help=f"default: {' '.join(QUICK)}")
 arguments = parser.parse_args()
-data, work = arguments.data.resolve(), arguments.work.resolve()
 
-work.mkdir(parents=True, exist_ok=True)
-if not (work / "models").exists():
-    commands.timed("import, SQLite", work, "import", data)
-    commands.timed("train", work, "train")
-if "forest" in arguments.only:
-    forest.compare(work)
-if arguments.only != ["forest"]:
-    with Postgres() as postgres, Redis() as redis:
-        url = postgres.new_database()
-        commands.timed("import, Postgres", work, "import", data, database_url=url)
-        if "export" in arguments.only:
-            commands.exports(work, url, redis.url)
-        if "rates" in arguments.only:
-            rates.compare(work, url, redis)
+with Bench(arguments.data.resolve(), arguments.work.resolve()) as bench:
+    if not (bench.work / "models").exists():
+        commands.timed("import, SQLite", bench.work, "import", bench.data)
+        commands.timed("train", bench.work, "train")
+    for part in QUICK + LONG:
+        if part in arguments.only:
+            # Late, and exports first: a command's peak memory starts at that of the process that starts it.
+            import_module(f"benchmarks.{part}").measure(bench)

@@ -1,9 +1,16 @@
 -- For wrk: asks for the next basket of a random customer, from a file of ids.
+-- The second argument is the mean pause between a connection's requests, in milliseconds.
 local requests = {}
 
 function init(arguments)
   for id in io.lines(arguments[1]) do
     requests[#requests + 1] = wrk.format("GET", "/users/" .. id .. "/next-basket")
+  end
+  local pause = tonumber(arguments[2])
+  if pause > 0 then
+    function delay()
+      return math.floor(-pause * math.log(1 - math.random()) + 0.5)
+    end
   end
 end
 

@@ -14,6 +14,7 @@ import tl2cgen
 import treelite
 from onnxmltools.convert.common.data_types import FloatTensorType
 
+from benchmarks.bench import Bench
 from buyagain.bundle.shelf import Shelf
 from buyagain.engine.forest import probabilities
 from buyagain.engine.kernel import Floats, frozen
@@ -53,10 +54,11 @@ def seconds_each(scorer: Scorer, customers: list[Floats]) -> float:
     return (time.perf_counter() - started) / len(customers)
 
 
-def compare(work: Path) -> None:
+def measure(bench: Bench) -> None:
+    work = bench.work
     bundle = Shelf(work / "models").load_active()
     booster = lightgbm.Booster(model_file=work / "models" / bundle.manifest.version / "reorder.txt")
-    with open_database(f"sqlite:///{work / 'buyagain.db'}") as database:
+    with open_database(bench.sqlite_url) as database:
         sales = Sales.read(database)
     known, cuts = held_out(sales, bundle.manifest.split)
     tables = product_tables(sales, known, frozen(np.array(bundle.vectors)))

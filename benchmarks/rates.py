@@ -6,14 +6,12 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote
 
-from buyagain.client import BasketRequest, Client
-from buyagain.store.opening import open_database
-from tests.processes import Redis, Service
+from benchmarks.bench import Bench
+from tests.processes import Service
 
 SECONDS, ROUNDS = 4, 3
-BARE = "bare route"
+BARE, CACHED = "bare route", "Postgres, warm Redis"
 
 
 class Load(NamedTuple):
@@ -22,57 +20,56 @@ class Load(NamedTuple):
     p99: float
 
 
-def wrk(url: str, ids: Path, connections: int, seconds: int = SECONDS) -> Load:
+def wrk(url: str, ids: Path, connections: int, seconds: int = SECONDS, pause: float = 0) -> Load:
     script = Path(__file__).with_name("customers.lua")
-    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "-s", str(script), url, "--", str(ids)]
+    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "-s", str(script), url, "--", str(ids), str(pause)]
     *figures, errors = subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()[-4:]
     if int(errors):
         sys.exit(f"{errors} requests to {url} failed")
     return Load(*map(float, figures))
 
 
-def write_ids(work: Path, redis: Redis) -> list[str]:
-    """For wrk, and each customer's history under a key of the bare route's."""
-    with open_database(f"sqlite:///{work / 'buyagain.db'}") as database:
-        histories = dict(database.all_histories())
-    redis.client.mset({f"bare:{one}": history for one, history in histories.items()})
-    (work / "ids.txt").write_text("\n".join(quote(one, safe="") for one in histories))
-    return list(histories)
-
-
-def warm(service: Service, ids: list[str]) -> None:
-    with Client(service.url, timeout=60) as client:
-        client.next_baskets((BasketRequest(user_id=one) for one in ids), top=1)
-
-
-def compare(work: Path, postgres_url: str, redis: Redis) -> None:
-    ids = write_ids(work, redis)
-    uvicorn = [
-        sys.executable,
-        "-m",
-        "uvicorn",
-        "benchmarks.bare:app",
-        "--no-access-log",
-        "--no-proxy-headers",
-    ]
+def measure(bench: Bench) -> None:
+    work, production, redis = bench.work, bench.production, bench.redis
+    redis.client.mset({f"bare:{one}": history for one, history in bench.histories.items()})
+    uvicorn = [sys.executable, "-m", "uvicorn", "benchmarks.bare:app", "--no-access-log", "--no-proxy-headers"]
     services = {
         BARE: Service(program=uvicorn, cwd=Path(__file__).parents[1], redis_url=redis.url),
-        "Postgres, warm Redis": Service(cwd=work, database_url=postgres_url, redis_url=redis.url),
+        CACHED: Service(cwd=work, **production),
         "SQLite": Service(cwd=work),
-        "Postgres alone": Service(cwd=work, database_url=postgres_url),
+        "Postgres alone": Service(cwd=work, database_url=production["database_url"]),
     }
     with ExitStack() as running:
         for service in services.values():
             running.enter_context(service)
-        warm(services["Postgres, warm Redis"], ids)
-        for connections in (32, 1):
-            # In turns, so that a drift in the machine's speed falls on all alike.
-            rounds = [
-                {name: wrk(service.url, work / "ids.txt", connections) for name, service in services.items()}
-                for _ in range(ROUNDS)
-            ]
-            print(f"\n{f'connections: {connections}':24}{'a second':>10}{'of bare':>10}{'p50 ms':>10}{'p99 ms':>10}")
-            for name in services:
-                rate, p50, p99 = map(statistics.median, zip(*(one[name] for one in rounds), strict=True))
-                ratio = statistics.median(one[name].rate / one[BARE].rate for one in rounds)
-                print(f"{name:24}{rate:10,.0f}{ratio:10.2f}{p50:10.2f}{p99:10.2f}", flush=True)
+        bench.warm(services[CACHED])
+        saturated = compare(services, bench.ids, connections=32)
+        compare(services, bench.ids, connections=1)
+        print(f"\n{'at half of saturation':24}{'a second':>10}{'of full':>10}{'p50 ms':>10}{'p99 ms':>10}")
+        for name in (CACHED, "SQLite"):
+            load = paced(services[name].url, bench.ids, saturated[name] / 2)
+            print_row(name, load, load.rate / saturated[name])
+
+
+def compare(services: dict[str, Service], ids: Path, connections: int) -> dict[str, float]:
+    """In turns, so that a drift in the machine's speed falls on all alike. Gives each one's rate."""
+    rounds = [{name: wrk(one.url, ids, connections) for name, one in services.items()} for _ in range(ROUNDS)]
+    print(f"\n{f'connections: {connections}':24}{'a second':>10}{'of bare':>10}{'p50 ms':>10}{'p99 ms':>10}")
+    rates = {}
+    for name in services:
+        load = Load(*map(statistics.median, zip(*(one[name] for one in rounds), strict=True)))
+        print_row(name, load, statistics.median(one[name].rate / one[BARE].rate for one in rounds))
+        rates[name] = load.rate
+    return rates
+
+
+def paced(url: str, ids: Path, rate: float) -> Load:
+    """wrk has no rate setting, so many connections each pause at random between requests."""
+    connections = 64
+    pause = 1000 * connections / rate
+    trial = wrk(url, ids, connections, SECONDS, pause)
+    return wrk(url, ids, connections, 5 * SECONDS, 2 * pause - 1000 * connections / trial.rate)
+
+
+def print_row(name: str, load: Load, ratio: float) -> None:
+    print(f"{name:24}{load.rate:10,.0f}{ratio:10.2f}{load.p50:10.2f}{load.p99:10.2f}", flush=True)

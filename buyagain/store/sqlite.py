@@ -47,13 +47,16 @@ class Sqlite(Database):
     @cached_property
     def _reader(self) -> sqlite3.Connection:
         """The raw driver, for the event loop alone: SQLAlchemy would take longer than the query."""
-        return self._connect()
+        reader = self._connect()
+        reader.execute("PRAGMA mmap_size = 2000000000")
+        return reader
 
-    def short_history(self, customer_id: str) -> bytes | None:
-        """None where the history is too long to read on an event loop."""
-        with self.explaining():
-            rows = self._reader.execute(_HISTORY, (customer_id, _SHORT)).fetchall()
-        return b"".join([row[0] for row in rows]) if len(rows) < _SHORT else None
+    def short_histories(self, customer_ids: Sequence[str]) -> list[bytes | None]:
+        """None where a history is too long to read on an event loop."""
+        with self.explaining(), self._reader as reader:
+            reader.execute("BEGIN")  # takes the file's locks once for all
+            found = [reader.execute(_HISTORY, (one, _SHORT)).fetchall() for one in customer_ids]
+        return [b"".join([row[0] for row in rows]) if len(rows) < _SHORT else None for rows in found]
 
     def histories(self, customer_ids: Sequence[str]) -> list[bytes]:
         with self.transaction() as connection:

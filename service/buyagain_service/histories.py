@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Protocol
+from typing import Protocol, cast
 
 from redis import RedisError
 
@@ -33,14 +33,16 @@ class SqliteHistories:
 
     def __init__(self, database: Sqlite, threads: Threads) -> None:
         self._database, self._threads = database, threads
+        self._batcher = Batcher[str, bytes | None](self._read_short)
+
+    async def _read_short(self, customer_ids: list[str]) -> list[bytes | None]:
+        return self._database.short_histories(customer_ids)
 
     async def read(self, customer_ids: Sequence[str]) -> Sequence[bytes]:
-        histories = []
-        for customer_id in customer_ids:
-            if (history := self._database.short_history(customer_id)) is None:
-                (history,) = await self._threads.run(self._database.histories, [customer_id])
-            histories.append(history)
-        return histories
+        found = await self._batcher.read(customer_ids)
+        if None in found:
+            return await self._threads.run(self._database.histories, customer_ids)
+        return cast(Sequence[bytes], found)
 
 
 class PostgresHistories:

@@ -1,0 +1,15 @@
+"""100 rounds of kill -9, on a service, Redis and Postgres in turn, under writes and reads."""
+
+import sys
+
+from benchmarks.bench import Bench
+from tests import faults
+from tests.processes import Service
+
+
+def measure(bench: Bench) -> None:
+    with Service(cwd=bench.work, **bench.production) as first, Service(cwd=bench.work, **bench.production) as second:
+        report = faults.run([first, second], bench.postgres, bench.redis, rounds=100)
+    print(f"\n{report}")
+    if report.lost or report.stale or report.unexpected:
+        sys.exit("a write was lost, a read was stale, or a request failed in a way that it should not")

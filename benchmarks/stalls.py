@@ -1,0 +1,61 @@
+"""How long ordinary requests take on one worker while something heavy is asked for again and again."""
+
+import shutil
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import httpx
+import numpy as np
+import orjson
+
+from benchmarks.bench import Bench
+from benchmarks.rates import wrk
+from buyagain.engine.history import HOUR
+from buyagain.limits import MAX_BATCH
+from buyagain.store.importing import importing
+from buyagain.store.opening import open_database
+from tests.processes import Service
+from tests.shop import history_of
+
+ORDERS, LINES, PRODUCTS = 20_000, 20, 10_000
+
+
+def add_huge_customer(url: str) -> None:
+    random = np.random.default_rng(0)
+    baskets = (1 + random.choice(PRODUCTS, LINES, replace=False) for _ in range(ORDERS))
+    with open_database(url) as database, importing(database, dated=False, timezone="UTC") as writes:
+        writes.put_orders(("huge", str(i), i * HOUR, i, history_of((i * HOUR, keys))) for i, keys in enumerate(baskets))
+
+
+def repeat(work: Callable[[], httpx.Response], done: threading.Event) -> None:
+    while not done.is_set():
+        work().raise_for_status()
+
+
+def measure(bench: Bench) -> None:
+    copy = Path(shutil.copy(bench.work / "buyagain.db", bench.work / "stalls.db"))
+    batch = orjson.dumps({"requests": [{"user_id": one} for one in islice(bench.histories, MAX_BATCH)]})
+    print(f"\n{'one connection, beside':60}{'p50 ms':>10}{'p99 ms':>10}")
+    for store, settings in (("SQLite", {"database_url": f"sqlite:///{copy}"}), ("Redis", bench.production)):
+        add_huge_customer(settings["database_url"])
+        with Service(cwd=bench.work, **settings) as service, ThreadPoolExecutor(1) as pool:
+            bench.warm(service)
+            http, json = service.http, {"Content-Type": "application/json"}
+            heavy = {
+                f"batches of {MAX_BATCH:,}": partial(http.post, "/next-basket/batch", content=batch, headers=json),
+                f"a history of {ORDERS * LINES:,} lines": partial(http.get, "/users/huge/next-basket"),
+            }
+            for title, ask in heavy.items():
+                done = threading.Event()
+                asking = pool.submit(repeat, ask, done)
+                try:
+                    load = wrk(service.url, bench.ids, connections=1)
+                finally:
+                    done.set()
+                asking.result()
+                print(f"{f'{title}, {store}':60}{load.p50:10.2f}{load.p99:10.2f}", flush=True)
+    copy.unlink()
