@@ -33,7 +33,8 @@ services:
   trainer:
     <<: *buyagain
     entrypoint: [sh, -c]
-    command: [buyagain import /orders && buyagain train]
+    # Only on the first start, or each restart would undo a rollback.
+    command: [test -s models/active || (buyagain import /orders && buyagain train)]
     environment: *settings
     volumes:
       - work:/var/lib/buyagain

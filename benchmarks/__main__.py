@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks import commands
 from benchmarks.bench import Bench
 
-QUICK = ["exports", "forest", "rates", "stalls"]
+QUICK = ["own_files", "exports", "forest", "rates", "stalls"]
 LONG = ["faults", "soak"]
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
@@ -22,5 +22,5 @@ with Bench(arguments.data.resolve(), arguments.work.resolve()) as bench:
         commands.timed("train", bench.work, "train")
     for part in QUICK + LONG:
         if part in arguments.only:
-            # Late, and exports first: a command's peak memory starts at that of the process that starts it.
+            # Late, and commands first: a command's peak memory starts at that of the process that starts it.
             import_module(f"benchmarks.{part}").measure(bench)

@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.processes import BUYAGAIN, environment
 
 
-def timed(title: str, work: Path, *arguments: object, **settings: str) -> None:
+def timed(title: str, work: Path, *arguments: object, **settings: str) -> float:
     started = time.perf_counter()
     with (work / "commands.log").open("a") as log:
         command = [*BUYAGAIN, *map(str, arguments)]
@@ -17,5 +17,7 @@ def timed(title: str, work: Path, *arguments: object, **settings: str) -> None:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{title} failed: see {work / 'commands.log'}")
+    seconds = time.perf_counter() - started
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(f"{title:44}{time.perf_counter() - started:7.1f} s{peak / 2**30:7.2f} GiB", flush=True)
+    print(f"{title:44}{seconds:7.1f} s{peak / 2**30:7.2f} GiB", flush=True)
+    return seconds

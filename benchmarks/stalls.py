@@ -27,8 +27,9 @@ ORDERS, LINES, PRODUCTS = 20_000, 20, 10_000
 def add_huge_customer(url: str) -> None:
     random = np.random.default_rng(0)
     baskets = (1 + random.choice(PRODUCTS, LINES, replace=False) for _ in range(ORDERS))
-    with open_database(url) as database, importing(database, dated=False, timezone="UTC") as writes:
-        writes.put_orders(("huge", str(i), i * HOUR, i, history_of((i * HOUR, keys))) for i, keys in enumerate(baskets))
+    with open_database(url) as database, importing(database, "weekdays") as writes:
+        rows = (("huge", str(i), i * HOUR, i, history_of((i * HOUR, keys))) for i, keys in enumerate(baskets))
+        writes.put_orders(rows, horizon=0)
 
 
 def repeat(work: Callable[[], httpx.Response], done: threading.Event) -> None:

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from buyagain.engine.kernel import Ints, frozen
+from buyagain.bundle.manifest import Traits
+from buyagain.engine.features import ProductTables
+from buyagain.engine.kernel import Floats, Ints, frozen
 from buyagain.errors import NotFoundError
 from buyagain.store.records import Product
 
@@ -33,6 +35,14 @@ class Catalogue:
         self.departments = self._with(self.departments, keys, [self._code(one.department) for one in new])
         self.offered = self._with(self.offered, keys, [one.available and one.recommendable for one in new])
         self.keys.update((product.id, key) for key, product in changed.items())
+
+    def groups(self, traits: Traits) -> tuple[Ints, Ints]:
+        """Aisles and departments by key. Where the model was trained without, all products share one."""
+        one = frozen(np.zeros_like(self.aisles))
+        return self.aisles if traits.categories else one, self.departments if traits.departments else one
+
+    def tables(self, traits: Traits, rows: Ints, statistics: Floats, vectors: Floats) -> ProductTables:
+        return ProductTables(rows, *self.groups(traits), statistics, vectors, int(traits.clock), traits.quantities)
 
     def key_of(self, product_id: str) -> int:
         if product_id not in self.keys:

@@ -6,12 +6,17 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND, _MINUTE = timedelta(microseconds=1), timedelta(minutes=1)
 
 
-def to_engine_time(moment: datetime | None, zone: tzinfo) -> tuple[int, int]:
-    """None is now, and a datetime without an offset is on the shop's clock."""
+def to_engine_time(moment: datetime | None, zone: tzinfo | None) -> tuple[int, int]:
+    """None is now, and a datetime without an offset is on the shop's clock.
+
+    Where the shop's zone is not known, a datetime's own offset is the best guess at its clock, and then UTC.
+    """
     if moment is None:
-        local = datetime.now(zone)
+        local = datetime.now(zone or UTC)
+    elif moment.tzinfo is None:
+        local = moment.replace(tzinfo=zone or UTC)
     else:
-        local = moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)
+        local = moment.astimezone(zone) if zone else moment
     return (local - _EPOCH) // _MICROSECOND, (local.utcoffset() or timedelta()) // _MINUTE
 
 

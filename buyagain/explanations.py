@@ -9,7 +9,7 @@ from buyagain.engine.history import DAY, SECOND, unpack
 _RECENT = 10  # orders
 
 
-def explain(history: bytes, at: int, offset: int, keys: list[int]) -> list[dict[str, Any]]:
+def explain(history: bytes, at: int, offset: int, keys: list[int], dated: bool) -> list[dict[str, Any]]:
     """An `Explanation` for each product. Days are counted on the shop's calendar."""
     past = unpack(history, at)
     days = ((past.times + past.offsets.astype(np.int64) * 60 * SECOND) // DAY).tolist()
@@ -24,8 +24,8 @@ def explain(history: bytes, at: int, offset: int, keys: list[int]) -> list[dict[
     for holding in orders.values():
         dates = sorted({days[order] for order in holding})
         in_recent = sum(order >= len(days) - recent for order in holding[-recent:])
-        every = round((dates[-1] - dates[0]) / (len(dates) - 1)) if len(dates) > 1 else None
-        ago = max(today - dates[-1], 0)
+        every = round((dates[-1] - dates[0]) / (len(dates) - 1)) if dated and len(dates) > 1 else None
+        ago = max(today - dates[-1], 0) if dated else None
         facts.append(
             {
                 "text": _in_words(len(holding), in_recent, recent, every, ago),
@@ -39,13 +39,15 @@ def explain(history: bytes, at: int, offset: int, keys: list[int]) -> list[dict[
     return facts
 
 
-def _in_words(purchases: int, in_recent: int, recent: int, every: int | None, ago: int) -> str:
+def _in_words(purchases: int, in_recent: int, recent: int, every: int | None, ago: int | None) -> str:
     if recent == 1:
         often = "in the only order so far"
     elif in_recent:
         often = f"in {in_recent} of the last {recent} orders"
     else:
         often = f"in {purchases} earlier order{'s' * (purchases > 1)}"
+    if ago is None:
+        return often
     rhythm = [] if every is None else ["about every day" if every == 1 else f"about every {every} days"]
     last = {0: "last bought today", 1: "last bought yesterday"}.get(ago, f"last {ago} days ago")
     return ", ".join([often, *rhythm, last])

@@ -9,16 +9,20 @@ import numpy as np
 from buyagain.bundle.contents import Bundle
 from buyagain.catalogue import Catalogue
 from buyagain.clock import to_engine_time
-from buyagain.engine.accuracy import among
-from buyagain.engine.basket import best_basket
-from buyagain.engine.features import ProductTables
+from buyagain.engine.choice import among, choose, choose_by_rule
+from buyagain.engine.columns import Clock
+from buyagain.engine.history import SECOND, just_after, unpack
 from buyagain.engine.kernel import frozen
 from buyagain.engine.model import Ranking
+from buyagain.engine.numbering import renumber
+from buyagain.engine.quantities import usual_quantities
+from buyagain.engine.rules import RULES, Picks
 from buyagain.explanations import explain
-from buyagain.limits import MAX_BASKET
 from buyagain.schemas import BasketOptions, BasketRequest
 
 Json = dict[str, Any]
+
+_CLOCK_LEEWAY = 60 * SECOND  # a storefront's clock may be ahead of ours, and its latest order must still count
 
 
 class Question(NamedTuple):
@@ -37,7 +41,7 @@ class Question(NamedTuple):
 class Predictor:
     """Answers are plain dicts: building pydantic models would cost more than the prediction."""
 
-    def __init__(self, bundle: Bundle, catalogue: Catalogue, zone: tzinfo) -> None:
+    def __init__(self, bundle: Bundle, catalogue: Catalogue, zone: tzinfo | None) -> None:
         self.bundle, self.catalogue, self.zone = bundle, catalogue, zone
         self.version = bundle.manifest.version
         self._rows = np.zeros(0, np.int32)
@@ -48,13 +52,12 @@ class Predictor:
         bundle, catalogue = self.bundle, self.catalogue
         added = [bundle.rows.get(product.id, 0) for product in catalogue.products[len(self._rows) :]]
         self._rows = frozen(np.append(self._rows, np.array(added, np.int32)))
-        self._tables = ProductTables(
-            self._rows, catalogue.aisles, catalogue.departments, bundle.statistics, bundle.vectors
-        )
+        self._tables = catalogue.tables(bundle.manifest.traits, self._rows, bundle.statistics, bundle.vectors)
 
     def warm(self) -> None:
         """Loads or compiles every kernel that an answer needs."""
         self.next_basket(Question(""), b"", BasketOptions(explain=True))
+        renumber(np.zeros(0, np.int32))  # for the rules
 
     def rank(self, history: bytes, time: int, offset: int) -> Ranking:
         """Raises `UnknownProductError` where the history is newer than the catalogue."""
@@ -66,29 +69,42 @@ class Predictor:
             kept &= ~among(ranking.keys, np.array(self.catalogue.keys_in(exclude), np.int32))
         return Ranking(ranking.keys[kept], ranking.chances[kept], ranking.none_chance)
 
+    def picks(self, history: bytes, time: int) -> Picks | None:
+        """Of the rule that chooses the default basket, if one does and there is a history."""
+        rule = self.bundle.manifest.rule
+        return RULES[rule](past) if rule and len((past := unpack(history, time)).times) else None
+
     def next_basket(self, question: Question, history: bytes, options: BasketOptions) -> Json:
         """A `Basket`."""
         time, offset = to_engine_time(question.at, self.zone)
-        keys, chances, none_chance = self.on_offer(self.rank(history, time, offset), question.exclude)
-        largest = min(options.top or MAX_BASKET, options.limit or MAX_BASKET)
-        smallest = largest if options.top else 0
-        size, include_none, expected_f1 = best_basket(chances, none_chance, options.none, smallest, largest)
-        products, chosen = self.catalogue.products, keys[:size].tolist()
+        if question.at is None:
+            time = just_after(history, time, _CLOCK_LEEWAY)
+        ranking = self.on_offer(self.rank(history, time, offset), question.exclude)
+        picks = None if options.top or options.none else self.picks(history, time)
+        keys, chances, include_none, expected_f1 = (
+            choose_by_rule(ranking, picks.basket, options.limit)
+            if picks
+            else choose(ranking, options.none, options.top, options.limit)
+        )
+        products, chosen, quantities = self.catalogue.products, keys.tolist(), usual_quantities(history, time, keys)
         items: list[Json] = [
-            {"product_id": products[key].id, "name": products[key].name, "probability": chance}
-            for key, chance in zip(chosen, chances[:size].tolist(), strict=True)
+            {"product_id": products[key].id, "name": products[key].name, "probability": chance, "quantity": quantity}
+            for key, chance, quantity in zip(chosen, chances.tolist(), quantities.tolist(), strict=True)
         ]
         if options.explain:
-            for item, facts in zip(items, explain(history, time, offset, chosen), strict=True):
+            dated = self._tables.clock != Clock.sequence
+            for item, facts in zip(items, explain(history, time, offset, chosen, dated), strict=True):
                 item["explanation"] = facts
         basket = {
             "user_id": question.user_id,
             "items": items,
-            "none_probability": none_chance,
+            "none_probability": ranking.none_chance,
             "include_none": include_none,
             "expected_f1": expected_f1,
             "model_version": self.version,
         }
+        if picks:
+            basket["rule"] = self.bundle.manifest.rule
         if question.order_id is not None:
             basket["order_id"] = question.order_id
         return basket

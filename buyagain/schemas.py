@@ -104,13 +104,16 @@ class Explanation(BaseModel):
     recent_orders: int = Field(description="10, or all the orders if there are fewer.", examples=[10])
     in_recent_orders: int = Field(examples=[7])
     every_days: int | None = Field(description="Mean days between the dates it was bought on.", examples=[9])
-    days_since_last: int = Field(examples=[11])
+    days_since_last: int | None = Field(
+        description="Null, as is `every_days`, where orders have no dates.", examples=[11]
+    )
 
 
 class Item(BaseModel):
     product_id: str = Field(examples=["196"])
     name: str | None = Field(examples=["Soda"])
     probability: float = Field(description="That the order holds this product.", examples=[0.81])
+    quantity: float = Field(description="What the customer usually takes.", examples=[2])
     explanation: Explanation | None = Field(None, description="Only with `explain`.")
 
 
@@ -125,6 +128,7 @@ class Basket(BaseModel):
         examples=[0.62],
     )
     model_version: str = Field(examples=["20250131-183000-5f2c"])
+    rule: str | None = Field(None, description="Only where this simple rule chose the items, as it beat the model.")
     degraded: bool = Field(False, description="Only when the database is down and the history may be stale.")
 
 

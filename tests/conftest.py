@@ -9,6 +9,7 @@ from hypothesis import settings
 from buyagain.client import Client
 from buyagain.store.opening import open_database
 from buyagain_training.importers.instacart import InstacartFolder
+from buyagain_training.importers.saving import save
 from tests import shop
 from tests.processes import Postgres, Redis, Service, buyagain
 
@@ -84,7 +85,7 @@ def database_url(request, tmp_path):
 
 def import_folder(folder, url):
     with open_database(url, create=True) as database:
-        return InstacartFolder(folder).import_into(database)
+        return save(InstacartFolder(folder), database)
 
 
 @pytest.fixture(scope="session")

@@ -92,4 +92,8 @@ def sales_of(orders, dated):
     for order in orders:
         by_user.setdefault(str(order.user_id), []).append((order.day * DAY + order.hour * HOUR, order.products))
     products = [(p, Product(str(p), None, str(p % AISLES), str(p % 3))) for p in range(1, PRODUCTS + 1)]
-    return Sales({user: history_of(*theirs) for user, theirs in by_user.items()}, Catalogue(products), dated)
+    return Sales(
+        {user: history_of(*theirs) for user, theirs in by_user.items()},
+        Catalogue(products),
+        "dates" if dated else "weekdays",
+    )

@@ -75,7 +75,9 @@ def test_a_wholesale_basket_is_not_cut_short():
     assert best_basket(np.repeat([0.9, 0.01], 200), 0.0, False, 0, 500)[0] == 200
 
 
-def test_the_two_measures():
+def test_the_measures():
     keys = np.array([1, 2, 3], np.int32)
-    assert judge(Guess(keys, keys, True), keys[:0]).kaggle_f1 == 2 / (3 + 2)
-    assert judge(Guess(keys, keys[:1], True), np.array([1, 9], np.int32)) == (2 / 5, 2 / 4, 1 / 3, 1 / 2, 3)
+    assert judge(Guess(keys, keys, True, keys), keys[:0]).kaggle_f1 == 2 / (3 + 2)
+    ndcg = (1 / np.log2(3)) / (1 + 1 / np.log2(3))
+    outcome = judge(Guess(keys, keys[:2], True, keys), np.array([2, 9], np.int32), k=2)
+    assert outcome == pytest.approx((2 / 5, 2 / 5, 1 / 3, 1 / 2, 1 / 2, ndcg, 3))

@@ -64,6 +64,9 @@ def test_a_failed_export_leaves_the_old_file(work):
     assert_refused(buyagain("export", "--format", "kaggle", "--url", url, "out.csv", cwd=work), "cannot reach")
     assert (work / "out.csv").read_text() == "old"
     assert not list(work.glob(".*"))
+    (work / "out.csv").chmod(0o600)
+    assert buyagain("export", "--format", "kaggle", "out.csv", cwd=work).returncode == 0
+    assert (work / "out.csv").stat().st_mode & 0o777 == 0o600
 
 
 def test_a_missing_file(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from buyagain.engine.columns import REORDER_NAMES, TABLE_WIDTH, Statistic
+from buyagain.engine.columns import REORDER_NAMES, TABLE_WIDTH, Clock, Statistic
 from buyagain.engine.features import ProductTables, UnknownProductError, candidate_features
 from buyagain.engine.history import DAY, HOUR
 from buyagain.engine.kernel import frozen
@@ -18,7 +18,7 @@ KEYS = np.arange(10, dtype=np.int32)
 VECTORS = np.random.default_rng(0).normal(size=(10, 4)).astype(np.float32)
 VECTORS /= np.linalg.norm(VECTORS, axis=1, keepdims=True)
 STATISTICS = np.random.default_rng(1).random((10, TABLE_WIDTH), np.float32)
-TABLES = ProductTables(*map(frozen, (KEYS, KEYS % 4, KEYS % 2, STATISTICS, VECTORS)))
+TABLES = ProductTables(*map(frozen, (KEYS, KEYS % 4, KEYS % 2, STATISTICS, VECTORS)), int(Clock.hours), True)
 
 basket = st.lists(st.integers(1, 9), min_size=1, max_size=5, unique=True)
 histories = st.lists(st.tuples(st.integers(0, 2000), basket), min_size=1, max_size=8).map(sorted)

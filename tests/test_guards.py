@@ -114,6 +114,11 @@ def test_refusals_have_one_format(service, method, path, body, expected):
     )
 
 
+def test_a_body_that_is_not_marked_as_json(service):
+    response = service.http.post("/next-basket/batch", content='{"requests": []}')
+    assert "Content-Type" in response.json()["error"]["message"]
+
+
 def test_a_body_without_a_length_is_limited_too(service):
     chunks = (b" " * 2**16 for _ in range(17))
     response = service.http.post("/next-basket/batch", content=chunks, headers={"Content-Type": "application/json"})
@@ -130,12 +135,22 @@ def half_a_put(service, order_id):
     return connection, body
 
 
-def test_overload_is_turned_away_and_sigterm_drains(work):
-    with Service(cwd=work, max_in_flight=2) as service:
+def test_overload_is_turned_away(trained):
+    with Service(cwd=trained.path, max_in_flight=2) as service:
         waiting = [half_a_put(service, order_id) for order_id in "ab"]
         response = service.http.get("/users/1/next-basket")
         assert (*error_code(response), response.headers["Retry-After"]) == (503, "unavailable", "1")
         assert service.http.get("/healthz").status_code == 200
+        for connection, _ in waiting:
+            connection.close()
+        eventually(lambda: service.http.get("/users/1/next-basket").is_success)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_sigterm_drains(work, workers):
+    with Service("--workers", workers, cwd=work) as service:
+        eventually(lambda: service.log.count("Serving model") == workers)
+        waiting = [half_a_put(service, order_id) for order_id in "ab"]
         service.process.send_signal(signal.SIGTERM)
         eventually(lambda: socket.socket().connect_ex(("127.0.0.1", service.port)))
         for connection, body in waiting:

@@ -1,3 +1,4 @@
+import os
 import zipfile
 from itertools import pairwise
 
@@ -17,7 +18,8 @@ from buyagain.store import schema
 from buyagain.store.database import VERSION_TABLE
 from buyagain.store.importing import Import
 from buyagain.store.opening import open_database
-from buyagain_training.importers.complete_journey import data_folder, import_complete_journey
+from buyagain_training.importers.complete_journey import CompleteJourney
+from buyagain_training.importers.saving import save
 from tests import shop
 from tests.conftest import import_folder
 
@@ -98,12 +100,12 @@ def test_older_and_newer_exports_fit_together(tmp_path, url):
     assert stored(url) == whole
 
 
-def test_a_test_order_whose_answer_is_stored_is_refused(tmp_path, few, url):
+def test_a_test_order_whose_answer_is_stored_is_not_predicted(tmp_path, few, url):
     import_folder(few, url)
     import_folder(shop.write_folder(tmp_path / "answers", [order._replace(kind="prior") for order in FEW]), url)
     assert dump(url)["orders_to_predict"] == []
-    with pytest.raises(InputError, match="would learn the answer"):
-        import_folder(few, url)
+    assert import_folder(few, url).skipped_by_reason == {"test order whose products are in the database": 2}
+    assert dump(url)["orders_to_predict"] == []
 
 
 def zipped(path):
@@ -125,6 +127,7 @@ SAVED_AS = {
     "loud header": rewritten(
         lambda text: text[: text.index(b"\n")].upper().replace(b"_", b" ") + text[text.index(b"\n") :]
     ),
+    "windows-1252": rewritten(lambda text: text.decode().encode("cp1252")),
     "no last newline": rewritten(bytes.rstrip),
 }
 
@@ -133,8 +136,10 @@ SAVED_AS = {
 def test_files_as_people_save_them(few, url, tmp_path, form):
     import_folder(few, url)
     before = dump(url)
+    saved_at = (few / "products.csv").stat().st_mtime_ns
     for path in list(few.iterdir()):
         SAVED_AS[form](path)
+    os.utime(next(few.glob("products.*")), ns=(saved_at, saved_at))
     assert import_folder(few, url).orders == sum(order.kind != "test" for order in FEW)
     assert dump(url) == before
 
@@ -151,8 +156,7 @@ def test_files_as_people_save_them(few, url, tmp_path, form):
         ("orders", b"\n2,1,prior,2,", b"\n999,1,prior,99,1,1,1\n2,1,prior,2,", "'999' has no lines"),
         ("order_products__prior", b"\n1,", b"\n777,", "row 2: order_id '777' is not a prior or train order"),
         ("order_products__train", b"reordered\n", b"reordered\n1,999,1,0\n", "'999' is not in products.csv"),
-        ("products", "è".encode(), b"\xe8", "not UTF-8"),
-        ("products", b"Cr", b"C\0", "NUL"),
+        ("products", b"\n1,", b"\n1,,", "row 2: product_id '1' is in a row with more cells"),
         ("aisles", b"\n1,aisle 1\n", b"\n", "is not in aisles.csv"),
     ],
 )
@@ -189,10 +193,10 @@ def test_another_programs_tables_are_left_alone(url):
 
 def test_the_demo_data(few, url):
     with open_database(url, create=True) as database:
-        summary = import_complete_journey(data_folder(), database)
+        summary = save(CompleteJourney(), database)
         times = unpack(b"".join(history for _, history in database.all_histories()))
     assert (summary.customers, summary.orders, summary.lines) == (2_469, 155_518, 1_460_438)
-    assert summary.skipped == {"quantity zero or less": 8_869}
+    assert summary.skipped_by_reason == {"quantity zero or less": 8_869}
     assert clock.now() - 8 * DAY < times.times.max() < clock.now()
     assert set(times.offsets.tolist()) == {-240, -300}
     with pytest.raises(InputError, match="another shop"):

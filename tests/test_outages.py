@@ -5,6 +5,8 @@ import secrets
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
+import psutil
+import psycopg
 import pytest
 
 from buyagain.client import Client
@@ -136,3 +138,41 @@ def test_kill_9_under_load(fleet, postgres, redis):
     assert report.acknowledged > 20
     assert report.checked_reads > 20
     assert (report.lost, report.stale, report.unexpected) == (0, 0, [])
+
+
+def test_with_redis_down_too_it_is_not_ready(fleet, postgres, redis, user):
+    with postgres.down(), redis.down():
+        eventually(lambda: fleet.services[1].http.get("/readyz").status_code == 503)
+
+
+def test_a_redis_that_refuses_scripts_is_reported(fleet, redis, user):
+    warnings = fleet.services[1].log.count("cannot use Redis")
+    redis.client.execute_command("ACL SETUSER default -@scripting")
+    try:
+        eventually(lambda: fleet.services[1].log.count("cannot use Redis") > warnings)
+        assert bought(fleet.reader, user) == {"1"}
+    finally:
+        redis.client.execute_command("ACL SETUSER default +@all")
+
+
+def test_connections_that_go_silent_are_replaced(fleet, postgres, user):
+    with psycopg.connect(fleet.settings["database_url"]) as connection:
+        query = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        backends = [psutil.Process(pid) for (pid,) in connection.execute(query)]
+    for backend in backends:
+        backend.suspend()
+    try:
+        eventually(lambda: fleet.reader.ready().status == "degraded")
+        eventually(lambda: fleet.reader.ready().status == "ok" and fleet.reader.orders(user), 60, [UnavailableError])
+    finally:
+        for backend in backends:
+            backend.resume()
+
+
+def test_erasure_reaches_the_planners_samples(fleet, user):
+    query = "SELECT DISTINCT unnest(most_common_vals::text::text[]) FROM pg_stats WHERE attname = 'customer_id'"
+    with psycopg.connect(fleet.settings["database_url"], autocommit=True) as connection:
+        connection.execute("ANALYZE")
+        sampled = min(connection.execute(query))
+        fleet.writer.erase_user(sampled[0])
+        assert sampled not in connection.execute(query).fetchall()

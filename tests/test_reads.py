@@ -26,7 +26,7 @@ def client(service):
 def test_a_basket(service, client, orders):
     answer = service.http.get("/users/1/next-basket").json()
     assert list(answer) == ["user_id", "items", "none_probability", "include_none", "expected_f1", "model_version"]
-    assert list(answer["items"][0]) == ["product_id", "name", "probability"]
+    assert list(answer["items"][0]) == ["product_id", "name", "probability", "quantity"]
     assert answer["items"][0]["name"] == f'Crème, "no. {answer["items"][0]["product_id"]}"'
     assert bought(client, "1") == {str(p) for order in orders if order.user_id == 1 for p in order.products}
 
@@ -117,12 +117,13 @@ def test_similar_products_share_a_theme(client):
 def test_explanations():
     days = [0, 5, 10, 20, 30, 35, 40, 45, 50, 55, 60, 63]
     history = shop.history_of(*((day * DAY, [1] if day % 10 == 0 else [3] if day == 5 else [2]) for day in days))
-    assert [facts["text"] for facts in explain(history, 64 * DAY, 0, [1, 2, 3])] == [
+    assert [facts["text"] for facts in explain(history, 64 * DAY, 0, [1, 2, 3], True)] == [
         "in 6 of the last 10 orders, about every 10 days, last 4 days ago",
         "in 4 of the last 10 orders, about every 9 days, last bought yesterday",
         "in 1 earlier order, last 59 days ago",
     ]
-    assert explain(history, 1, 0, [1])[0]["text"] == "in the only order so far, last bought today"
+    assert explain(history, 1, 0, [1], True)[0]["text"] == "in the only order so far, last bought today"
+    assert explain(history, 64 * DAY, 0, [1], False)[0]["text"] == "in 6 of the last 10 orders"
 
 
 @pytest.mark.parametrize(

@@ -125,8 +125,10 @@ def test_the_last_order_rule_by_hand(orders, trained):
     with open_database(trained.url) as database:
         sales, ids = Sales.read(database), [one for one, _ in database.all_histories()]
     values = []
-    for customer in sales.customers[held_out(sales, choose_split(sales)).cuts]:
-        *past, last = (set(o.products) for o in orders if str(o.user_id) == ids[customer] and o.kind != "test")
+    for cut in held_out(sales, choose_split(sales)).cuts:
+        customer = sales.customers[cut]
+        theirs = [set(order.products) for order in orders if str(order.user_id) == ids[customer]]
+        *past, last = theirs[: cut - sales.first_orders[customer] + 1]
         truth = last & set().union(*past) or {None}
         values.append(2 * len(truth & past[-1]) / (len(truth) + len(past[-1])))
     scores = Shelf(trained.path / "models").load_active().manifest.scores

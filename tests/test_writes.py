@@ -39,6 +39,18 @@ def test_the_next_read_reflects_each_write(replicas, user):
     assert bought(reader, user) == {"3"}
 
 
+def test_a_storefront_clock_that_is_a_little_ahead(replicas, user):
+    for product, ahead in (("1", timedelta(seconds=20)), ("2", timedelta(hours=1))):
+        replicas.writer.put_order(user, product, datetime.now(UTC) + ahead, [product])
+    assert bought(replicas.reader, user) == {"1"}
+
+
+def test_the_usual_quantity(replicas, user):
+    for day, quantity in enumerate([9, 9, 9, 0.3, 6, 0.3, 0.1, 2]):
+        replicas.writer.put_order(user, str(day), THEN + timedelta(day), [OrderItem(product_id="1", quantity=quantity)])
+    assert replicas.reader.next_basket(user).items[0].quantity == 0.3
+
+
 def test_the_order_of_arrival_does_not_matter(replicas, user):
     orders = [(str(i), THEN + timedelta(days=3 * i), [str(1 + i % 3), "9"]) for i in range(6)]
     for name, some in ((user, orders), (f"{user}-2", orders[::-1] * 2)):

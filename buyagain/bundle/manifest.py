@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from buyagain.engine.columns import Clock
+
 FORMAT = 1
 
 
@@ -22,6 +24,16 @@ class DataSummary(BaseModel):
     fingerprint: str
 
 
+class Traits(BaseModel):
+    """What the orders told the model. It is shown no more than that, whatever arrives later."""
+
+    clock: Clock
+    categories: bool
+    departments: bool
+    quantities: bool
+    prices: bool
+
+
 class Search(BaseModel):
     """How hard Annoy has to look, and the share of the true 10 nearest that it then finds."""
 
@@ -35,6 +47,8 @@ class Manifest(BaseModel):
     trained_at: datetime
     data: DataSummary
     split: Split
+    traits: Traits
+    rule: str | None  # of `engine.rules`; it chooses the default basket, as the model did not beat it
     features: dict[str, list[str]]  # by forest
     search: Search
     scores: dict[str, dict[str, float | None]]  # by method, then by measure, on the held-out orders

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
-from buyagain.bundle.contents import Bundle
+from buyagain.bundle.contents import MANIFEST, Bundle
 from buyagain.errors import BundleError
 from buyagain.files import replacing
 
@@ -41,8 +41,9 @@ class Shelf:
             shutil.rmtree(draft, ignore_errors=True)
 
     def versions(self) -> list[str]:
-        """Oldest first."""
-        return sorted(path.name for path in self.folder.glob("*") if path.is_dir() and _VERSION.fullmatch(path.name))
+        """Oldest first, then any that were copied in under another name."""
+        folders = (path for path in self.folder.glob("[!.]*") if path.is_dir() and path.name.split() == [path.name])
+        return sorted(path.name for path in folders if _VERSION.fullmatch(path.name) or (path / MANIFEST).exists())
 
     def activated(self) -> list[str]:
         try:
@@ -65,7 +66,7 @@ class Shelf:
 
     def activate(self, version: str) -> None:
         """Running services change over within a second or two."""
-        if Path(version).name != version or version.split() != [version] or not (self.folder / version).is_dir():
+        if version not in self.versions():
             raise BundleError(f"there is no model {version!r} in {self.folder}. `buyagain models` lists them.")
         self.load(version)
         self._record([*(one for one in self.activated() if one != version), version])
@@ -87,7 +88,7 @@ class Shelf:
 
     def prune(self, keep: int) -> list[str]:
         """Deletes all but the newest `keep`, the active model and the one that a rollback would go to."""
-        versions, activated = self.versions(), self.activated()
+        versions, activated = list(filter(_VERSION.fullmatch, self.versions())), self.activated()
         spared = {*versions[::-1][:keep], *activated[-1:]}
         if fallback := self.last_sound(activated[:-1]):
             spared.add(fallback.folder.name)

@@ -1,49 +1,51 @@
-"""The two F1 measures of a guess at one order. Evaluation and live accuracy both use these."""
+"""How good a guess at one order was. Evaluation and live accuracy both use this."""
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from buyagain.engine.basket import best_basket
+from buyagain.engine.choice import among, choose, choose_by_rule
 from buyagain.engine.kernel import Ints
 from buyagain.engine.model import Ranking
-from buyagain.limits import MAX_BASKET
+from buyagain.engine.rules import Picks
 
 
 class Guess(NamedTuple):
     default: Ints
     kaggle: Ints
     include_none: bool
+    ranked: Ints
 
 
 class Outcome(NamedTuple):
-    """`f1`, `precision` and `recall` are of the default basket, and count only if there is a reorder."""
+    """All but `kaggle_f1` count only if the order holds a reorder."""
 
     f1: float
     kaggle_f1: float
     precision: float
     recall: float
+    recall_at_k: float
+    ndcg_at_k: float
     basket_size: int
 
 
-def among(keys: Ints, others: Ints) -> NDArray[np.bool_]:
-    """`np.isin`, which is slow to start on arrays as small as most orders."""
-    if len(keys) * len(others) > 20_000:
-        return np.isin(keys, others)
-    return np.asarray((others[:, None] == keys).any(axis=0))
+def served_guess(ranking: Ranking, picks: Picks | None) -> Guess:
+    """`picks` are those of the rule that chooses the default basket, if one does."""
+    default, kaggle = choose_by_rule(ranking, picks.basket) if picks else choose(ranking), choose(ranking, True)
+    return Guess(default.keys, kaggle.keys, kaggle.include_none, ranking.keys)
 
 
-def best_guess(ranking: Ranking) -> Guess:
-    keys, chances, none_chance = ranking
-    size, _, _ = best_basket(chances, none_chance, False, 0, MAX_BASKET)
-    kaggle_size, include_none, _ = best_basket(chances, none_chance, True, 0, MAX_BASKET)
-    return Guess(keys[:size], keys[:kaggle_size], include_none)
-
-
-def judge(guess: Guess, reordered: Ints) -> Outcome:
+def judge(guess: Guess, reordered: Ints, k: int = 10) -> Outcome:
     size, truth = len(guess.default), max(len(reordered), 1)
     hits = int(among(guess.default, reordered).sum())
     kaggle_hits = int(among(guess.kaggle, reordered).sum()) if len(reordered) else guess.include_none
-    kaggle_f1 = 2 * kaggle_hits / (len(guess.kaggle) + guess.include_none + truth)
-    return Outcome(2 * hits / (size + truth), kaggle_f1, hits / max(size, 1), hits / truth, size)
+    at_top, gains = among(guess.ranked[:k], reordered), 1 / np.log2(np.arange(2, k + 2))
+    return Outcome(
+        f1=2 * hits / (size + truth),
+        kaggle_f1=2 * kaggle_hits / (len(guess.kaggle) + guess.include_none + truth),
+        precision=hits / max(size, 1),
+        recall=hits / truth,
+        recall_at_k=int(at_top.sum()) / truth,
+        ndcg_at_k=float(gains[: len(at_top)] @ at_top / gains[:truth].sum()),
+        basket_size=size,
+    )

@@ -61,13 +61,14 @@ def best_basket(
 ) -> tuple[int, bool, float]:
     """How many of the products to take, whether to add None, and the expected F1 of that.
 
-    `chances` is sorted, highest first. With None as an item the basket may hold no product. Without it,
+    `chances` is sorted, highest first, unless the size is fixed.
+    With None as an item the basket may hold no product. Without it,
     the basket is the best one given that something is reordered, and holds at least one.
     """
-    given, expected = chances.copy(), 0.0
+    given, expected, some = chances.copy(), 0.0, max(1 - none_chance, 1e-12)
     for i in range(len(given)):
         if not with_none:
-            given[i] /= max(1 - none_chance, chances[0], 1e-12)
+            given[i] = min(given[i] / some, 1.0)
         expected += given[i]
     smallest = min(max(smallest, 0 if with_none else 1), len(chances))
     exact = min(max(_EXACT, smallest, int(3 * expected)), len(chances), MAX_BASKET)

@@ -15,6 +15,14 @@ class Columns(IntEnum):
         return list(cls.__members__)
 
 
+class Clock(IntEnum):
+    """How much the shop's orders say about time. The features see no more than this, in serving too."""
+
+    sequence = 0
+    days = 1
+    hours = 2
+
+
 class Statistic(Columns):
     """What all customers' orders say about a product. Each is a feature as it stands."""
 
@@ -27,6 +35,8 @@ class Statistic(Columns):
     product_later_repeat = auto()  # the same after any later purchase
     product_gap = auto()  # typical days between purchases
     product_cart_position = auto()
+    product_order_size = auto()  # typical size of the orders that hold it
+    product_price = auto()  # typical; -1 where it is not known
     aisle_chance_rate = auto()
     department_chance_rate = auto()
 
@@ -46,6 +56,7 @@ class Feature(Columns):
     hours_from_last = auto()
     distinct_products = auto()
     mean_size = auto()
+    size_at_this_time = auto()  # of earlier orders at a like hour, weekday and gap
     recent_size = auto()
     last_size = auto()
     reorder_share = auto()
@@ -67,6 +78,7 @@ class Feature(Columns):
     rate_on_weekday = auto()
     rate_in_small_orders = auto()
     rate_after_like_gap = auto()
+    rate_in_season = auto()
 
     # The customer and the product.
     purchases = auto()
@@ -88,6 +100,9 @@ class Feature(Columns):
     last_cart_position = auto()
     last_order_size = auto()
     last_quantity = auto()
+    mean_quantity = auto()
+    overdue_for_quantity = auto()  # as if a larger purchase lasted longer
+    last_price_ratio = auto()  # to the product's typical price
 
     # The product at this time of the week, against its usual sales.
     product_weekday_lift = auto()

@@ -23,13 +23,15 @@ _CLOSEST_AMONG = 32  # products of the last order; a bound keeps the cost linear
 
 
 class ProductTables(NamedTuple):
-    """What is known of each product. The first three are by product key, the last two by row."""
+    """What is known of each product. `rows`, `aisles` and `departments` are by product key, the tables by row."""
 
     rows: Ints  # 0, the row of defaults, for a product that is newer than the model
     aisles: Ints
     departments: Ints
     statistics: Floats
     vectors: Floats  # of unit length, or zero where the product has none
+    clock: int  # a `Clock`
+    quantities: bool  # whether the model was trained on any
 
 
 class UnknownProductError(LookupError):
@@ -49,10 +51,12 @@ def _candidate_features(words: Ints, at: int, offset: int, tables: ProductTables
     if len(keys) == 0:
         return keys, x
     rows = _look_up(tables.rows, keys)
-    past = timeline(orders, candidates, at, offset)
+    past = timeline(orders, candidates, at, offset, tables.clock)
+    if not tables.quantities:
+        orders.quantities[:] = 1
     customer_columns(x, past)
     rate_columns(x, past)
-    purchase_columns(x, past, orders.quantities)
+    purchase_columns(x, past, orders.quantities, orders.prices)
     _product_columns(x, past, tables.statistics, rows)
     _category_columns(x, past, _look_up(tables.aisles, keys), Feature.aisle_rate.value)
     _category_columns(x, past, _look_up(tables.departments, keys), Feature.department_rate.value)
@@ -78,6 +82,8 @@ def _product_columns(x: Floats, past: Timeline, statistics: Floats, rows: Ints) 
             x[c, _STATISTICS + column] = statistics[row, column]
         x[c, Feature.product_weekday_lift] = statistics[row, WEEKDAY_LIFTS + weekday]
         x[c, Feature.product_hour_lift] = statistics[row, HOUR_LIFTS + part]
+        paid, usual_price = x[c, Feature.last_price_ratio], statistics[row, Statistic.product_price]
+        x[c, Feature.last_price_ratio] = paid / usual_price if paid > 0 and usual_price > 0 else 1
         usual_gap = statistics[row, Statistic.product_gap]
         x[c, Feature.overdue_for_product] = (x[c, Feature.days_since_last] + 1) / (usual_gap + 1)
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from buyagain.engine.columns import CUSTOMER_COLUMNS, Feature
-from buyagain.engine.history import DAY, Orders, weekday_and_hour
+from buyagain.engine.columns import CUSTOMER_COLUMNS, Clock, Feature
+from buyagain.engine.history import DAY, Orders, local_day, weekday_and_hour
 from buyagain.engine.kernel import Doubles, Floats, Ints, Longs, kernel
 
 UNKNOWN = -1.0  # the forest kernel takes sentinels, not NaN
@@ -26,7 +26,7 @@ class Timeline(NamedTuple):
 
 
 @kernel
-def timeline(orders: Orders, candidates: Ints, at: int, offset: int) -> Timeline:
+def timeline(orders: Orders, candidates: Ints, at: int, offset: int, clock: int) -> Timeline:
     count = len(orders.times)
     ages, weekdays, hours = np.zeros(count + 1), np.zeros(count + 1), np.zeros(count + 1)
     recency = np.zeros(count)
@@ -37,6 +37,14 @@ def timeline(orders: Orders, candidates: Ints, at: int, offset: int) -> Timeline
         weekdays[order], hours[order] = weekday_and_hour(orders.times[order], orders.offsets[order])
         recency[order] = weight
         weight *= 0.8
+        if clock == Clock.days:
+            ages[order] = max(local_day(at, offset) - local_day(orders.times[order], orders.offsets[order]), 0)
+        elif clock == Clock.sequence:
+            ages[order] = count - order
+    if clock != Clock.hours:
+        hours[:] = 0
+    if clock == Clock.sequence:
+        weekdays[:] = 0
     return Timeline(orders.starts, candidates, ages, weekdays, hours, recency)
 
 
@@ -120,6 +128,9 @@ def _order_weights(past: Timeline) -> Doubles:
         weights[order, Feature.rate_on_weekday - _RATES] = slow / (1 + 2 * days_apart)
         weights[order, Feature.rate_in_small_orders - _RATES] = slow / (past.starts[order + 1] - past.starts[order])
         weights[order, Feature.rate_after_like_gap - _RATES] = slow * likeness**2
+        weights[order, Feature.rate_in_season - _RATES] = 1 / (
+            1 + (_apart(ages[order] % 365.25, 0.0, 365.25) / 20) ** 2
+        )
         quick *= 1 / 2
         slow *= 14 / 15
     return weights
@@ -139,6 +150,13 @@ def rate_columns(x: Floats, past: Timeline) -> None:
             c = past.candidates[line]
             for rate in range(_RATE_COUNT):
                 x[c, _RATES + rate] += shares[rate]
+    size = total = 0.0
+    for order in range(len(weights)):
+        weight = weights[order, Feature.rate_at_hour - _RATES] * weights[order, Feature.rate_on_weekday - _RATES]
+        weight *= weights[order, Feature.rate_after_like_gap - _RATES] ** 0.5
+        size += weight * np.log(past.starts[order + 1] - past.starts[order])
+        total += weight
+    x[:, Feature.size_at_this_time.value] = np.exp(size / total)
     best = np.float32(0)
     for c in range(len(x)):
         best = max(best, x[c, Feature.rate_5_orders])
@@ -147,7 +165,7 @@ def rate_columns(x: Floats, past: Timeline) -> None:
 
 
 @kernel
-def purchase_columns(x: Floats, past: Timeline, quantities: Floats) -> None:
+def purchase_columns(x: Floats, past: Timeline, quantities: Floats, prices: Floats) -> None:
     count = len(past.recency)
     for order in range(count):
         start, size = past.starts[order], past.starts[order + 1] - past.starts[order]
@@ -170,6 +188,9 @@ def purchase_columns(x: Floats, past: Timeline, quantities: Floats) -> None:
             x[c, Feature.mean_cart_position] += (position + 0.5) / size
             x[c, Feature.last_cart_position], x[c, Feature.last_order_size] = position, size
             x[c, Feature.last_quantity] = quantities[start + position]
+            x[c, Feature.mean_quantity] += quantities[start + position]
+            if not np.isnan(prices[start + position]):  # the product's columns turn it into a ratio
+                x[c, Feature.last_price_ratio] = prices[start + position]
     _rhythm_columns(x)
 
 
@@ -180,6 +201,10 @@ def _rhythm_columns(x: Floats) -> None:
         days, orders = x[c, Feature.days_since_last], x[c, Feature.orders_since_last]
         days_apart = (x[c, Feature.days_since_first] - days) / (purchases - 1)
         orders_apart = (x[c, Feature.orders_since_first] - orders) / (purchases - 1)
+        earlier_quantity = x[c, Feature.mean_quantity] - x[c, Feature.last_quantity]
+        lasts_for = (x[c, Feature.days_since_first] - days) * x[c, Feature.last_quantity] / max(earlier_quantity, 1e-9)
+        x[c, Feature.overdue_for_quantity] = (days + 1) / (lasts_for + 1) if purchases > 1 else UNKNOWN
+        x[c, Feature.mean_quantity] /= purchases
         x[c, Feature.mean_cart_position] /= purchases
         x[c, Feature.rate_since_first] = (purchases - 0.7) / (x[c, Feature.orders_since_first] + 1)
         x[c, Feature.own_mean_gap] = days_apart if purchases > 1 else UNKNOWN

@@ -46,11 +46,21 @@ def unpack(history: bytes, before: int = END_OF_TIME) -> Orders:
     return unpack_words(np.frombuffer(history, np.int32), before)
 
 
+def just_after(history: bytes, now: int, leeway: int) -> int:
+    """Now, or just after an order that is ahead of now by no more than the leeway."""
+    return max(now, _count(np.frombuffer(history, np.int32), now + leeway)[2] + 1)
+
+
 @kernel
 def weekday_and_hour(time: int, offset: int) -> tuple[int, float]:
     """On the shop's clock. Monday is 0."""
     local = time + offset * 60 * SECOND
     return (local // DAY + 3) % 7, local % DAY / HOUR
+
+
+@kernel
+def local_day(time: int, offset: int) -> int:
+    return (time + offset * 60 * SECOND) // DAY
 
 
 @kernel
@@ -101,23 +111,25 @@ def _pack(orders: Orders) -> tuple[Ints, Longs]:
 
 
 @kernel
-def _count(words: Ints, before: int) -> tuple[int, int]:
+def _count(words: Ints, before: int) -> tuple[int, int, int]:
+    """Orders, lines, and the time of the last."""
     position = orders = lines = 0
+    last = -END_OF_TIME
     while position < len(words):
         if position + _HEADER > len(words) or position + _length(words[position + 2]) > len(words):
             raise ValueError("a packed history ends in the middle of an order")
         if _time(words, position) >= before:
             break
-        orders += 1
+        orders, last = orders + 1, _time(words, position)
         lines += words[position + 2] & _LINES_MASK
         position += _length(words[position + 2])
-    return orders, lines
+    return orders, lines, last
 
 
 @kernel
 def unpack_words(words: Ints, before: int) -> Orders:
     """`unpack`, for other kernels."""
-    count, total = _count(words, before)
+    count, total, _ = _count(words, before)
     times, offsets = np.empty(count, np.int64), np.empty(count, np.int32)
     starts, products = np.zeros(count + 1, np.int64), np.empty(total, np.int32)
     quantities, prices = np.empty(total, np.float32), np.empty(total, np.float32)

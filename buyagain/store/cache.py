@@ -48,6 +48,7 @@ for i, key in ipairs(KEYS) do
     end
 end
 """
+_IDENTIFY = "redis.call('DEL', KEYS[1]) return redis.call('INFO', 'server'):match('run_id:(%x+)')"
 _FORGET = f"{_IN_THIS_REDIS} return redis.call('DEL', KEYS[1])"
 
 
@@ -74,13 +75,21 @@ class HistoryCache:
             raise InputError("BUYAGAIN_REDIS_URL must look like redis://host:6379/0") from None
         # One server's numbered databases are different caches.
         self._number = self._blocking.connection_pool.connection_kwargs.get("db", 0)
+        self.reachable = True  # when it was last asked for its identity
+        self._identify = self._redis.register_script(_IDENTIFY)
         self._look_up = self._redis.register_script(_LOOK_UP)
         self._fill = self._redis.register_script(_FILL)
         self._forget = self._blocking.register_script(_FORGET)
 
     async def identity(self) -> str:
-        """What `Shop.cache` holds while this is the cache."""
-        return f"{(await self._redis.info('server'))['run_id']}/{self._number}"
+        """What `Shop.cache` holds while this is the cache. It takes a script and a write, as a cache must."""
+        try:
+            run_id = await self._identify([_key(b"")])
+        except redis.RedisError:
+            self.reachable = False
+            raise
+        self.reachable = True
+        return f"{run_id.decode()}/{self._number}"
 
     def _run_id(self, identity: str | None) -> str:
         run_id, _, number = (identity or "").partition("/")

@@ -56,8 +56,14 @@ class Database(ABC):
         """Whether the driver's error means that a lock could not be had in time."""
 
     @abstractmethod
-    def load_orders(self, connection: sa.Connection, rows: Iterable[OrderRow]) -> int:
-        """Adds or replaces orders in bulk, and counts those that were new or different."""
+    def load_orders(self, connection: sa.Connection, rows: Iterable[OrderRow], horizon: int) -> int:
+        """Adds or replaces orders in bulk, and counts those that were new or different.
+
+        An order that was edited through the API after `horizon` stays as it is.
+        """
+
+    def drop_traces(self, connection: sa.Connection, customer_id: str) -> None:  # noqa: B027
+        """Of an erased customer, from anywhere that the database keeps values by itself."""
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
@@ -139,6 +145,10 @@ class Database(ABC):
         with self.transaction() as connection:
             return connection.scalar(sa.select(sa.func.count(schema.orders.c.customer_id.distinct()))) or 0
 
+    def last_order_time(self) -> int | None:
+        with self.transaction() as connection:
+            return cast(int | None, connection.scalar(sa.select(sa.func.max(schema.orders.c.placed_at))))
+
     def latest_orders(self, customer_id: str, offset: int, count: int) -> list[tuple[str, bytes]]:
         """Ids and packed orders, newest first."""
         c = schema.orders.c
@@ -177,11 +187,12 @@ def read_products(connection: sa.Connection, where: sa.ColumnElement[bool]) -> l
     return [(row[0], Product(*row[1:])) for row in connection.execute(query)]
 
 
-def upsert_orders_sql(source: str) -> str:
+def upsert_orders_sql(source: str, horizon: int) -> str:
     """Both databases take this. An order that has not changed is not written."""
     return f"""
         INSERT INTO orders (customer_id, order_id, placed_at, sequence, packed) {source}
         ON CONFLICT (customer_id, order_id) DO UPDATE
         SET placed_at = excluded.placed_at, sequence = excluded.sequence, packed = excluded.packed
-        WHERE orders.packed <> excluded.packed OR orders.sequence <> excluded.sequence
+        WHERE (orders.packed <> excluded.packed OR orders.sequence <> excluded.sequence)
+        AND (orders.edited_at IS NULL OR orders.edited_at < {horizon:d})
     """

@@ -12,23 +12,37 @@ from buyagain.store import schema
 from buyagain.store.database import Database, new_epoch, read_shop
 from buyagain.store.markers import Deletions
 from buyagain.store.products import Fields, put_products
-from buyagain.store.records import OrderRow, OrderToPredict
+from buyagain.store.records import Calendar, OrderRow, OrderToPredict
+
+_KINDS = {"dates": "dates", "weekdays": "Instacart's weekdays", "sequence": "no dates"}
 
 
 class Import:
-    def __init__(self, database: Database, connection: sa.Connection, dated: bool, timezone: str) -> None:
+    def __init__(self, database: Database, connection: sa.Connection, calendar: Calendar) -> None:
         self._database, self._connection = database, connection
-        self.changed_orders = self.deleted_orders = 0
+        self.changed_orders = self.deleted_orders = self.cancelled_orders = 0
         shop = read_shop(connection)
         self._deletions = Deletions(connection, shop.secret)
-        self.anchor = shop.anchor or clock.now()
-        if shop.dated is None:
-            connection.execute(schema.shop.update().values(dated=dated, timezone=timezone, anchor=self.anchor))
-        elif (shop.dated, shop.timezone) != (dated, timezone):
+        self.anchor, self.timezone = shop.anchor or clock.now(), shop.timezone
+        if shop.calendar is None:
+            connection.execute(schema.shop.update().values(calendar=calendar, anchor=self.anchor))
+        elif shop.calendar != calendar:
             raise InputError(
-                f"the database {database.name} holds another shop's orders. "
-                "Set BUYAGAIN_DATABASE_URL to a new database, or work in another folder."
+                f"the orders in the database {database.name} have {_KINDS[shop.calendar]}, and these have "
+                f"{_KINDS[calendar]}. For another shop, set BUYAGAIN_DATABASE_URL or work in another folder."
             )
+
+    def set_timezone(self, timezone: str | None) -> None:
+        if timezone and timezone != self.timezone:
+            self._connection.execute(schema.shop.update().values(timezone=timezone))
+
+    def cancel_orders(self, orders: Sequence[tuple[str, str]]) -> None:
+        """By customer id and order id. No marker is kept, since a failed order may be paid later."""
+        table = schema.orders
+        for first in range(0, len(orders), 10_000):
+            ids = [{"customer_id": one, "order_id": other} for one, other in orders[first : first + 10_000]]
+            same = (column == sa.bindparam(column.name) for column in table.primary_key)
+            self.cancelled_orders += self._connection.execute(table.delete().where(*same), ids).rowcount
 
     def stored_times(self) -> Iterator[Sequence[sa.Row[str, str, int]]]:
         """Customer id, order id and time of all stored orders, some at a time."""
@@ -41,10 +55,11 @@ class Import:
         given = [{name: value for name, value in one.items() if value is not None} for one in products]
         return put_products(self._connection, given)
 
-    def put_orders(self, rows: Iterable[OrderRow]) -> None:
+    def put_orders(self, rows: Iterable[OrderRow], horizon: int) -> None:
+        """`horizon` is the time of the export's last order."""
         if self._deletions:
             rows = filter(self._kept, rows)
-        self.changed_orders += self._database.load_orders(self._connection, rows)
+        self.changed_orders += self._database.load_orders(self._connection, rows, horizon)
 
     def _kept(self, row: OrderRow) -> bool:
         deleted = self._deletions.cover(*row[:3])
@@ -65,11 +80,11 @@ class Import:
 
 
 @contextmanager
-def importing(database: Database, dated: bool, timezone: str) -> Iterator[Import]:
+def importing(database: Database, calendar: Calendar) -> Iterator[Import]:
     """When the block has ended, no running service answers from an older history."""
     with database.exclusively() as connection:
-        writes = Import(database, connection, dated, timezone)
+        writes = Import(database, connection, calendar)
         yield writes
-        if writes.changed_orders:
+        if writes.changed_orders or writes.cancelled_orders:
             connection.execute(schema.shop.update().values(epoch=new_epoch()))
     time.sleep(database.lease)

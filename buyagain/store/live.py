@@ -8,11 +8,12 @@ import sqlalchemy as sa
 
 from buyagain import clock
 from buyagain.engine.history import Orders, pack
+from buyagain.engine.lines import merge_lines
 from buyagain.errors import DeletedError
 from buyagain.store import schema
 from buyagain.store.database import Database, new_epoch, read_shop
 from buyagain.store.markers import Deletions, marker
-from buyagain.store.products import Fields, put_products
+from buyagain.store.products import TEXTS, Fields, put_products
 from buyagain.store.records import Shop
 
 Change = Literal["created", "replaced", "unchanged", "outdated", "deleted"]
@@ -23,7 +24,7 @@ class Written(NamedTuple):
     epoch: int  # a worker that is still in an earlier one may hold an older history
 
 
-class Line(NamedTuple):
+class Item(NamedTuple):
     product_id: str
     quantity: float
     price: float | None
@@ -34,7 +35,7 @@ class NewOrder(NamedTuple):
     order_id: str
     placed_at: int
     offset: int
-    lines: list[Line]  # each a different product
+    items: list[Item]
     updated_at: int | None
 
 
@@ -59,16 +60,19 @@ class Writer:
 
     def erase(self, customer_id: str) -> Written:
         with self._database.writing(customer_id, deleting=True) as connection:
-            shop = read_shop(connection)
+            # Locked, or a cache could be claimed and swept of erased customers before this one is among them.
+            shop = Shop(*connection.execute(schema.shop.select().with_for_update()).one())
             # Each order too, since one may be dated after the erasure or come again with another time.
             order_ids = _delete(connection, customer_id, None)
             _mark(connection, (marker(shop.secret, customer_id, one) for one in order_ids), None)
             _mark(connection, [marker(shop.secret, customer_id)], clock.now())
+            self._database.drop_traces(connection, customer_id)
             return self._written(connection, shop, customer_id, "deleted")
 
     def put_product(self, fields: Fields) -> None:
         with self._database.writing(None) as connection:
-            put_products(connection, [fields])
+            described = {"described_at": clock.now()} if fields.keys() & TEXTS else {}
+            put_products(connection, [{**fields, **described}])
 
     def claim_cache(self, identity: str, epoch: int) -> None:
         """Starts a new epoch in which that Redis is the cache, unless another worker has just started one."""
@@ -100,10 +104,12 @@ def _put_order(connection: sa.Connection, shop: Shop, order: NewOrder) -> Change
     old = connection.execute(sa.select(table.c.packed, table.c.updated_at).where(_is(table, *ids))).first()
     if old and None not in (old.updated_at, order.updated_at) and order.updated_at < old.updated_at:
         return "outdated"
-    packed = _packed(order, put_products(connection, [{"id": line.product_id} for line in order.lines]))
+    packed = _packed(order, put_products(connection, [{"id": item.product_id} for item in order.items]))
     values = {"placed_at": order.placed_at, "packed": packed}
     if order.updated_at is not None:
-        values["updated_at"] = order.updated_at
+        values["updated_at"] = values["edited_at"] = order.updated_at
+    elif old and old.packed != packed:
+        values["edited_at"] = clock.now()
     if old:
         connection.execute(table.update().where(_is(table, *ids)).values(values))
         return "unchanged" if old.packed == packed else "replaced"
@@ -134,12 +140,17 @@ def _mark(connection: sa.Connection, markers: Iterable[bytes], erased_at: int | 
 
 
 def _packed(order: NewOrder, keys: list[int]) -> bytes:
-    columns = Orders(
-        times=np.array([order.placed_at], np.int64),
-        offsets=np.array([order.offset], np.int32),
-        starts=np.array([0, len(keys)], np.int64),
-        products=np.array(keys, np.int32),
-        quantities=np.array([line.quantity for line in order.lines], np.float32),
-        prices=np.array([line.price for line in order.lines], np.float32),  # None becomes NaN
-    )
-    return pack(columns)[0]
+    quantities = np.array([item.quantity for item in order.items], np.float32)
+    prices = np.array([item.price for item in order.items], np.float32)  # None becomes NaN
+    lines = merge_lines(np.zeros(len(keys), np.int32), np.array(keys, np.int32), quantities, prices)
+    times, offsets = np.array([order.placed_at], np.int64), np.array([order.offset], np.int32)
+    return pack(
+        Orders(
+            times, offsets, np.array([0, len(lines.products)], np.int64), lines.products, lines.quantities, lines.prices
+        )
+    )[0]
+
+
+def warm_kernels() -> None:
+    """Or the first write would wait for the compiler, holding its lock."""
+    _packed(NewOrder("", "", 0, 0, [Item("", 1, None)], None), [1])

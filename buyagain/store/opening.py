@@ -19,7 +19,7 @@ def open_database(url: str, create: bool = False) -> "Sqlite | Postgres":
     database = _database(url)
     try:
         database.migrate(create)
-        if not create and database.shop().dated is None:
+        if not create and database.shop().calendar is None:
             raise database.empty()
     except BaseException:
         database.__exit__()

@@ -15,12 +15,7 @@ from buyagain.store.records import OrderRow
 _WHOLE_SHOP, _CUSTOMER = 0x62757900, 0x62757901
 
 # A server that vanishes from the network must not hold a thread for the kernel's default of minutes.
-_CONNECTION = {
-    "connect_timeout": "2",
-    "keepalives_idle": "5",
-    "keepalives_interval": "1",
-    "keepalives_count": "3",
-}
+_CONNECTION = {"connect_timeout": "2", "keepalives_idle": "5", "keepalives_interval": "5", "tcp_user_timeout": "30000"}
 
 _HISTORIES = """
     SELECT (SELECT string_agg(packed, '' ORDER BY placed_at, sequence, order_id)
@@ -31,6 +26,10 @@ _NOT_BEING_WRITTEN = f"""
     SELECT pg_try_advisory_xact_lock_shared({_CUSTOMER}, hashtext(id))
     FROM unnest(%s::text[]) WITH ORDINALITY AS wanted (id, position) ORDER BY position
 """
+_SAMPLED = """
+    SELECT 1 FROM pg_stats WHERE tablename = 'orders' AND attname = 'customer_id'
+    AND %s = ANY (most_common_vals::text::text[] || histogram_bounds::text::text[])
+"""
 
 
 class Postgres(Database):
@@ -38,7 +37,7 @@ class Postgres(Database):
 
     def __init__(self, url: sa.URL) -> None:
         url = url.set(drivername="postgresql+psycopg", query={**_CONNECTION, **url.query})
-        connect = partial(sa.create_engine, url, pool_size=8, pool_pre_ping=True, pool_timeout=2, hide_parameters=True)
+        connect = partial(sa.create_engine, url, pool_size=8, max_overflow=-1, pool_pre_ping=True, hide_parameters=True)
         # The cache protocol needs each statement to see all that was committed before it.
         engine, self._readers = (
             connect(isolation_level="READ COMMITTED"),
@@ -80,20 +79,24 @@ class Postgres(Database):
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_CUSTOMER}, hashtext(%s))", (customer_id,))
             yield connection
 
+    def drop_traces(self, connection: sa.Connection, customer_id: str) -> None:
+        if connection.exec_driver_sql(_SAMPLED, (customer_id,)).first():
+            connection.exec_driver_sql("ANALYZE orders (customer_id)")
+
     def is_busy(self, error: BaseException) -> bool:
         return isinstance(error, psycopg.errors.LockNotAvailable | psycopg.errors.DeadlockDetected)
 
-    def load_orders(self, connection: sa.Connection, rows: Iterable[OrderRow]) -> int:
+    def load_orders(self, connection: sa.Connection, rows: Iterable[OrderRow], horizon: int) -> int:
         driver = connection.connection.driver_connection
         assert isinstance(driver, psycopg.Connection)
         with closing(driver.cursor()) as cursor:
             cursor.execute("CREATE TEMPORARY TABLE incoming (LIKE orders) ON COMMIT DROP")
-            cursor.execute("ALTER TABLE incoming DROP updated_at")
+            cursor.execute("ALTER TABLE incoming DROP edited_at, DROP updated_at")
             with cursor.copy("COPY incoming FROM STDIN (FORMAT BINARY)") as copy:
                 copy.set_types(["text", "text", "int8", "int8", "bytea"])
                 for row in rows:
                     copy.write_row(row)
-            changed = cursor.execute(upsert_orders_sql("SELECT * FROM incoming")).rowcount
+            changed = cursor.execute(upsert_orders_sql("SELECT * FROM incoming", horizon)).rowcount
             if changed:
                 cursor.execute("ANALYZE orders")
             return changed

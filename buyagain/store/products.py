@@ -11,6 +11,7 @@ from buyagain.store.records import Product
 
 Fields = Mapping[str, Any]  # `id`, and any of `Product`'s other fields
 
+TEXTS = {"name", "category", "department"}
 _MOST_PARAMETERS = 10_000
 
 
@@ -39,7 +40,15 @@ def _plan(connection: sa.Connection, products: Sequence[Fields]) -> tuple[list[i
         key, old = stored.get(fields["id"], (None, None))
         if key is None:
             key = last_key = (last_key or connection.scalar(sa.select(sa.func.max(c.key))) or 0) + 1
-        if (new := old._replace(**fields) if old else Product(**fields)) != old:
+        if (new := _updated(old, fields) if old else Product(**fields)) != old:
             stored[new.id], changed[key] = (key, new), new
         keys.append(key)
     return keys, changed
+
+
+def _updated(old: Product, fields: Fields) -> Product:
+    """Texts that are older than the stored ones only fill gaps."""
+    if old.described_at is not None and fields.get("described_at", old.described_at) < old.described_at:
+        fields = {name: value for name, value in fields.items() if name not in TEXTS or getattr(old, name) is None}
+        return old._replace(**fields)._replace(described_at=old.described_at)
+    return old._replace(**fields)

@@ -1,6 +1,10 @@
 """The rows that go in and out of the store."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+from zoneinfo import ZoneInfo
+
+# What the imported orders say of time: real dates, Instacart's weekdays and gaps, or only which came first.
+Calendar = Literal["dates", "weekdays", "sequence"]
 
 
 class Shop(NamedTuple):
@@ -8,9 +12,13 @@ class Shop(NamedTuple):
     epoch: int  # a cached history counts only if it carries this
     cache: str | None  # the identity of the one Redis that may be read in this epoch
     catalogue_version: int
-    timezone: str
-    dated: bool | None  # None until the first import; False where the times are made up
+    timezone: str | None  # None where no import has said
+    calendar: Calendar | None  # None until the first import
     anchor: int | None  # when the first import ran: shifted data ends just before it
+
+    @property
+    def zone(self) -> ZoneInfo | None:
+        return ZoneInfo(self.timezone) if self.timezone else None
 
 
 class Product(NamedTuple):
@@ -20,6 +28,7 @@ class Product(NamedTuple):
     department: str | None = None
     available: bool = True
     recommendable: bool = True
+    described_at: int | None = None  # the time that the three texts are from
 
 
 class OrderToPredict(NamedTuple):

@@ -14,8 +14,8 @@ shop = Table(
     Column("epoch", BigInteger, nullable=False),
     Column("cache", Text),
     Column("catalogue_version", BigInteger, nullable=False),
-    Column("timezone", Text, nullable=False),
-    Column("dated", Boolean),
+    Column("timezone", Text),
+    Column("calendar", Text),
     Column("anchor", BigInteger),
 )
 
@@ -30,6 +30,7 @@ products = Table(
     Column("department", Text),
     Column("available", Boolean, nullable=False),
     Column("recommendable", Boolean, nullable=False),
+    Column("described_at", BigInteger),
 )
 
 orders = Table(
@@ -40,6 +41,7 @@ orders = Table(
     Column("placed_at", BigInteger, nullable=False),
     Column("sequence", BigInteger, nullable=False),  # breaks ties in time
     Column("packed", LargeBinary, nullable=False),  # see buyagain.engine.history
+    Column("edited_at", BigInteger),  # through the API; an export that ends before this is out of date
     Column("updated_at", BigInteger),  # as the writer gave it, if it did
     sqlite_with_rowid=False,
 )

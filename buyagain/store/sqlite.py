@@ -40,6 +40,8 @@ class Sqlite(Database):
     def migrate(self, create: bool) -> None:
         if not create and not self.path.exists():
             raise self.empty()
+        if not self.path.exists():
+            self.path.touch(0o600)  # order histories are personal data
         super().migrate(create)
         with self.transaction() as connection:
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")  # readers never wait for a writer
@@ -80,8 +82,8 @@ class Sqlite(Database):
     def is_busy(self, error: BaseException) -> bool:
         return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
 
-    def load_orders(self, connection: sa.Connection, rows: Iterable[OrderRow]) -> int:
-        return _driver(connection).executemany(upsert_orders_sql("VALUES (?, ?, ?, ?, ?)"), rows).rowcount
+    def load_orders(self, connection: sa.Connection, rows: Iterable[OrderRow], horizon: int) -> int:
+        return _driver(connection).executemany(upsert_orders_sql("VALUES (?, ?, ?, ?, ?)", horizon), rows).rowcount
 
 
 def _driver(connection: sa.Connection) -> sqlite3.Connection:

@@ -9,6 +9,7 @@ from typing import BinaryIO
 import polars as pl
 
 from buyagain.predictor import Json
+from buyagain_cli.csv_files import write_frames
 
 _COLUMNS = pl.Schema(
     {
@@ -17,6 +18,7 @@ _COLUMNS = pl.Schema(
         "product_id": pl.String,
         "name": pl.String,
         "probability": pl.Float64,
+        "quantity": pl.Float64,
         "model_version": pl.String,
         "explanation": pl.String,
     }
@@ -24,12 +26,7 @@ _COLUMNS = pl.Schema(
 
 
 def write_csv(chunks: Iterable[list[Json]], file: BinaryIO, explain: bool) -> None:
-    # A spreadsheet would run a cell that starts like a formula. The apostrophe keeps it text.
-    as_text = pl.col(pl.String).str.replace(r"^(\s*[=+\-@]|[\t\r])", "'$1")
-    file.write(_table([], explain).write_csv().encode())
-    for baskets in chunks:
-        rows = _table(baskets, explain).with_columns(as_text)
-        file.write(rows.write_csv(include_header=False, float_precision=4).encode())
+    write_frames((_table(baskets, explain) for baskets in chain([[]], chunks)), file)
 
 
 def write_parquet(chunks: Iterable[list[Json]], file: BinaryIO, explain: bool) -> None:
@@ -50,6 +47,7 @@ def _table(baskets: list[Json], explain: bool) -> pl.DataFrame:
             item["product_id"],
             item["name"],
             item["probability"],
+            item["quantity"],
             basket["model_version"],
             item["explanation"]["text"] if explain else None,
         )

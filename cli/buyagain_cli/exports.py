@@ -2,9 +2,8 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
 
@@ -48,7 +47,7 @@ def export_baskets(settings: Settings, out: Path, url: str | None, file_format: 
         raise InputError(f"--{first_mistake(error.errors())}") from None
     write = {"csv": basket_tables.write_csv, "parquet": basket_tables.write_parquet}[file_format]
     with open_database(settings.database_url) as database, open_source(settings, database, url) as source:
-        at, customers = query.at or datetime.now(ZoneInfo(database.shop().timezone)), 0
+        at, customers = query.at or datetime.now(UTC), 0
 
         def chunks(advance: Callable[[int], None]) -> Iterator[list[Json]]:
             nonlocal customers

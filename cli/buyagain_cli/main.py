@@ -1,5 +1,6 @@
 """The commands and their options. Each imports its work only when it runs, to keep `--help` quick."""
 
+import signal
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -24,7 +25,27 @@ app = typer.Typer(
 models = typer.Typer(invoke_without_command=True, rich_markup_mode=None)
 app.add_typer(models, name="models")
 
-Source = Annotated[Path, typer.Argument(help="The folder of Instacart's CSV files, or of their zips.")]
+Paths = Annotated[list[Path], typer.Argument(help="Files of order lines, folders of them, or Instacart's folder.")]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--column",
+        metavar="ROLE=NAME",
+        help="Which column is the customer, product, order, date, time, sequence, quantity, price, name, category...",
+    ),
+]
+Catalogue = Annotated[
+    Path | None, typer.Option("--catalogue", "--catalog", help="A file of product ids with names and categories.")
+]
+CatalogueColumns = Annotated[
+    list[str] | None, typer.Option("--catalogue-column", metavar="ROLE=NAME", help="As --column, for the catalogue.")
+]
+DayFirst = Annotated[
+    bool | None, typer.Option("--day-first/--month-first", help="For 03/04/2025, where the other dates do not tell.")
+]
+Decimal = Annotated[str | None, typer.Option(metavar=".|,", help="For 1.234, where the other amounts do not tell.")]
+Timezone = Annotated[str | None, typer.Option(help="The shop's time zone, such as Europe/Berlin.")]
+Encoding = Annotated[str | None, typer.Option(help="For text that is not UTF-8, UTF-16 or Windows-1252.")]
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
 Workers = Annotated[int, typer.Option(min=1, max=256, help="Processes. One for each core is a good number.")]
@@ -66,22 +87,54 @@ def demo(host: Host = LOOPBACK, port: Port = 8000) -> None:
 
 
 @app.command()
-def run(path: Source, host: Host = LOOPBACK, port: Port = 8000, workers: Workers = 1) -> None:
+def run(
+    paths: Paths,
+    column: Columns = None,
+    catalogue: Catalogue = None,
+    catalogue_column: CatalogueColumns = None,
+    day_first: DayFirst = None,
+    decimal: Decimal = None,
+    timezone: Timezone = None,
+    encoding: Encoding = None,
+    host: Host = LOOPBACK,
+    port: Port = 8000,
+    workers: Workers = 1,
+) -> None:
     """Import, train and serve."""
     from buyagain_cli import imports, serving, training
 
+    options = imports.options_from(
+        column or [], catalogue, catalogue_column or [], day_first, decimal, timezone, encoding
+    )
     with serving.reserve(_settings(), host, port) as listener:
-        imports.import_path(_settings(), path)
+        imports.import_paths(_settings(), paths, options)
         training.train(_settings())
         serving.serve(_settings(), listener, workers)
 
 
 @app.command("import")
-def import_(path: Source, as_json: AsJson = False) -> None:
+def import_(
+    paths: Paths,
+    column: Columns = None,
+    catalogue: Catalogue = None,
+    catalogue_column: CatalogueColumns = None,
+    day_first: DayFirst = None,
+    decimal: Decimal = None,
+    timezone: Timezone = None,
+    encoding: Encoding = None,
+    rejected: Annotated[
+        Path | None, typer.Option(help="Where to list the rows left out.", show_default="buyagain-rejected.csv")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, and write nothing.")] = False,
+    as_json: AsJson = False,
+) -> None:
     """Read orders into the database. Importing twice changes nothing."""
     from buyagain_cli import imports
 
-    imports.import_path(_settings(), path, as_json)
+    options = imports.options_from(
+        column or [], catalogue, catalogue_column or [], day_first, decimal, timezone, encoding
+    )
+    imports.import_paths(_settings(), paths, options, dry_run, as_json, rejected)
 
 
 @app.command()
@@ -98,11 +151,13 @@ def train(
 
 
 @app.command()
-def evaluate(as_json: AsJson = False) -> None:
+def evaluate(
+    k: Annotated[int, typer.Option(min=1, max=500, help="For Recall@k and NDCG@k.")] = 10, as_json: AsJson = False
+) -> None:
     """Score the model beside simple rules, on held-out orders."""
     from buyagain_cli import training
 
-    training.evaluate(_settings(), as_json)
+    training.evaluate(_settings(), as_json, k)
 
 
 @app.command()
@@ -181,6 +236,7 @@ def prune(keep: Annotated[int, typer.Option(min=0, help="How many of the newest 
 
 def main() -> None:
     """The one place where a failure becomes a message and an exit code."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts are cleared away
     try:
         app()
     except BuyagainError as error:

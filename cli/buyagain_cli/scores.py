@@ -1,9 +1,9 @@
-"""Prints an evaluation as a table."""
+"""Prints an evaluation as tables."""
 
 from buyagain_training.evaluation import MODEL, Evaluation, Scores
 
 _BRIEF = ["f1", "kaggle_f1"]
-_FULL = [*_BRIEF, "precision", "recall", "basket_size"]
+_FULL = [*_BRIEF, "precision", "recall", "recall_at_k", "ndcg_at_k"]
 
 
 def print_scores(evaluation: Evaluation, in_full: bool) -> None:
@@ -13,14 +13,32 @@ def print_scores(evaluation: Evaluation, in_full: bool) -> None:
         return
     which = f"placed from {split.time:%Y-%m-%d} on" if split.time else "the last of one customer in ten"
     print(f"\n{evaluation.orders:,} held-out orders, {which}; {evaluation.orders_with_a_reorder:,} hold a reorder.\n")
-    measures = _FULL if in_full else _BRIEF
-    _table("", measures, {name: [_number(row[m], m) for m in measures] for name, row in scores.items()})
+    measures = [*_FULL, "basket_size"] if in_full else _BRIEF
+    titles = [measure.replace("_at_k", f"@{evaluation.k}") for measure in measures]
+    _table("", titles, {name: [_number(row[m], m) for m in measures] for name, row in scores.items()})
     if in_full:
-        leads = {name: [_lead(row, m) for m in _BRIEF] for name, row in scores.items() if name != MODEL}
-        _table(f"{MODEL}'s lead", _BRIEF, leads)
+        leads = {name: [_lead(row, m) for m in _FULL] for name, row in scores.items() if name != MODEL}
+        _table(f"{MODEL}'s lead", titles[:-1], leads)
+        _print_calibration(evaluation)
         print("A lead is paired by order, and ± gives its standard error.")
-    print("f1: the default basket, on orders with a reorder.")
-    print("kaggle_f1: with None as an item, on all orders.", flush=True)
+    print("f1: the default basket, on orders with a reorder. kaggle_f1: with None as an item, on all orders.")
+    if evaluation.rule:
+        print(f"The model does not beat the rule {evaluation.rule!r} here, so that rule chooses the default basket.")
+    print(end="", flush=True)
+
+
+def _print_calibration(evaluation: Evaluation) -> None:
+    reports = evaluation.calibration
+    _table(
+        "calibration",
+        ["error", "Brier"],
+        {name: [f"{one['error']:.4f}", f"{one['brier']:.4f}"] for name, one in reports.items()},
+    )
+    bins = {
+        f"{one['predicted']:.3f}": [f"{one['actual']:.3f}", f"{one['count']:,}"]
+        for one in reports["reorder model"]["bins"]
+    }
+    _table("predicted chance", ["bought", "candidates"], bins)
 
 
 def _number(value: float | None, measure: str) -> str:
@@ -29,11 +47,11 @@ def _number(value: float | None, measure: str) -> str:
 
 def _lead(row: Scores, measure: str) -> str:
     lead, error = row[f"{measure}_lead"], row[f"{measure}_lead_error"]
-    return "-" if lead is None or error is None else f"{lead:+.4f} ± {error:.4f}"
+    return "-" if lead is None or error is None else f"{lead:+.4f}±{error:.4f}"
 
 
 def _table(corner: str, titles: list[str], rows: dict[str, list[str]]) -> None:
     width = max(len(cell) for cells in (titles, *rows.values()) for cell in cells) + 2
     for name, cells in ((corner, titles), *rows.items()):
-        print(f"{name:<16}" + "".join(cell.rjust(width) for cell in cells))
+        print(f"{name:<19}" + "".join(cell.rjust(width) for cell in cells))
     print()

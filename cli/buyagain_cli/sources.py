@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
-from zoneinfo import ZoneInfo
 
 from buyagain import kaggle_csv
 from buyagain.bundle.shelf import Shelf
@@ -49,7 +48,7 @@ class _Remote:
 class _InProcess:
     def __init__(self, database: Database, shelf: Shelf) -> None:
         self._database, self._catalogue_version = database, -1
-        self._predictor = Predictor(shelf.load_active(), Catalogue(), ZoneInfo(database.shop().timezone))
+        self._predictor = Predictor(shelf.load_active(), Catalogue(), database.shop().zone)
 
     def baskets(self, requests: list[BasketRequest], options: BasketOptions) -> list[Json]:
         histories = self._database.histories([request.user_id for request in requests])

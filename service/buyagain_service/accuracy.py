@@ -4,7 +4,8 @@ import asyncio
 
 import numpy as np
 
-from buyagain.engine.accuracy import among, best_guess, judge
+from buyagain.engine.accuracy import judge, served_guess
+from buyagain.engine.choice import among
 from buyagain.errors import UnavailableError
 from buyagain.predictor import Predictor
 from buyagain.store.live import NewOrder
@@ -43,9 +44,9 @@ def _score(predictor: Predictor, history: bytes, order: NewOrder) -> None:
     if not len(ranking.keys):
         return
     keys = predictor.catalogue.keys
-    bought = np.array([keys.get(line.product_id, 0) for line in order.lines], np.int32)
+    bought = np.array(list({keys.get(item.product_id, 0) for item in order.items}), np.int32)
     reordered = bought[among(bought, ranking.keys)]
-    outcome = judge(best_guess(ranking), reordered)
+    outcome = judge(served_guess(ranking, predictor.picks(history, order.placed_at)), reordered)
     metrics.live_kaggle_f1.labels(predictor.version).observe(outcome.kaggle_f1)
     if len(reordered):
         metrics.live_f1.labels(predictor.version).observe(outcome.f1)

@@ -65,7 +65,7 @@ class CachedHistories:
 
     @property
     def cached(self) -> bool:
-        return self._view.shop.cache is not None and time.monotonic() >= self._resting_until
+        return self._view.shop.cache is not None and self._cache.reachable and time.monotonic() >= self._resting_until
 
     async def read(self, customer_ids: Sequence[str]) -> Sequence[bytes]:
         if not self.cached:

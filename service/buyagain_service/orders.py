@@ -4,14 +4,13 @@ import asyncio
 from collections.abc import Callable
 from typing import TypeVarTuple
 
-import numpy as np
-
 from buyagain.clock import to_datetime, to_engine_time
+from buyagain.customers import stored_id
 from buyagain.engine.history import Orders, unpack
 from buyagain.predictor import Json
-from buyagain.schemas import HistoryQuery, Order, OrderItem
+from buyagain.schemas import HistoryQuery, Order
 from buyagain.store.database import Database
-from buyagain.store.live import Change, Line, NewOrder, Writer, Written
+from buyagain.store.live import Change, Item, NewOrder, Writer, Written
 from buyagain_service.accuracy import LiveAccuracy
 from buyagain_service.threads import Threads
 from buyagain_service.view import ShopView
@@ -35,19 +34,20 @@ class OrderDesk:
         self._reads, self._writes = reads, writes
 
     async def put(self, user_id: str, order_id: str, order: Order) -> Change:
-        zone = self._view.zone
+        zone = self._view.shop.zone
         updated_at = to_engine_time(order.updated_at, zone)[0] if order.updated_at else None
-        new = NewOrder(user_id, order_id, *to_engine_time(order.placed_at, zone), _lines(order.items), updated_at)
+        items = [Item(item.product_id, item.quantity, item.price) for item in order.items]
+        new = NewOrder(stored_id(user_id), order_id, *to_engine_time(order.placed_at, zone), items, updated_at)
         change = await self._write(self._writer.put_order, new)
         if change == "created":
             self._accuracy.submit(new)
         return change
 
     async def delete(self, user_id: str, order_id: str) -> None:
-        await self._write(self._writer.delete_order, user_id, order_id)
+        await self._write(self._writer.delete_order, stored_id(user_id), order_id)
 
     async def erase(self, user_id: str) -> None:
-        await self._write(self._writer.erase, user_id)
+        await self._write(self._writer.erase, stored_id(user_id))
 
     async def _write(self, write: Callable[[*Arguments], Written], *arguments: *Arguments) -> Change:
         """Returns when the write is durable, and no worker can give an unmarked answer without it."""
@@ -57,7 +57,7 @@ class OrderDesk:
         return change
 
     async def history(self, user_id: str, query: HistoryQuery) -> Json:
-        rows = await self._reads.run(self._database.latest_orders, user_id, query.offset, query.limit + 1)
+        rows = await self._reads.run(self._database.latest_orders, stored_id(user_id), query.offset, query.limit + 1)
         page, lines = [], 0
         for order_id, packed in rows[: query.limit]:
             if lines >= _PAGE_LINES:
@@ -81,18 +81,3 @@ class OrderDesk:
         ]
         placed_at = to_datetime(int(order.times[0]), int(order.offsets[0]))
         return {"order_id": order_id, "placed_at": placed_at, "items": items}
-
-
-def _lines(items: list[OrderItem]) -> list[Line]:
-    """One line a product, where it first came. Quantities add up, and the price is their weighted mean."""
-    lines: dict[str, Line] = {}
-    for item in items:
-        quantity, price = item.quantity, item.price
-        if earlier := lines.get(item.product_id):
-            if price is None or earlier.price is None:
-                price = earlier.price if price is None else price
-            else:
-                price = float(np.average([earlier.price, price], weights=[earlier.quantity, quantity]))
-            quantity += earlier.quantity
-        lines[item.product_id] = Line(item.product_id, quantity, price)
-    return list(lines.values())

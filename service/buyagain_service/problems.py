@@ -30,6 +30,8 @@ def problem(status: int, message: str, headers: Mapping[str, str] | None = None)
 
 async def _explain(request: Request, error: Exception) -> JsonResponse:
     match error:
+        case RequestValidationError(body=bytes()):
+            return problem(422, "send the body as JSON, with the header Content-Type: application/json")
         case RequestValidationError():
             return problem(422, first_mistake(error.errors()))
         case HTTPException():
@@ -44,7 +46,7 @@ async def _explain(request: Request, error: Exception) -> JsonResponse:
             return problem(503, str(error))
         case UnavailableError():
             # The error's own text names hosts and users, which are not the caller's business.
-            return problem(503, "the database is not available")
+            return problem(503, "the database is busy or down")
     raise error
 
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from buyagain.customers import stored_id
 from buyagain.engine.features import UnknownProductError
 from buyagain.errors import BusyError
 from buyagain.predictor import Json, Predictor, Question
@@ -29,7 +30,7 @@ class Recommender:
 
     async def next_basket(self, question: Question, options: BasketOptions) -> Json:
         degraded = self.degraded
-        (history,) = await self._histories.read((question.user_id,))
+        (history,) = await self._histories.read((stored_id(question.user_id),))
         return await self._basket(question, history, options, degraded)
 
     async def next_baskets(self, questions: Sequence[Question], options: BasketOptions) -> list[Json]:
@@ -39,7 +40,7 @@ class Recommender:
         async with self._batches:
             for first in range(0, len(questions), _SLICE):
                 some, degraded = questions[first : first + _SLICE], self.degraded
-                histories = await self._histories.read([question.user_id for question in some])
+                histories = await self._histories.read([stored_id(question.user_id) for question in some])
                 for question, history in zip(some, histories, strict=True):
                     baskets.append(await self._basket(question, history, options, degraded))
                     if time.monotonic() > turn_ends:

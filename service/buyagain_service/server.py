@@ -1,17 +1,20 @@
 """Runs the app under uvicorn."""
 
+import logging
 import os
 import signal
 import socket
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from tempfile import TemporaryDirectory
 
 import uvicorn
+from fastapi import FastAPI
 from uvicorn.supervisors import Multiprocess
 
-from buyagain.errors import InputError, UnavailableError
+from buyagain.errors import BuyagainError, InputError, UnavailableError
 from buyagain.settings import Settings
 from buyagain_service import logs, metrics
 from buyagain_service.access import is_loopback
@@ -41,11 +44,28 @@ def reserve(settings: Settings, host: str, port: int) -> socket.socket:
     return listener
 
 
+class _Supervisor(Multiprocess):
+    def terminate_all(self) -> None:
+        for listener in self.sockets:  # or the kernel would go on accepting connections while the workers drain
+            listener.close()
+        super().terminate_all()
+
+
+def _app_when_possible(settings: Settings) -> FastAPI:
+    """A worker that replaces a dead one during an outage waits for its end."""
+    while True:
+        try:
+            return create_app(settings)
+        except BuyagainError as error:
+            logging.getLogger(__name__).error("A worker cannot start yet: %s", error)
+            time.sleep(2)
+
+
 def serve(settings: Settings, listener: socket.socket, workers: int, announce: Callable[[], None]) -> None:
     # Also with several workers: it finds what is wrong once, and compiles the kernels for all of them.
     app = create_app(settings)
     config = uvicorn.Config(
-        (lambda: app) if workers == 1 else partial(create_app, settings),
+        (lambda: app) if workers == 1 else partial(_app_when_possible, settings),
         factory=True,
         workers=workers,
         ws="none",
@@ -69,4 +89,4 @@ def serve(settings: Settings, listener: socket.socket, workers: int, announce: C
         return
     with TemporaryDirectory(prefix="buyagain-metrics-") as folder:
         os.environ[metrics.SHARED_FOLDER] = folder
-        Multiprocess(config, sockets=[listener]).run()
+        _Supervisor(config, sockets=[listener]).run()

@@ -6,6 +6,7 @@ import time
 from buyagain.bundle.contents import Bundle
 from buyagain.bundle.shelf import Shelf
 from buyagain.errors import BundleError
+from buyagain.predictor import Predictor
 from buyagain_service import metrics
 from buyagain_service.threads import Threads
 from buyagain_service.view import ShopView
@@ -23,6 +24,11 @@ def first_bundle(shelf: Shelf) -> Bundle:
         if bundle := shelf.last_sound(shelf.activated()[:-1]):
             return bundle
         raise
+
+
+def announce(predictor: Predictor) -> None:
+    rule = predictor.bundle.manifest.rule
+    log.info("Serving model %s%s", predictor.version, f", with baskets by the rule {rule!r}" if rule else "")
 
 
 class ModelSwapper:
@@ -48,4 +54,4 @@ class ModelSwapper:
             return
         predictor.catch_up()
         self._view.predictor, self._loaded, self._refused = predictor, wanted, ""
-        log.info("Serving model %s", wanted)
+        announce(predictor)

@@ -13,6 +13,7 @@ Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
 
 PATIENCE = 1.5  # seconds
+_SPARES = 24
 
 _Job = tuple[Future[Any], Callable[..., Any], tuple[Any, ...]]
 
@@ -28,9 +29,10 @@ class Threads:
     """Not a `ThreadPoolExecutor`: Python waits for its threads at exit, and one may be stuck on a dead server."""
 
     def __init__(self, count: int) -> None:
-        self._jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._spares = threading.BoundedSemaphore(_SPARES)
         for _ in range(count):
-            threading.Thread(target=self._work, daemon=True).start()
+            self._add_thread()
 
     async def run(
         self, function: Callable[[*Arguments], Result], *arguments: *Arguments, patience: float = PATIENCE
@@ -38,11 +40,25 @@ class Threads:
         """Gives up after `patience` seconds. Work that has begun by then still runs to its end."""
         future: Future[Result] = Future()
         self._jobs.put((future, function, arguments))
-        return await patiently(asyncio.wrap_future(future), patience)
+        try:
+            return await patiently(asyncio.wrap_future(future), patience)
+        finally:
+            # A connection that has gone silent holds its thread, perhaps for good, so another stands in.
+            if future.running() and self._spares.acquire(blocking=False):
+                self._add_thread()
+                future.add_done_callback(self._retire_thread)
+
+    def _add_thread(self) -> None:
+        threading.Thread(target=self._work, daemon=True).start()
+
+    def _retire_thread(self, _: object) -> None:
+        self._jobs.put(None)
+        self._spares.release()
 
     def _work(self) -> None:
-        while True:
-            _carry_out(*self._jobs.get())
+        while job := self._jobs.get():
+            _carry_out(*job)
+            del job  # or its result would stay in memory until the next one
 
 
 def _carry_out(future: Future[Any], function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from zoneinfo import ZoneInfo
 
 from buyagain.bundle.contents import Bundle
 from buyagain.catalogue import Catalogue
@@ -16,11 +15,11 @@ class ShopView:
         self._database, self._threads, self._refreshing = database, Threads(2), asyncio.Lock()
         self._confirmed_at, self.shop = time.monotonic(), database.shop()
         self._epoch_seen_at = time.monotonic()
-        self.catalogue, self.zone = Catalogue(database.products()), ZoneInfo(self.shop.timezone)
+        self.catalogue = Catalogue(database.products())
         self.predictor = self.warm_predictor(bundle)
 
     def warm_predictor(self, bundle: Bundle) -> Predictor:
-        predictor = Predictor(bundle, self.catalogue, self.zone)
+        predictor = Predictor(bundle, self.catalogue, self.shop.zone)
         predictor.warm()
         return predictor
 
@@ -48,6 +47,7 @@ class ShopView:
             if shop.epoch != self.shop.epoch:
                 self._epoch_seen_at = time.monotonic()
             self._confirmed_at, self.shop = asked_at, shop
+            self.predictor.zone = shop.zone
 
     async def refresh_for_request(self) -> None:
         """A request cannot wait its turn behind refreshes that are timing out."""

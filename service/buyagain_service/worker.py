@@ -15,7 +15,7 @@ from buyagain.errors import UnavailableError
 from buyagain.settings import Settings
 from buyagain.store.cache import HistoryCache
 from buyagain.store.database import LEASE
-from buyagain.store.live import Writer
+from buyagain.store.live import Writer, warm_kernels
 from buyagain.store.opening import open_database
 from buyagain.store.sqlite import Sqlite
 from buyagain_service.accuracy import LiveAccuracy
@@ -24,7 +24,7 @@ from buyagain_service.histories import CachedHistories, Histories, PostgresHisto
 from buyagain_service.orders import OrderDesk
 from buyagain_service.products import ProductDesk
 from buyagain_service.recommender import Recommender
-from buyagain_service.swapping import ModelSwapper, first_bundle
+from buyagain_service.swapping import ModelSwapper, announce, first_bundle
 from buyagain_service.threads import Threads
 from buyagain_service.view import ShopView
 
@@ -43,6 +43,7 @@ class Worker:
             ShopView(database, first_bundle(shelf)),
             Writer(database, cache.forget if cache else None),
         )
+        warm_kernels()
         reads, writes = Threads(4), Threads(1 if embedded else 8)
         histories: Histories
         if isinstance(database, Sqlite):
@@ -71,7 +72,7 @@ class Worker:
         if self._keeper:
             chores.append((self._keeper.check, 0.5))
         tasks = [asyncio.create_task(_repeat(*chore)) for chore in chores]
-        log.info("Serving model %s", self.view.predictor.version)
+        announce(self.view.predictor)
         with self._database:
             yield
             for task in tasks:

@@ -5,6 +5,7 @@ extra rows from earlier orders all come down to layers of cuts.
 """
 
 from datetime import UTC
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -20,9 +21,12 @@ Mask = NDArray[np.bool_]
 
 _HELD_OUT_CUSTOMERS = 0.1
 _HELD_OUT_ORDERS = 0.15
-_MOST_HELD_OUT = 20_000
+_LEAST_HELD_OUT, _MOST_HELD_OUT = 300, 20_000
+_MOST_EACH = 100  # of one customer's cuts in a layer, or a till's shared account would fill it
+_DEPTHS = (0, 1, 2, 3, 4, 6, 9, 14, 22, 35, 55, 90)  # where layers by customer end, in orders from the last
+_LEAST_KNOWN = 0.15  # the share of orders that their tables need
 _FIRST_TRAINED_ORDERS = 0.3  # the share of dated orders that only feed histories and tables
-_MOST_LAYERS = 8
+_PERIODS = 8
 
 
 class Layer(NamedTuple):
@@ -32,7 +36,7 @@ class Layer(NamedTuple):
 
 def choose_split(sales: Sales, rival: Split | None = None) -> Split:
     """`rival` is the split of a model to be compared with, which must not have seen the held-out orders either."""
-    if not sales.dated:
+    if sales.calendar != "dates":
         return Split(by="customer")
     times = sales.orders.times
     time = to_datetime(int(np.quantile(times, 1 - _HELD_OUT_ORDERS, method="higher")))
@@ -44,8 +48,11 @@ def choose_split(sales: Sales, rival: Split | None = None) -> Split:
 def held_out(sales: Sales, split: Split) -> Layer:
     """The orders that no forest is fitted on."""
     if split.time is None:
-        known, cuts = _from_the_end(sales, 1)
-        return Layer(known, cuts[sales.lots[sales.customers[cuts]] < _HELD_OUT_CUSTOMERS][:_MOST_HELD_OUT])
+        theirs = sales.lots < _HELD_OUT_CUSTOMERS
+        # Where there are few such customers, up to half of each one's orders.
+        depths = np.clip(np.diff(sales.first_orders) // 2, 1, -(-_LEAST_HELD_OUT // max(int(theirs.sum()), 1)))
+        known, cuts = _from_the_end(sales, 0, np.where(theirs, depths, 1))
+        return Layer(known, _spread(sales, cuts[theirs[sales.customers[cuts]]], np.ones(len(known)), _MOST_HELD_OUT))
     known = sales.orders.times < to_engine_time(split.time, UTC)[0]
     return Layer(known, _spread(sales, np.flatnonzero(~known & _has_past(sales)), np.ones(len(known)), _MOST_HELD_OUT))
 
@@ -54,12 +61,13 @@ def training_layers(sales: Sales, split: Split, most_rows: int) -> list[Layer]:
     """Latest first, with at most about `most_rows` training rows in all."""
     rows = rows_after_thinning(sales)
     if split.time is None:
-        return _layers_by_customer(sales, rows, most_rows)
+        allowed = held_out(sales, split).known
+        return [Layer(known & allowed, cuts) for known, cuts in _layers_by_customer(sales, rows, most_rows)]
     times = sales.orders.times
     before = times[times < to_engine_time(split.time, UTC)[0]]
     if not len(before):
         return []
-    starts = np.quantile(before, np.linspace(_FIRST_TRAINED_ORDERS, 1, _MOST_LAYERS, endpoint=False), method="higher")
+    starts = np.quantile(before, np.linspace(_FIRST_TRAINED_ORDERS, 1, _PERIODS, endpoint=False), method="higher")
     bounds, has_past = np.unique(np.append(starts, before.max() + 1)), _has_past(sales)
     layers = []
     for start, end in zip(bounds[-2::-1], bounds[:0:-1], strict=True):
@@ -69,25 +77,25 @@ def training_layers(sales: Sales, split: Split, most_rows: int) -> list[Layer]:
 
 
 def _layers_by_customer(sales: Sales, rows: Longs, most_rows: int) -> list[Layer]:
-    """Each customer's last order, then the one before, for as long as there is room."""
+    """Each customer's last order, then earlier ones, for as long as there is room."""
     layers: list[Layer] = []
-    for depth in range(1, _MOST_LAYERS + 1):
-        known, cuts = _from_the_end(sales, depth)
+    for after, depth in pairwise(_DEPTHS):
+        known, cuts = _from_the_end(sales, after, depth)
         cuts = cuts[sales.lots[sales.customers[cuts]] >= _HELD_OUT_CUSTOMERS]
-        if not len(cuts) or (layers and rows[cuts].sum() > most_rows):
+        if not len(cuts) or (layers and (rows[cuts].sum() > most_rows or known.mean() < _LEAST_KNOWN)):
             break
         layers.append(Layer(known, _spread(sales, cuts, rows, most_rows)))
         most_rows -= int(rows[cuts].sum())
     return layers
 
 
-def _from_the_end(sales: Sales, depth: int) -> Layer:
-    """Cuts at each customer's `depth`th last order. One with fewer orders has them all unknown."""
+def _from_the_end(sales: Sales, after: int, depths: int | np.ndarray) -> Layer:
+    """Cuts at each customer's last `depths` orders, apart from the last `after`. None of those orders is known."""
     firsts, times = sales.first_orders, sales.orders.times
-    cuts = firsts[1:] - depth
-    known = times < times[np.maximum(cuts, firsts[:-1])][sales.customers]
-    cuts = cuts[cuts >= firsts[:-1]]
-    return Layer(known, cuts[_has_past(sales)[cuts]])
+    starts = np.maximum(firsts[1:] - depths, firsts[:-1])[sales.customers]
+    positions = np.arange(len(times))
+    chosen = (starts <= positions) & (positions < firsts[1:][sales.customers] - after)
+    return Layer(times < times[starts], np.flatnonzero(chosen & _has_past(sales)))
 
 
 def _has_past(sales: Sales) -> Mask:
@@ -99,5 +107,6 @@ def _spread(sales: Sales, cuts: Longs, costs: np.ndarray, budget: int) -> Longs:
     """Cuts within a budget: every customer's first, then every customer's second, and so on."""
     customers = sales.customers[cuts]
     turns = np.arange(len(cuts)) - np.searchsorted(customers, customers)
-    queue = cuts[np.lexsort((np.random.default_rng(0).random(len(cuts)), turns))]
+    order = np.lexsort((np.random.default_rng(0).random(len(cuts)), turns))
+    queue = cuts[order[turns[order] < _MOST_EACH]]
     return np.sort(queue[costs[queue].cumsum() <= budget])

@@ -1,25 +1,40 @@
 """Scores a model beside simple rules, on orders that it has not seen."""
 
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from buyagain.bundle.contents import Bundle
-from buyagain.bundle.manifest import Split
-from buyagain.engine.accuracy import Guess, Outcome, among, best_guess, judge
+from buyagain.bundle.manifest import Split, Traits
+from buyagain.engine.accuracy import Guess, Outcome, judge, served_guess
+from buyagain.engine.choice import among
 from buyagain.engine.history import unpack
 from buyagain.engine.kernel import Doubles, Floats
 from buyagain.engine.model import Model
+from buyagain.engine.rules import RULES
+from buyagain_training.calibration import Calibration, CalibrationReport
 from buyagain_training.cuts import Layer, held_out
 from buyagain_training.embeddings import item2vec
-from buyagain_training.examples import Moment, moment_of, product_tables
+from buyagain_training.examples import moment_of, product_tables
 from buyagain_training.progress import step
 from buyagain_training.sales import Sales
 
-MODEL = "buyagain"
+MODEL = "buyagain"  # what is served
+_FORESTS = "model alone"
 
 Scores = dict[str, float | None]
+
+
+class Contender(NamedTuple):
+    model: Model
+    traits: Traits
+    rule: str | None
+
+    @classmethod
+    def of(cls, bundle: Bundle) -> "Contender":
+        return cls(bundle.model, bundle.manifest.traits, bundle.manifest.rule)
 
 
 @dataclass
@@ -27,47 +42,68 @@ class Evaluation:
     split: Split
     orders: int
     orders_with_a_reorder: int
+    k: int
+    rule: str | None  # that is served in place of the model's basket
     scores: dict[str, Scores]  # by method, then measure; None where there are too few orders to say
+    calibration: dict[str, CalibrationReport]
 
 
-def evaluate_bundle(sales: Sales, bundle: Bundle) -> Evaluation:
+def evaluate_bundle(sales: Sales, bundle: Bundle, k: int = 10) -> Evaluation:
     """The bundle's own tables have seen the held-out orders, so its forests get tables that have not."""
     split = bundle.manifest.split
     layer = held_out(sales, split)
     with step("item2vec"):
         vectors = item2vec(sales, layer.known)
-    return evaluate(sales, split, layer, vectors, {MODEL: bundle.model})
+    return evaluate(sales, split, layer, vectors, {MODEL: Contender.of(bundle)}, k)
 
 
-def evaluate(sales: Sales, split: Split, layer: Layer, vectors: Floats, models: dict[str, Model]) -> Evaluation:
-    """`models` holds one named `MODEL`, whose lead over the others is measured."""
-    outcomes: dict[str, list[Outcome]] = {}
+def evaluate(
+    sales: Sales, split: Split, layer: Layer, vectors: Floats, contenders: dict[str, Contender], k: int = 10
+) -> Evaluation:
+    """`contenders` holds one named `MODEL`, whose lead over the others is measured."""
+    if rule := contenders[MODEL].rule:
+        contenders = contenders | {_FORESTS: contenders[MODEL]._replace(rule=None)}
+    outcomes: dict[str, list[Outcome]] = defaultdict(list)
+    calibration: dict[str, Calibration] = defaultdict(Calibration)
     any_reorder = []
     with step("Held-out orders", len(layer.cuts)) as advance:
-        tables = product_tables(sales, layer.known, vectors)
+        shared = product_tables(sales, layer.known, vectors)
+        tables = {
+            name: sales.catalogue.tables(one.traits, shared.rows, shared.statistics, vectors)
+            for name, one in contenders.items()
+        }
         for order in layer.cuts.tolist():
-            moment, bought = moment_of(sales, order, tables), sales.products_of(order)
-            rankings = {name: model.rank(*moment) for name, model in models.items()}
-            reordered = bought[among(bought, rankings[MODEL].keys)]
-            any_reorder.append(len(reordered) > 0)
-            guesses = {name: best_guess(ranking) for name, ranking in rankings.items()} | dict(_rules(moment))
+            (history, at, offset, _), bought = moment_of(sales, order, shared), sales.products_of(order)
+            past = unpack(history, at)
+            picks = {name: pick(past) for name, pick in RULES.items()}
+            rankings = {name: one.model.rank(history, at, offset, tables[name]) for name, one in contenders.items()}
+            guesses = {
+                name: served_guess(rankings[name], picks.get(one.rule or "")) for name, one in contenders.items()
+            }
+            guesses |= {name: Guess(one.basket, one.basket, False, one.ranked) for name, one in picks.items()}
+            guesses["always None"] = Guess(bought[:0], bought[:0], True, bought[:0])
+
+            keys, chances, none_chance = rankings[MODEL]
+            happened = among(keys, bought)
+            any_reorder.append(bool(happened.any()))
             for name, guess in guesses.items():
-                outcomes.setdefault(name, []).append(judge(guess, reordered))
+                outcomes[name].append(judge(guess, keys[happened], k))
+            distinct, counts = np.unique(past.products, return_counts=True)
+            calibration["reorder model"].add(chances, happened)
+            calibration["personal frequency"].add(counts / len(past.times), among(distinct, bought))
+            calibration["None model"].add(np.array([none_chance]), np.array([not happened.any()]))
             advance(1)
     measures = {name: _measures(results, any_reorder) for name, results in outcomes.items()}
     scores = {name: _scores(values, measures[MODEL]) for name, values in measures.items()}
-    return Evaluation(split, len(layer.cuts), sum(any_reorder), scores)
+    reports = {name: one.report() for name, one in calibration.items()}
+    return Evaluation(split, len(layer.cuts), sum(any_reorder), k, rule, scores, reports)
 
 
-def _rules(moment: Moment) -> Iterator[tuple[str, Guess]]:
-    past = unpack(moment.history, moment.at)
-    last = past.products[past.starts[-2] :]
-    yield "last order", Guess(last, last, False)
-    # N is the mean basket size. Of products bought equally often, the more recent goes first.
-    keys, age, counts = np.unique(past.products[::-1], return_index=True, return_counts=True)
-    top = keys[np.lexsort((age, -counts))[: round(len(past.products) / len(past.times))]]
-    yield "personal top-N", Guess(top, top, False)
-    yield "always None", Guess(last[:0], last[:0], True)
+def unbeaten_rule(evaluation: Evaluation) -> str | None:
+    """The best rule, if the model does no better."""
+    f1 = {name: scores["f1"] for name, scores in evaluation.scores.items() if scores["f1"] is not None}
+    best = max([*RULES, MODEL], key=lambda name: f1.get(name) or 0)
+    return best if f1 and best != MODEL else None
 
 
 def _measures(outcomes: list[Outcome], any_reorder: list[bool]) -> dict[str, Doubles]:
@@ -77,9 +113,10 @@ def _measures(outcomes: list[Outcome], any_reorder: list[bool]) -> dict[str, Dou
 
 
 def _scores(measures: dict[str, Doubles], model: dict[str, Doubles]) -> Scores:
-    scores: Scores = {name: float(values.mean()) if len(values) else None for name, values in measures.items()}
-    for name in ("f1", "kaggle_f1"):
-        lead = model[name] - measures[name]
+    scores: Scores = {}
+    for name, values in measures.items():
+        lead = model[name] - values
+        scores[name] = float(values.mean()) if len(values) else None
         scores[f"{name}_lead"] = float(lead.mean()) if len(lead) else None
         scores[f"{name}_lead_error"] = float(lead.std(ddof=1) / np.sqrt(len(lead))) if len(lead) > 1 else None
     return scores

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from buyagain.engine.accuracy import among
+from buyagain.engine.choice import among
 from buyagain.engine.features import ProductTables, candidate_features
 from buyagain.engine.kernel import Floats, Longs, frozen
 from buyagain_training.cuts import Mask
@@ -29,9 +29,8 @@ class Example(NamedTuple):
 
 def product_tables(sales: Sales, known: Mask, vectors: Floats) -> ProductTables:
     """In training, a product's row is its key."""
-    catalogue = sales.catalogue
-    rows = frozen(np.arange(len(catalogue.products), dtype=np.int32))
-    return ProductTables(rows, catalogue.aisles, catalogue.departments, product_statistics(sales, known), vectors)
+    rows = frozen(np.arange(len(sales.catalogue.products), dtype=np.int32))
+    return sales.catalogue.tables(sales.traits, rows, product_statistics(sales, known), vectors)
 
 
 def moment_of(sales: Sales, order: int, tables: ProductTables) -> Moment:

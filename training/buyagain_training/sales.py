@@ -5,19 +5,21 @@ from functools import cached_property
 
 import numpy as np
 
-from buyagain.bundle.manifest import DataSummary
+from buyagain.bundle.manifest import DataSummary, Traits
 from buyagain.catalogue import Catalogue
-from buyagain.engine.history import unpack
+from buyagain.engine.columns import Clock
+from buyagain.engine.history import DAY, SECOND, unpack
 from buyagain.engine.kernel import Ints, Longs, kernel
 from buyagain.engine.numbering import renumber
 from buyagain.store.database import Database
+from buyagain.store.records import Calendar
 
 
 class Sales:
     """Customers are numbered from 0. Their orders stand end to end in `orders`, and are known by position."""
 
-    def __init__(self, histories: dict[str, bytes], catalogue: Catalogue, dated: bool) -> None:
-        self.histories, self.catalogue, self.dated = list(histories.values()), catalogue, dated
+    def __init__(self, histories: dict[str, bytes], catalogue: Catalogue, calendar: Calendar) -> None:
+        self.histories, self.catalogue, self.calendar = list(histories.values()), catalogue, calendar
         self.orders = unpack(b"".join(self.histories))
         counts = [len(unpack(history).times) for history in self.histories]
         self.first_orders: Longs = np.append(0, np.cumsum(counts))
@@ -32,7 +34,7 @@ class Sales:
         if not histories:
             raise database.empty()
         # Products last, so that they cover the histories even if orders arrive meanwhile.
-        return cls(histories, Catalogue(database.products()), bool(database.shop().dated))
+        return cls(histories, Catalogue(database.products()), database.shop().calendar or "dates")
 
     @cached_property
     def sizes(self) -> Longs:
@@ -42,6 +44,21 @@ class Sales:
     def candidate_counts(self) -> Longs:
         """By order: the distinct products in the customer's orders before it."""
         return _count_candidates(self.orders.starts, self.orders.products, self.first_orders)
+
+    @cached_property
+    def traits(self) -> Traits:
+        orders, catalogue = self.orders, self.catalogue
+        times_of_day = np.unique((orders.times + orders.offsets * np.int64(60 * SECOND)) % DAY, return_counts=True)[1]
+        # Dates without a time all fall on one time of day, or on two where UTC and daylight saving meet.
+        timed = np.sort(times_of_day)[-2:].sum() < len(orders.times) * 0.75
+        sold = np.bincount(orders.products, minlength=len(catalogue.products))
+        return Traits(
+            clock=Clock.sequence if self.calendar == "sequence" else Clock.hours if timed else Clock.days,
+            categories=bool(sold[catalogue.aisles > 0].sum() > sold.sum() / 2),
+            departments=bool(sold[catalogue.departments > 0].sum() > sold.sum() / 2),
+            quantities=bool((orders.quantities != 1).any()),
+            prices=bool((orders.prices > 0).any()),
+        )
 
     def products_of(self, order: int) -> np.ndarray:
         return self.orders.products[self.orders.starts[order] : self.orders.starts[order + 1]]

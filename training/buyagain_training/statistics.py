@@ -4,7 +4,8 @@ from enum import auto
 
 import numpy as np
 
-from buyagain.engine.columns import DAY_PARTS, HOUR_LIFTS, TABLE_WIDTH, WEEKDAY_LIFTS, Columns, Statistic
+from buyagain.engine.columns import DAY_PARTS, HOUR_LIFTS, TABLE_WIDTH, WEEKDAY_LIFTS, Clock, Columns, Statistic
+from buyagain.engine.habits import UNKNOWN
 from buyagain.engine.history import DAY, Orders, weekday_and_hour
 from buyagain.engine.kernel import Doubles, Floats, Ints, Longs, frozen, kernel
 from buyagain_training.cuts import Mask
@@ -26,6 +27,9 @@ class _Sum(Columns):
     later_repeats = auto()
     log_gaps = auto()
     cart_positions = auto()
+    log_sizes = auto()
+    priced_sales = auto()
+    log_prices = auto()
 
 
 _WEEKDAYS = len(_Sum)
@@ -35,13 +39,14 @@ _DAY_PARTS = _WEEKDAYS + 7
 def product_statistics(sales: Sales, known: Mask) -> Floats:
     """By product key. Key 0 has no sales, so it gets the defaults."""
     times, catalogue = sales.orders.times[known], sales.catalogue
+    aisles, departments = catalogue.groups(sales.traits)
     latest = int(np.quantile(times, 1 - _LATEST, method="lower")) if len(times) else 0
     sums = _add_up(sales.orders, sales.first_orders, known, latest, len(catalogue.products))
     sold, buyers = sums[:, _Sum.sales], sums[:, _Sum.buyers]
-    reorders, chances = sold - buyers, sums[:, _Sum.chances]
+    reorders, chances, priced = sold - buyers, sums[:, _Sum.chances], sums[:, _Sum.priced_sales]
 
     def rate(hits: Doubles, trials: Doubles) -> Doubles:
-        return (hits + _PRIOR * _rate_by(catalogue.aisles, hits, trials)) / (trials + _PRIOR)
+        return (hits + _PRIOR * _rate_by(aisles, hits, trials)) / (trials + _PRIOR)
 
     def lift(hits: Doubles) -> Doubles:
         return rate(hits, sold) / max(hits.sum() / max(sold.sum(), 1), 1e-9)
@@ -56,8 +61,12 @@ def product_statistics(sales: Sales, known: Mask) -> Floats:
         Statistic.product_later_repeat: rate(sums[:, _Sum.later_repeats], sums[:, _Sum.later_chances]),
         Statistic.product_gap: np.expm1(rate(sums[:, _Sum.log_gaps], reorders)),
         Statistic.product_cart_position: rate(sums[:, _Sum.cart_positions], sold),
-        Statistic.aisle_chance_rate: _rate_by(catalogue.aisles, reorders, chances),
-        Statistic.department_chance_rate: _rate_by(catalogue.departments, reorders, chances),
+        Statistic.product_order_size: np.exp(rate(sums[:, _Sum.log_sizes], sold)),
+        Statistic.product_price: np.where(
+            priced > 0, np.exp(sums[:, _Sum.log_prices] / np.maximum(priced, 1)), UNKNOWN
+        ),
+        Statistic.aisle_chance_rate: _rate_by(aisles, reorders, chances),
+        Statistic.department_chance_rate: _rate_by(departments, reorders, chances),
     }
     table = np.empty((len(sums), TABLE_WIDTH), np.float32)
     for statistic in Statistic:
@@ -66,6 +75,10 @@ def product_statistics(sales: Sales, known: Mask) -> Floats:
         table[:, WEEKDAY_LIFTS + weekday] = lift(sums[:, _WEEKDAYS + weekday])
     for part in range(DAY_PARTS):
         table[:, HOUR_LIFTS + part] = lift(sums[:, _DAY_PARTS + part])
+    if sales.traits.clock < Clock.hours:
+        table[:, HOUR_LIFTS:] = 1
+    if sales.traits.clock < Clock.days:
+        table[:, [Statistic.product_gap, Statistic.product_trend, *range(WEEKDAY_LIFTS, HOUR_LIFTS)]] = 1
     return frozen(table)
 
 
@@ -86,7 +99,7 @@ def _add_up(orders: Orders, first_orders: Longs, known: Mask, latest: int, produ
             end += 1
         for order in range(first, end):
             start, size = orders.starts[order], orders.starts[order + 1] - orders.starts[order]
-            time, after = orders.times[order], end - 1 - order
+            time, after, log_size = orders.times[order], end - 1 - order, np.log(size)
             weekday, hour = weekday_and_hour(time, orders.offsets[order])
             for position in range(size):
                 p = orders.products[start + position]
@@ -107,6 +120,11 @@ def _add_up(orders: Orders, first_orders: Longs, known: Mask, latest: int, produ
                 sums[p, _Sum.sales] += 1
                 sums[p, _Sum.latest_sales] += time >= latest
                 sums[p, _Sum.cart_positions] += (position + 0.5) / size
+                sums[p, _Sum.log_sizes] += log_size
+                price = orders.prices[start + position]
+                if price > 0:
+                    sums[p, _Sum.priced_sales] += 1
+                    sums[p, _Sum.log_prices] += np.log(price)
                 sums[p, _WEEKDAYS + weekday] += 1
                 sums[p, _DAY_PARTS + int(hour * DAY_PARTS / 24)] += 1
     return sums

@@ -11,7 +11,7 @@ from buyagain.bundle.shelf import Shelf, new_version
 from buyagain.engine.kernel import Floats
 from buyagain_training.cuts import Mask, choose_split, held_out, training_layers
 from buyagain_training.embeddings import item2vec
-from buyagain_training.evaluation import MODEL, Evaluation, evaluate
+from buyagain_training.evaluation import MODEL, Contender, Evaluation, evaluate, unbeaten_rule
 from buyagain_training.fitting import check_enough, fit_forests
 from buyagain_training.progress import step
 from buyagain_training.sales import Sales
@@ -36,7 +36,7 @@ def train(sales: Sales, shelf: Shelf, activate: bool | None = None, most_rows: i
     Unless `activate` says otherwise, the new model is activated if it is not clearly worse than the active one.
     """
     active = shelf.last_sound(shelf.activated())
-    rivals = {ACTIVE: active.model} if active else {}
+    rivals = {ACTIVE: Contender.of(active)} if active else {}
     split = choose_split(sales, active.manifest.split if active else None)
     layers, unseen = training_layers(sales, split, most_rows), held_out(sales, split)
     check_enough(sales, layers)
@@ -48,12 +48,17 @@ def train(sales: Sales, shelf: Shelf, activate: bool | None = None, most_rows: i
         with step("Annoy index"):
             neighbours, search = Neighbours.build(vectors)
         forests = fit_forests(sales, layers, earliest)
-        evaluation = evaluate(sales, split, unseen, before_held_out, {MODEL: parse_model(forests), **rivals})
+        new = Contender(parse_model(forests), sales.traits, rule=None)
+        evaluation = evaluate(sales, split, unseen, before_held_out, {MODEL: new, **rivals})
+        if rule := unbeaten_rule(evaluation):
+            evaluation = evaluate(sales, split, unseen, before_held_out, {MODEL: new._replace(rule=rule), **rivals})
         manifest = Manifest(
             version=version,
             trained_at=trained_at,
             data=sales.summary(),
             split=split,
+            traits=sales.traits,
+            rule=rule,
             features=FEATURES,
             search=search,
             scores=evaluation.scores,

@@ -26,7 +26,7 @@ async def next_baskets(request: Request, batch: Batch, options: Annotated[Basket
     """Many baskets at once. With `Accept: text/csv`, Kaggle's submission file, in which None is an item."""
     recommender = worker_of(request).recommender
     questions = list(map(Question.of, batch.requests))
-    if "text/csv" not in request.headers.get("accept", ""):
+    if not request.headers.get("accept", "").startswith("text/csv"):
         return JsonResponse({"results": await recommender.next_baskets(questions, options)})
     if any(question.order_id is None for question in questions):
         raise InputError("the Kaggle file needs an order_id in every request")

@@ -2,15 +2,18 @@
 
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
+from buyagain.engine.lines import Lines, merge_lines
 from buyagain.errors import InputError
-from buyagain.store.database import Database
-from buyagain.store.importing import importing
-from buyagain.store.records import OrderToPredict
-from buyagain_training.importers.csv_table import Table, read_table
+from buyagain.store.importing import Import
+from buyagain.store.records import Calendar, OrderToPredict
+from buyagain_training.importers.columns import as_stored
 from buyagain_training.importers.relative_times import with_times
-from buyagain_training.importers.saving import ShopData, Summary, save
+from buyagain_training.importers.saving import ShopData, modified_at
+from buyagain_training.importers.strict_table import StrictTable, read_table
+from buyagain_training.importers.zones import place
 from buyagain_training.progress import step
 
 _LINE_COLUMNS = ["order_id", "product_id", "add_to_cart_order"]
@@ -31,8 +34,10 @@ _LARGEST = 1_000_000
 class InstacartFolder:
     """Read and checked in full before the database is touched."""
 
-    def __init__(self, folder: Path) -> None:
-        self._paths = _find_files(folder)
+    calendar: Calendar = "weekdays"
+
+    def __init__(self, folder: Path, timezone: str | None = None, encoding: str | None = None) -> None:
+        self._paths, self._timezone, self._encoding = _find_files(folder), timezone, encoding
         with step("Reading files", 3) as advance:
             self._products = self._read_products()
             self._orders = self._read_orders()
@@ -41,10 +46,10 @@ class InstacartFolder:
             for name in ("order_products__prior", "order_products__train"):
                 parts.append(self._read_lines(name))
                 advance(1)
-            self._lines, self._repeats = self._in_cart_order(pl.concat(parts))
+            self._lines = self._in_cart_order(pl.concat(parts))
 
-    def _read(self, name: str) -> Table:
-        return read_table(self._paths[name], _FILES[name])
+    def _read(self, name: str) -> StrictTable:
+        return read_table(self._paths[name], _FILES[name], self._encoding)
 
     def _read_products(self) -> pl.DataFrame:
         products = self._read("products")
@@ -69,7 +74,7 @@ class InstacartFolder:
         table.parse_whole("order_number", _LARGEST)
         table.parse_whole("order_dow", 6)
         table.parse_whole("order_hour_of_day", 23)
-        table.frame = table.frame.sort("user_id", "order_number", "row")
+        table.frame = table.frame.with_columns(as_stored(table.frame["user_id"])).sort("user_id", "order_number", "row")
         later = (pl.col("user_id") == pl.col("user_id").shift()).fill_null(False)
         again = later & (pl.col("order_number") == pl.col("order_number").shift())
         table.refuse(again, "order_number", "is there twice for one user_id")
@@ -94,40 +99,44 @@ class InstacartFolder:
         table.refuse(pl.col("product").is_null(), "product_id", f"is not in {products_file}")
         return table.frame.select("order", "product", "add_to_cart_order")
 
-    def _in_cart_order(self, lines: pl.DataFrame) -> tuple[pl.DataFrame, int]:
-        """Each product once an order, and the number of rows that repeated one."""
-        order = pl.col("order").cast(pl.UInt64) * 2**32
-        lines = lines.sort(order + pl.col("add_to_cart_order"), maintain_order=True)
-        distinct = lines.filter((order + pl.col("product")).is_first_distinct()).drop("add_to_cart_order")
+    def _in_cart_order(self, rows: pl.DataFrame) -> Lines:
+        rows = rows.sort("add_to_cart_order", maintain_order=True)
+        orders, products = (np.array(rows[name], np.int32) for name in ("order", "product"))
         # Files that were cut short, as by a spreadsheet's row limit, would teach the model wrong gaps.
-        table = Table(self._paths["orders"].name, self._orders)
-        without_lines = ~pl.col("order").is_in(distinct["order"].unique().implode())
+        without_lines = ~pl.col("order").is_in(rows["order"].unique().implode())
+        table = StrictTable(self._paths["orders"].name, self._orders)
         table.refuse(without_lines, "order_id", "has no lines in either order_products file")
-        return distinct, len(lines) - len(distinct)
+        return merge_lines(orders, products, np.ones(len(rows), np.float32), np.full(len(rows), np.nan, np.float32))
 
-    def import_into(self, database: Database) -> Summary:
-        with importing(database, dated=False, timezone="UTC") as writes:
-            orders = with_times(self._orders, writes)
-            known, to_predict = orders.drop_nulls("order"), orders.filter(pl.col("order").is_null())
-            data = ShopData(
-                products=self._products,
-                orders=known.select("order_id", "placed_at", customer_id="user_id", offset=0, sequence="order_number"),
-                lines=self._lines,
-                to_predict=[OrderToPredict(*row) for row in to_predict["user_id", "order_id", "placed_at"].rows()],
-                skipped={"product repeated in an order": self._repeats},
-            )
-            return save(data, writes)
+    def data(self, stored: Import | None) -> ShopData:
+        orders = with_times(self._orders, stored).with_columns(
+            offset=pl.lit(None, pl.Int64), zone=pl.lit(None, pl.String)
+        )
+        orders, zone = place(orders, self._timezone, (stored and stored.timezone) or "UTC")
+        known, tests = orders.drop_nulls("order"), orders.filter(pl.col("order").is_null())
+        to_predict = tests.filter(pl.col("stored").is_null())["user_id", "order_id", "placed_at"]
+        return ShopData(
+            timezone=zone,
+            products=self._products.with_columns(described_at=modified_at(self._paths["products"])),
+            orders=known.select("order_id", "placed_at", "offset", customer_id="user_id", sequence="order_number"),
+            lines=self._lines,
+            to_predict=[OrderToPredict(*row) for row in to_predict.rows()],
+            skipped={"test order whose products are in the database": len(tests) - len(to_predict)},
+        )
+
+
+def is_instacart(path: Path) -> bool:
+    """Even with files missing, which `InstacartFolder` will then name."""
+    names = {one.name.lower().partition(".")[0] for one in path.iterdir()} if path.is_dir() else set()
+    return bool(names & {"order_products__prior", "order_products__train"}) or {"orders", "aisles"} <= names
 
 
 def _find_files(folder: Path) -> dict[str, Path]:
-    if not folder.is_dir():
-        problem = "is not a folder" if folder.exists() else "does not exist"
-        raise InputError(f"{folder} {problem}. Give the folder that holds Instacart's orders.csv.")
     present = {path.name.lower(): path for path in folder.iterdir()}
     found = {}
     for name in _FILES:
         # macOS unzips each of Kaggle's files into a folder of the same name.
-        options = (present.get(f"{name}{suffix}") for suffix in (".csv", ".csv.zip", ".zip"))
+        options = (present.get(f"{name}{suffix}") for suffix in (".csv", ".csv.zip", ".zip", ".csv.gz"))
         if path := next(filter(None, options), None):
             found[name] = path / path.name if path.is_dir() else path
     if missing := [f"{name}.csv" for name in _FILES if name not in found]:

@@ -1,0 +1,41 @@
+"""From ranked candidates to the basket that is served."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from buyagain.engine.basket import best_basket
+from buyagain.engine.kernel import Doubles, Ints
+from buyagain.engine.model import Ranking
+from buyagain.limits import MAX_BASKET
+
+
+class Choice(NamedTuple):
+    keys: Ints
+    chances: Doubles
+    include_none: bool
+    expected_f1: float
+
+
+def among(keys: Ints, others: Ints) -> NDArray[np.bool_]:
+    """`np.isin`, which is slow to start on arrays as small as most orders."""
+    if len(keys) * len(others) > 20_000:
+        return np.isin(keys, others)
+    return np.asarray((others[:, None] == keys).any(axis=0))
+
+
+def choose(ranking: Ranking, with_none: bool = False, top: int | None = None, limit: int | None = None) -> Choice:
+    """The basket with the highest expected F1, or the `top` likeliest."""
+    keys, chances, none_chance = ranking
+    largest = min(top or MAX_BASKET, limit or MAX_BASKET)
+    size, include_none, expected_f1 = best_basket(chances, none_chance, with_none, largest if top else 0, largest)
+    return Choice(keys[:size], chances[:size], include_none, expected_f1)
+
+
+def choose_by_rule(ranking: Ranking, picks: Ints, limit: int | None = None) -> Choice:
+    """Those of a rule's picks that are candidates, likeliest first. If none is, the likeliest candidate."""
+    picked = among(ranking.keys, picks)
+    order = np.argsort(~picked, kind="stable")
+    reordered = Ranking(ranking.keys[order], ranking.chances[order], ranking.none_chance)
+    return choose(reordered, top=max(int(picked.sum()), 1), limit=limit)

@@ -1,0 +1,109 @@
+"""Which rows are purchases, and why each of the others is left out."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from buyagain.errors import InputError
+from buyagain.limits import MAX_ID_LENGTH
+from buyagain_training.importers.columns import Column
+from buyagain_training.importers.rows import Rows
+
+Mask = NDArray[np.bool_]
+
+_CANCELLED = (
+    r"(?i)^(wc-|order[ _]|payment[ _])?(cancell?ed|cancel|fail(ed|ure)?|void(ed)?|(fully[ _])?refunded|returned"
+    r"|declined|rejected|expired|deleted|trash|(checkout-|auto-)?draft|storniert)(\b|_)"
+)
+_RETURN = r"(?i)^(return(ed)?|refund(ed)?|credit([ _]?(note|memo))?|void(ed)?|cancell?(ed|ation))$"
+_NO = r"(?i)^(0+([.,]0+)?|false|f|no|n|none|na|nat|0000-00-00.*)$"
+_MOST_UNREADABLE, _FEW = 0.2, 3
+
+
+class _Reason(NamedTuple):
+    text: str
+    unreadable: Column | None  # the cells at fault
+
+
+class Screen:
+    """A row is counted once, under the first reason that applies to it."""
+
+    def __init__(self, rows: Rows) -> None:
+        self._rows, self._reasons = rows, [_Reason("", None)]
+        self._verdicts = np.zeros(len(rows.numbers), np.uint8)
+
+    @property
+    def kept(self) -> Mask:
+        return np.asarray(self._verdicts == 0)
+
+    def leave_out(self, rows: Mask, reason: str, unreadable: Column | None = None) -> None:
+        self._verdicts[rows & self.kept] = len(self._reasons)
+        self._reasons.append(_Reason(reason, unreadable))
+
+    def check(self) -> None:
+        """Many unreadable rows mean a wrong column or format, and the rest would give a false picture."""
+        counts = np.bincount(self._verdicts, minlength=len(self._reasons))
+        bad = [i for i, reason in enumerate(self._reasons) if reason.unreadable and counts[i]]
+        if bad and (not counts[0] or counts[bad].sum() > max(_FEW, _MOST_UNREADABLE * (counts[0] + counts[bad].sum()))):
+            worst = max(bad, key=lambda i: counts[i])
+            file, row, reason, value = self._describe(np.flatnonzero(self._verdicts == worst)[:1]).row(0)
+            raise InputError(
+                f"{file}, row {row:,}: {reason}{f' ({value!r})' if value else ''}. With {counts[worst]:,} such rows, "
+                "nothing was imported. Check the columns above, and correct one with --column ROLE=NAME."
+            )
+
+    def _left_out(self) -> NDArray[np.intp]:
+        """A row that packs several items counts once."""
+        rows = np.flatnonzero(self._verdicts)
+        numbers, tables = self._rows.numbers[rows], self._rows.tables[rows]
+        return np.asarray(rows[(np.diff(numbers, prepend=0) != 0) | (np.diff(tables, prepend=0) != 0)])
+
+    def counts(self) -> dict[str, int]:
+        counts = np.bincount(self._verdicts[self._left_out()], minlength=len(self._reasons)).tolist()
+        return {reason.text: count for reason, count in zip(self._reasons, counts, strict=True) if count}
+
+    def rejected(self) -> Iterator[pl.DataFrame]:
+        """The rows left out, some at a time."""
+        rows = self._left_out()
+        return (self._describe(rows[first : first + 100_000]) for first in range(0, len(rows), 100_000))
+
+    def _describe(self, rows: NDArray[np.intp]) -> pl.DataFrame:
+        verdicts, values = self._verdicts[rows], pl.Series("value", [None] * len(rows), pl.String)
+        for number, (_, cells) in enumerate(self._reasons):
+            if cells:
+                values = (
+                    cells.values.gather(cells.codes[rows]).str.head(60).zip_with(pl.Series(verdicts == number), values)
+                )
+        return pl.DataFrame(
+            {
+                "file": pl.Series([one.table.name for one in self._rows.mappings]).gather(self._rows.tables[rows]),
+                "row": self._rows.numbers[rows],
+                "reason": pl.Series([reason.text for reason in self._reasons]).gather(verdicts),
+                "value": values,
+            }
+        )
+
+
+def cancelled(rows: Rows) -> Mask:
+    return _any_of(rows, ["status", "payment"], _CANCELLED, "cancelled")
+
+
+def returned(rows: Rows) -> Mask:
+    return _any_of(rows, ["kind"], _RETURN, "returned")
+
+
+def _any_of(rows: Rows, worded: list[str], words: str, flagged: str) -> Mask:
+    found = np.zeros(len(rows.numbers), np.bool_)
+    for column in filter(None, map(rows.columns.get, worded)):
+        found |= column.holds(words)
+    if flags := rows.columns.get(flagged):
+        found |= (flags.codes > 0) & ~flags.holds(_NO)
+    return found
+
+
+def unfit_ids(column: Column) -> Mask:
+    """A line break in an id means that a stray quote has run rows together."""
+    return column.holds(rf"[\r\n]|^.{{{MAX_ID_LENGTH + 1}}}")
