@@ -114,9 +114,10 @@ def _closed(name: str, rows: Iterator[list[str]]) -> Iterator[list[str]]:
 
 
 def _sheets(path: Path, name: str, fit: Fit) -> Iterator[Table]:
-    with CalamineWorkbook.from_path(path, load_merged_cells=True) as book:
+    merges = path.suffix.lower() not in (".xlsb", ".ods")  # calamine cannot read theirs
+    with CalamineWorkbook.from_path(path) as book:
         for title in book.sheet_names:
-            if (sheet := book.get_sheet_by_name(title)).height:
+            if (sheet := book.get_sheet_by_name(title, load_merged_cells=merges)).height:
                 rows = _sheet_rows(sheet)
                 table = _from_rows(name if len(book.sheet_names) == 1 else f"{name}/{title}", rows, fit)
                 table.typed = True
