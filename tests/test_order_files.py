@@ -257,6 +257,13 @@ def test_without_order_ids_a_visit_is_an_order(from_text):
     }
 
 
+@pytest.mark.parametrize("step", [1, -1], ids=["oldest first", "newest first"])
+def test_orders_of_one_date_keep_their_sequence(from_text, step):
+    rows = ["a,z,2026-01-05,tea", "a,b,2026-01-05,tea", "a,m,2026-01-05,tea", "a,c,2026-01-06,tea"]
+    data = from_text("\n".join(["user,order,date,item", *rows[::step]]))
+    assert data.orders.sort("placed_at", "sequence")["order_id"].to_list() == ["z", "b", "m", "c"]
+
+
 def test_receipt_numbers_that_start_again(from_text):
     rows = ["a,1,2026-01-05,tea", "b,1,2026-01-06,jam", ",1,2026-01-07,rye", "a,1,2026-01-09,oat"]
     data = from_text("\n".join(["member,receipt,date,item", *rows]))

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from buyagain.engine.history import DAY
-from buyagain.engine.kernel import Floats, Ints
+from buyagain.engine.kernel import Floats, Ints, Longs
 from buyagain.engine.lines import merge_lines
 from buyagain.errors import InputError
 from buyagain.store.importing import Import
@@ -103,14 +103,15 @@ class OrderFiles:
                 "wall": walls.times[firsts] + (0 if dated else _UNDATED_START),
                 "offset": pl.Series(walls.offsets[firsts], dtype=pl.Int64).replace(NO_OFFSET, None),
                 "zone": (zones := columns.get("zone", blank)).values.gather(zones.codes[firsts]),
-                "row": firsts,
             }
         )
         self._cancelled = all_orders.filter(called_off & ~bought).select("customer_id", "order_id").rows()
         if not bought.any() and not self._cancelled:
             reasons = ", ".join(f"{count:,} for {reason}" for reason, count in self.screen.counts().items())
             raise InputError(f"there is nothing to import, since every row was left out: {reasons}")
-        self._orders = _with_sequence(all_orders.filter(bought))
+        firsts = firsts[bought]
+        turns = _turns(customers.codes[firsts], walls.times[firsts], firsts)
+        self._orders = all_orders.filter(bought).with_columns(sequence=turns)
         listed_at = modified_at(self._options.catalogue) if self._options.catalogue else 0
         self._products, positions = product_facts(columns, kept, walls.times, catalogue, listed_at)
         renumbered: Ints = np.cumsum(bought, dtype=np.int32) - 1
@@ -140,8 +141,8 @@ def _calendar(mappings: list[Mapping]) -> Calendar:
 
 
 def _clean(columns: dict[str, Column]) -> None:
-    for role, column in columns.items():
-        columns[role] = column.changed(
+    for role in list(columns):
+        columns[role] = columns[role].changed(
             partial(as_ids, what=role) if role in ("customer", "product", "order", "sequence") else as_text
         )
     columns["customer"] = columns["customer"].changed(_customer_ids)
@@ -176,10 +177,12 @@ def _amounts(rows: Rows, decimal: str | None) -> tuple[Floats, Floats]:
     return quantities, prices
 
 
-def _with_sequence(orders: pl.DataFrame) -> pl.DataFrame:
-    """Orders with one time keep the file's order, or its reverse where the file runs newest first."""
-    newest_first = (
-        len(orders) > 1 and (orders.select(pl.corr(pl.col("wall").cast(pl.Float64), "row")).item() or 0) < -0.5
-    )
-    turn = pl.col("row").rank("ordinal", descending=newest_first).over("customer_id", "wall")
-    return orders.with_columns(sequence=turn).drop("row")
+def _turns(customers: Ints, walls: Longs, rows: Ints) -> Longs:
+    """Numbers a customer's orders that have one time: as in the file, or in reverse if it runs newest first."""
+    steps = np.diff(walls[np.argsort(rows)])
+    newest_first = (steps < 0).sum() > 3 * (steps > 0).sum()
+    order = np.lexsort((-rows if newest_first else rows, walls, customers))
+    tied = np.append(False, (np.diff(customers[order]) == 0) & (np.diff(walls[order]) == 0))[: len(order)]
+    turns, positions = np.empty(len(order), np.int64), np.arange(len(order))
+    turns[order] = positions - np.maximum.accumulate(np.where(tied, 0, positions))
+    return turns

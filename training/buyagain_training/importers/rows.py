@@ -1,8 +1,6 @@
 """Reads all the files' rows into one set of columns, by role."""
 
-import gc
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -29,16 +27,6 @@ class Rows:
     passed_over: list[str]  # sheets and members of a zip that hold something else
 
 
-@contextmanager
-def _without_collections() -> Iterator[None]:
-    """Millions of short-lived lists would set off Python's cycle collector all the time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
-
-
 def read_rows(
     paths: Sequence[Path], usual: dict[str, list[str]], chosen: dict[str, str], needs: list[str], encoding: str | None
 ) -> Rows:
@@ -49,7 +37,7 @@ def read_rows(
     option = "--column" if "customer" in needs else "--catalogue-column"
     for path in paths:
         before, problem = len(mappings), f"{path.name} holds no table"
-        with open_tables(path, partial(header_fit, usual, chosen), encoding) as tables, _without_collections():
+        with open_tables(path, partial(header_fit, usual, chosen), encoding) as tables:
             for table in tables:
                 mapping = Mapping.of(table, chosen, usual)
                 if missing := [role for role in needs if role not in mapping.sources]:

@@ -1,6 +1,7 @@
 """Every file format as the same thing: named columns of text, a batch of rows at a time."""
 
 import csv
+import gc
 import gzip
 import io
 import shutil
@@ -8,6 +9,7 @@ import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, time
@@ -28,9 +30,9 @@ ROW, RAGGED = "\0row", "\0ragged"  # columns that each batch has too; no header 
 _WORKBOOKS, _JSON = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}, {".jsonl", ".ndjson", ".json"}
 SUFFIXES = {".csv", ".tsv", ".txt", ".parquet", ".pq", ".gz", ".zip", *_WORKBOOKS, *_JSON}
 
-_BATCH = 20_000
+_CELLS = 1_000_000  # in a batch
 _HEADER_WITHIN = 30  # rows; above the header there may be a title
-_END = "\0end"
+_END = "\0end"  # put after the last line; a quote that is never closed swallows it with the rest of the file
 _UNREADABLE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, csv.Error, CalamineError, RuntimeError)
 
 Fit = Callable[[list[str]], int]  # how much a row looks like the header that is wanted
@@ -100,17 +102,7 @@ def _delimited(name: str, text: Iterable[str], fit: Fit) -> Table:
     top = [line.lstrip("\ufeff") for line in islice(lines, _HEADER_WITHIN)]
     read = partial(csv.reader, skipinitialspace=True)
     separator = max(",;\t|", key=lambda one: max(map(_header_rank(fit), read(top, delimiter=one)), default=(0, 0)))
-    return _from_rows(name, _closed(name, read(chain(top, lines, ["\n", _END]), delimiter=separator)), fit)
-
-
-def _closed(name: str, rows: Iterator[list[str]]) -> Iterator[list[str]]:
-    """A quote that is never closed would swallow the rest of the file, and our mark of its end too."""
-    for number, row in enumerate(rows, 1):
-        if row and row[-1].endswith(_END):
-            if row != [_END]:
-                raise InputError(f"{name}, row {number:,}: a quote opens here and is never closed")
-            return
-        yield row
+    return _from_rows(name, read(chain(top, lines, ["\n", _END]), delimiter=separator), fit)
 
 
 def _sheets(path: Path, name: str, fit: Fit) -> Iterator[Table]:
@@ -152,24 +144,41 @@ def _header_rank(fit: Fit) -> Callable[[list[str]], tuple[int, int]]:
 def _from_rows(name: str, rows: Iterator[list[str]], fit: Fit) -> Table:
     top = list(islice(rows, _HEADER_WITHIN)) or [[]]
     ranks = [fit(row) for row in top] if any(map(fit, top)) else [sum(map(bool, row)) for row in top]
-    position = ranks.index(max(ranks))
+    position = ranks.index(max(ranks)) if top[:2] != [[], [_END]] else 0
     header, body = top[position], chain(top[position + 1 :], rows)
     width = len(header)
 
     def batches(wanted: Sequence[int]) -> Iterator[pl.DataFrame]:
         first = position + 2
-        while some := list(islice(body, _BATCH)):
-            ragged = [False] * len(some)
+        while some := list(islice(body, _CELLS // max(width, 8))):
+            if some[-1] and some[-1][-1].endswith(_END):
+                if some[-1] != [_END]:
+                    raise InputError(f"{name}, row {first + len(some) - 1:,}: a quote opens here and is never closed")
+                some[-1] = []
+            ragged = pl.repeat(False, len(some), eager=True)
             if set(map(len, some)) != {width}:
-                ragged = [any(map(str.strip, row[width:])) for row in some]
+                ragged = pl.Series([any(map(str.strip, row[width:])) for row in some])
                 some = [row + [""] * (width - len(row)) for row in some]
             cells = pl.DataFrame([pl.Series(str(i), [row[i] for row in some], pl.String) for i in wanted])
             # The header again is where two files were joined.
             again = pl.all_horizontal(pl.col(str(i)).str.strip_chars_start("\ufeff") == header[i] for i in wanted)
-            yield cells.with_columns(pl.Series(RAGGED, ragged)).with_row_index(ROW, first).filter(~again)
+            yield cells.with_columns(ragged.alias(RAGGED)).with_row_index(ROW, first).filter(~again)
             first += len(some)
 
-    return Table(name, [cell.strip() for cell in header], batches)
+    return Table(name, [cell.strip() for cell in header], lambda wanted: _ahead(batches(wanted)))
+
+
+def _ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Parses the next batch while polars, which needs no GIL, works on this one."""
+    gc.disable()  # millions of short-lived lists would set off the cycle collector all the time
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            coming = pool.submit(next, batches, None)
+            while (batch := coming.result()) is not None:
+                coming = pool.submit(next, batches, None)
+                yield batch
+    finally:
+        gc.enable()
 
 
 def _from_json(name: str, text: io.TextIOWrapper, scratch: Path) -> Table:
@@ -191,7 +200,7 @@ def _from_frame(name: str, frame: pl.LazyFrame) -> Table:
 
     def batches(wanted: Sequence[int]) -> Iterator[pl.DataFrame]:
         cells = [pl.col(columns[i]).cast(pl.String).alias(str(i)) for i in wanted]
-        yield from frame.select(ROW, *cells, pl.lit(False).alias(RAGGED)).collect_batches(chunk_size=10 * _BATCH)
+        yield from frame.select(ROW, *cells, pl.lit(False).alias(RAGGED)).collect_batches(chunk_size=_CELLS // 8)
 
     return Table(name, columns, batches, typed=True)
 
