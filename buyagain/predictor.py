@@ -9,14 +9,14 @@ import numpy as np
 from buyagain.bundle.contents import Bundle
 from buyagain.catalogue import Catalogue
 from buyagain.clock import to_engine_time
-from buyagain.engine.choice import among, choose, choose_by_rule
+from buyagain.engine.choice import Choice, among, choose, choose_by_rule, choose_none
 from buyagain.engine.columns import Clock
 from buyagain.engine.history import SECOND, just_after, unpack
 from buyagain.engine.kernel import frozen
 from buyagain.engine.model import Ranking
 from buyagain.engine.numbering import renumber
 from buyagain.engine.quantities import usual_quantities
-from buyagain.engine.rules import RULES, Picks
+from buyagain.engine.rules import ALWAYS_NONE, RULES, Picks
 from buyagain.explanations import explain
 from buyagain.schemas import BasketOptions, BasketRequest
 
@@ -74,18 +74,22 @@ class Predictor:
         rule = self.bundle.manifest.rule
         return RULES[rule](past) if rule and len((past := unpack(history, time)).times) else None
 
+    def _choose(self, ranking: Ranking, history: bytes, time: int, options: BasketOptions) -> tuple[str | None, Choice]:
+        """Also gives the name of the rule that chose, if one did."""
+        manifest = self.bundle.manifest
+        if not options.top and options.none and manifest.always_none:
+            return ALWAYS_NONE, choose_none(ranking)
+        if not options.top and not options.none and (picks := self.picks(history, time)):
+            return manifest.rule, choose_by_rule(ranking, picks.basket, options.limit)
+        return None, choose(ranking, options.none, options.top, options.limit)
+
     def next_basket(self, question: Question, history: bytes, options: BasketOptions) -> Json:
         """A `Basket`."""
         time, offset = to_engine_time(question.at, self.zone)
         if question.at is None:
             time = just_after(history, time, _CLOCK_LEEWAY)
         ranking = self.on_offer(self.rank(history, time, offset), question.exclude)
-        picks = None if options.top or options.none else self.picks(history, time)
-        keys, chances, include_none, expected_f1 = (
-            choose_by_rule(ranking, picks.basket, options.limit)
-            if picks
-            else choose(ranking, options.none, options.top, options.limit)
-        )
+        rule, (keys, chances, include_none, expected_f1) = self._choose(ranking, history, time, options)
         products, chosen, quantities = self.catalogue.products, keys.tolist(), usual_quantities(history, time, keys)
         items: list[Json] = [
             {"product_id": products[key].id, "name": products[key].name, "probability": chance, "quantity": quantity}
@@ -103,8 +107,8 @@ class Predictor:
             "expected_f1": expected_f1,
             "model_version": self.version,
         }
-        if picks:
-            basket["rule"] = self.bundle.manifest.rule
+        if rule:
+            basket["rule"] = rule
         if question.order_id is not None:
             basket["order_id"] = question.order_id
         return basket

@@ -17,6 +17,7 @@ from buyagain.clock import to_datetime, to_engine_time
 from buyagain.errors import InputError
 from buyagain_training.importers.order_files import Options, OrderFiles
 from buyagain_training.importers.saving import summarise
+from buyagain_training.importers.tables import files_in
 
 SAMPLES = Path(__file__).with_name("exports")
 ANA, BEN = (hashlib.sha256(f"{name}@example.com".encode()).hexdigest() for name in ("ana", "ben"))
@@ -107,6 +108,14 @@ def as_workbook(path):
         sheet = book.add_worksheet("Sales")
         for number, row in enumerate([["Sales report"], [], FRAME.columns, *FRAME.rows()]):
             sheet.write_row(number + 1, 2, row)
+        for title, rows in (
+            ("Returns", [FRAME.columns, FRAME.row(0)]),
+            ("Customers", [["Customer ID", "Title", "Created At"], [1200, "Mrs", "2025-01-01"]]),
+            ("Pivot", [["Customer ID", "SKU", "Sum of Qty"], [1200, "7", 2]]),
+        ):
+            other = book.add_worksheet(title)
+            for number, row in enumerate(rows):
+                other.write_row(number, 0, row)
         sheet.merge_range(4, 2, 5, 2, 1200)
         sheet.merge_range(4, 3, 5, 3, 1)
 
@@ -121,7 +130,9 @@ def as_zip(path):
 def as_nested_json(path):
     orders = FRAME.group_by("Customer ID", "Order No", "Order Date", maintain_order=True)
     nested = orders.agg(items=pl.struct(sku="SKU", quantity="Qty", product_name="Description"))
-    nested.select("Order No", "Order Date", "items", customer=pl.struct(id="Customer ID")).write_ndjson(path)
+    nested.select(
+        "Order No", "Order Date", "items", customer=pl.struct(id="Customer ID"), tax_lines=[1, 2]
+    ).write_ndjson(path)
 
 
 def as_text(encoding="utf-8", before="", **options):
@@ -170,7 +181,8 @@ def test_a_file_that_is_something_else(tmp_path, name, content):
 STYLES = [
     "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S.000Z", "%Y/%m/%d %H:%M:%S", "%d.%m.%Y %H:%M:%S", "%m/%d/%Y %I:%M:%S %p",
     "%d/%m/%y, %H:%M:%S", "%d-%b-%Y %H.%M.%S", "%B %d, %Y at %I:%M:%S%p", "%a, %d %b %Y %H:%M:%S GMT",
-    "%Y%m%d %H:%M:%S", lambda time: f"{time.timestamp():.0f}", lambda time: f"{time.timestamp() * 1000:.0f}",
+    "%Y%m%d %H:%M:%S", "%Y%m%d%H%M%S", "%d%b%Y:%H:%M:%S", "%a %b %d %H:%M:%S %Y", "%Y-%m-%d %H:%M:%S IST",
+    lambda time: f"{time.timestamp():.0f}", lambda time: f"{time.timestamp() * 1000:.0f}",
     lambda time: f"{time.timestamp() / 86400 + 25569:.8f}",
 ]  # fmt: skip
 moments = st.integers(10**9, 2 * 10**9).map(lambda seconds: datetime.fromtimestamp(seconds, UTC))
@@ -267,7 +279,7 @@ def test_orders_of_one_date_keep_their_sequence(from_text, step):
 def test_receipt_numbers_that_start_again(from_text):
     rows = ["a,1,2026-01-05,tea", "b,1,2026-01-06,jam", ",1,2026-01-07,rye", "a,1,2026-01-09,oat"]
     data = from_text("\n".join(["member,receipt,date,item", *rows]))
-    assert list(orders_in(data)) == [("a", "1"), ("a", "1 2026-01-09"), ("b", "1")]
+    assert list(orders_in(data)) == [("a", "1 2026-01-05"), ("a", "1 2026-01-09"), ("b", "1 2026-01-06")]
     assert data.skipped == {"no customer": 1}
 
 
@@ -300,7 +312,7 @@ def test_rows_that_are_no_purchase(from_text):
         "more cells than the header": 1,
         "no customer": 2,
         "cancelled or failed": 2,
-        "return": 1,
+        "return or discount": 1,
         "no product": 1,
         "unreadable date": 1,
         "unreadable quantity": 1,
@@ -352,6 +364,10 @@ def test_columns_that_are_named_by_hand(from_text):
         ("user,date,item\n,2026-01-05,tea", "every row was left out: 1 for no customer"),
         ("user,date,item\na,soon,tea", r"row 2: unreadable date \('soon'\)"),
         ('user,date,item\na,2026-01-05,"tea\nb,2026-01-05,jam\n', "row 2: a quote opens here"),
+        ("user,date,item\na,24-01-13,tea\na,24-02-20,tea", "--year-first"),
+        ("user,order,sku,shipped_at\na,1,tea,2026-01-05", "--column date=NAME"),
+        ("receipt,user_id,card_no,date,sku\n1,a,b,2026-01-05,tea", "both 'user_id' and 'card_no'"),
+        ("user,date,product(s)\na,2026-01-05,2\N{MULTIPLICATION SIGN} Tea", "list of items"),
         ("user,date,ean\na,2026-01-05,4.00638E+12", "rounded by a spreadsheet"),
         ("user,date,item\n" + "".join(f"a,2026-01-05,p{i}\n" for i in range(5001)), "the limit is 5,000"),
     ],
@@ -360,3 +376,64 @@ def test_columns_that_are_named_by_hand(from_text):
 def test_what_is_unclear_is_named(from_text, text, message):
     with pytest.raises(InputError, match=message):
         from_text(text)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_shopify_order_that_repeats_its_email_is_cancelled_whole(from_text, step):
+    header = "Name,Email,Financial Status,Created at,Lineitem quantity,Lineitem name,Cancelled at"
+    rows = ["#2,ana@example.com,paid,2024-01-14,1,Tea,2024-01-15", "#2,ana@example.com,,2024-01-14,1,Milk,"]
+    data = from_text("\n".join([header, *rows[::step]]))
+    assert (orders_in(data), data.cancelled) == ({}, [(ANA, "#2")])
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "expected"),
+    [
+        ("customer_id,email,date,sku", "0,ana@example.com,2026-01-05,tea", (ANA, "tea", 1)),
+        ("customer_id,customer_unique_id,order_purchase_timestamp,product_id", "x,a,2026-01-05,tea", ("a", "tea", 1)),
+        ("line_item_id,user,created_ts,product,Sales Qty", "99,a,2026-01-05,tea,3", ("a", "tea", 3)),
+        ("user,date,sku,refunded,returned,status", "a,2026-01-05,tea,$0.00,No,Refunded (partial)", ("a", "tea", 1)),
+        (
+            "TRANSACTION_DT,CUSTOMER_ID,PRODUCT_SUBCLASS,PRODUCT_ID,AMOUNT,SALES_PRICE",
+            "1/25/2001,a,1,tea,2,9",
+            ("a", "tea", 2),
+        ),
+    ],
+)
+def test_the_right_columns_are_chosen(from_text, header, row, expected):
+    (((customer, _), (_, [item])),) = orders_in(from_text(f"{header}\n{row}")).items()
+    assert (customer, *item) == expected
+
+
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [("status", "Customer Cancelled"), ("event_type", "view"), ("line_total", "-3"), ("is_return", "TRUE")],
+)
+def test_other_marks_of_a_row_that_is_no_purchase(from_text, column, value):
+    data = from_text(f"user,date,sku,{column}\na,2026-01-05,tea,{value}\nb,2026-01-05,tea,\n")
+    assert list(orders_in(data)) == [("b", "2026-01-05")]
+
+
+@pytest.mark.parametrize(
+    ("times", "expected"),
+    [
+        (["5", "1635"], ["00:05:00", "16:35:00"]),
+        (["8", "16"], ["08:00:00", "16:00:00"]),
+        (["83105", "0.4375"], ["08:31:05", "10:30:00"]),
+    ],
+)
+def test_times_of_day_as_numbers(from_text, times, expected):
+    data = from_text("user,date,time,sku\n" + "".join(f"{i},2026-01-05,{time},tea\n" for i, time in enumerate(times)))
+    assert [time[11:19] for time, _ in orders_in(data).values()] == expected
+
+
+def test_plain_dates_stay_on_their_day(from_text):
+    assert list(orders_in(from_text("user,date,sku\na,24-01-13,tea", year_first=True))) == [("a", "2024-01-13")]
+    data = from_text("user,date,sku\na,1705104000000,tea", timezone="America/New_York")
+    assert orders_in(data)["a", "2024-01-13"][0] == "2024-01-13T00:00:00-05:00"
+
+
+def test_a_folders_files_go_by_their_numbers(tmp_path):
+    for name in ("week10.csv", "week9.csv", "~$week9.csv", "notes.md"):
+        (tmp_path / name).touch()
+    assert [path.name for path in files_in(tmp_path)] == ["week9.csv", "week10.csv"]

@@ -214,3 +214,17 @@ def test_evaluate_in_full(trained):
     )
     printed = buyagain("evaluate", cwd=trained.path).stdout
     assert all(word in printed for word in ("recall@10", "ndcg@10", "always None", "Brier", "±"))
+
+
+def test_none_alone_is_served_where_the_model_cannot_beat_it(orders, tmp_path):
+    """Reorders stop before the held-out orders begin."""
+    late = [order._replace(products=[200 + order.number]) if order.day > 50 else order for order in orders]
+    sales = shop.sales_of(
+        [o._replace(products=[p for p in o.products if p < 200 or o.day > 50] or [1]) for o in late], True
+    )
+    manifest, evaluation, _ = trainer.train(sales, Shelf(tmp_path))
+    assert manifest.always_none
+    assert evaluation.scores[MODEL]["kaggle_f1"] == 1
+    predictor = Predictor(Shelf(tmp_path).load_active(), sales.catalogue, None)
+    basket = predictor.next_basket(Question("a"), sales.histories[0], BasketOptions(none=True))
+    assert (basket["items"], basket["include_none"], basket["rule"]) == ([], True, "always None")

@@ -49,6 +49,7 @@ class Manifest(BaseModel):
     split: Split
     traits: Traits
     rule: str | None  # of `engine.rules`; it chooses the default basket, as the model did not beat it
+    always_none: bool  # with None as an item, the model did not beat None alone
     features: dict[str, list[str]]  # by forest
     search: Search
     scores: dict[str, dict[str, float | None]]  # by method, then by measure, on the held-out orders

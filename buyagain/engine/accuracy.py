@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from buyagain.engine.choice import among, choose, choose_by_rule
+from buyagain.engine.choice import among, choose, choose_by_rule, choose_none
 from buyagain.engine.kernel import Ints
 from buyagain.engine.model import Ranking
 from buyagain.engine.rules import Picks
@@ -29,9 +29,12 @@ class Outcome(NamedTuple):
     basket_size: int
 
 
-def served_guess(ranking: Ranking, picks: Picks | None) -> Guess:
+def served_guess(ranking: Ranking, picks: Picks | None, always_none: bool) -> Guess:
     """`picks` are those of the rule that chooses the default basket, if one does."""
-    default, kaggle = choose_by_rule(ranking, picks.basket) if picks else choose(ranking), choose(ranking, True)
+    default, kaggle = (
+        choose_by_rule(ranking, picks.basket) if picks else choose(ranking),
+        choose_none(ranking) if always_none else choose(ranking, True),
+    )
     return Guess(default.keys, kaggle.keys, kaggle.include_none, ranking.keys)
 
 

@@ -39,3 +39,7 @@ def choose_by_rule(ranking: Ranking, picks: Ints, limit: int | None = None) -> C
     order = np.argsort(~picked, kind="stable")
     reordered = Ranking(ranking.keys[order], ranking.chances[order], ranking.none_chance)
     return choose(reordered, top=max(int(picked.sum()), 1), limit=limit)
+
+
+def choose_none(ranking: Ranking) -> Choice:
+    return Choice(ranking.keys[:0], ranking.chances[:0], True, ranking.none_chance)

@@ -35,4 +35,5 @@ def personal_top_n(past: Orders) -> Picks:
     return Picks(keys[np.argsort(-np.bincount(numbers), kind="stable")], round(len(numbers) / len(past.times)))
 
 
+ALWAYS_NONE = "always None"
 RULES: dict[str, Callable[[Orders], Picks]] = {"last order": last_order, "personal top-N": personal_top_n}

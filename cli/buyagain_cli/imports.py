@@ -27,6 +27,7 @@ def options_from(
     catalogue: Path | None,
     catalogue_columns: list[str],
     day_first: bool | None,
+    year_first: bool,
     decimal: str | None,
     timezone: str | None,
     encoding: str | None,
@@ -39,7 +40,9 @@ def options_from(
         raise InputError(f"--encoding: there is no encoding {encoding!r}") from None
     in_orders = _by_role("--column", columns, list(ROLES))
     in_catalogue = _by_role("--catalogue-column", catalogue_columns, list(USUAL_IN_CATALOGUE))
-    return Options(in_orders, catalogue, in_catalogue, day_first, decimal, timezone and zone_named(timezone), encoding)
+    return Options(
+        in_orders, catalogue, in_catalogue, day_first, year_first, decimal, timezone and zone_named(timezone), encoding
+    )
 
 
 def _by_role(option: str, given: list[str], roles: list[str]) -> dict[str, str]:
@@ -125,16 +128,17 @@ def _mappings_in_words(mappings: list[Mapping], passed_over: list[str]) -> str:
         if mapping.sources != previous:
             lines += [f"  {role:<11}{', or else '.join(names)}" for role, names in mapping.sources.items()]
         previous = mapping.sources
-    return "\n".join(
-        lines + [f"{name} is passed over: it has no customer or no product column." for name in passed_over]
-    )
+    return "\n".join(lines + [f"{name} is passed over: it does not look like the orders." for name in passed_over])
+
+
+def _some(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
 def _in_words(summary: Summary, source: Source, rejected: Path | None) -> str:
-    lines = [f"Read {summary.customers:,} customers, {summary.orders:,} orders and {summary.lines:,} lines."]
-    lines += [
-        f"Left out {rows:,} row{'s' * (rows > 1)}: {reason}." for reason, rows in summary.skipped_by_reason.items()
-    ]
+    customers, orders = _some(summary.customers, "customer"), _some(summary.orders, "order")
+    lines = [f"Read {customers}, {orders} and {_some(summary.lines, 'line')}."]
+    lines += [f"Left out {_some(rows, 'row')}: {reason}." for reason, rows in summary.skipped_by_reason.items()]
     if rejected:
         lines.append(f"{rejected} lists the rows left out.")
     if source.calendar == "dates":

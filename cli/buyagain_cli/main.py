@@ -43,6 +43,7 @@ CatalogueColumns = Annotated[
 DayFirst = Annotated[
     bool | None, typer.Option("--day-first/--month-first", help="For 03/04/2025, where the other dates do not tell.")
 ]
+YearFirst = Annotated[bool, typer.Option("--year-first", help="For 25-04-03, meaning 3 April 2025.")]
 Decimal = Annotated[str | None, typer.Option(metavar=".|,", help="For 1.234, where the other amounts do not tell.")]
 Timezone = Annotated[str | None, typer.Option(help="The shop's time zone, such as Europe/Berlin.")]
 Encoding = Annotated[str | None, typer.Option(help="For text that is not UTF-8, UTF-16 or Windows-1252.")]
@@ -93,6 +94,7 @@ def run(
     catalogue: Catalogue = None,
     catalogue_column: CatalogueColumns = None,
     day_first: DayFirst = None,
+    year_first: YearFirst = False,
     decimal: Decimal = None,
     timezone: Timezone = None,
     encoding: Encoding = None,
@@ -104,7 +106,7 @@ def run(
     from buyagain_cli import imports, serving, training
 
     options = imports.options_from(
-        column or [], catalogue, catalogue_column or [], day_first, decimal, timezone, encoding
+        column or [], catalogue, catalogue_column or [], day_first, year_first, decimal, timezone, encoding
     )
     with serving.reserve(_settings(), host, port) as listener:
         imports.import_paths(_settings(), paths, options)
@@ -119,6 +121,7 @@ def import_(
     catalogue: Catalogue = None,
     catalogue_column: CatalogueColumns = None,
     day_first: DayFirst = None,
+    year_first: YearFirst = False,
     decimal: Decimal = None,
     timezone: Timezone = None,
     encoding: Encoding = None,
@@ -132,7 +135,7 @@ def import_(
     from buyagain_cli import imports
 
     options = imports.options_from(
-        column or [], catalogue, catalogue_column or [], day_first, decimal, timezone, encoding
+        column or [], catalogue, catalogue_column or [], day_first, year_first, decimal, timezone, encoding
     )
     imports.import_paths(_settings(), paths, options, dry_run, as_json, rejected)
 

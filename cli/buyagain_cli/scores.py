@@ -11,7 +11,7 @@ def print_scores(evaluation: Evaluation, in_full: bool) -> None:
     if not evaluation.orders:
         print("There are no held-out orders to score.", flush=True)
         return
-    which = f"placed from {split.time:%Y-%m-%d} on" if split.time else "the last of one customer in ten"
+    which = f"placed from {split.time:%Y-%m-%d} on" if split.time else "the latest of one customer in ten"
     print(f"\n{evaluation.orders:,} held-out orders, {which}; {evaluation.orders_with_a_reorder:,} hold a reorder.\n")
     measures = [*_FULL, "basket_size"] if in_full else _BRIEF
     titles = [measure.replace("_at_k", f"@{evaluation.k}") for measure in measures]
@@ -24,6 +24,8 @@ def print_scores(evaluation: Evaluation, in_full: bool) -> None:
     print("f1: the default basket, on orders with a reorder. kaggle_f1: with None as an item, on all orders.")
     if evaluation.rule:
         print(f"The model does not beat the rule {evaluation.rule!r} here, so that rule chooses the default basket.")
+    if evaluation.always_none:
+        print("With None as an item the model does not beat always None, so none=true gives None alone.")
     print(end="", flush=True)
 
 

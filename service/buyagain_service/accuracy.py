@@ -46,7 +46,10 @@ def _score(predictor: Predictor, history: bytes, order: NewOrder) -> None:
     keys = predictor.catalogue.keys
     bought = np.array(list({keys.get(item.product_id, 0) for item in order.items}), np.int32)
     reordered = bought[among(bought, ranking.keys)]
-    outcome = judge(served_guess(ranking, predictor.picks(history, order.placed_at)), reordered)
+    outcome = judge(
+        served_guess(ranking, predictor.picks(history, order.placed_at), predictor.bundle.manifest.always_none),
+        reordered,
+    )
     metrics.live_kaggle_f1.labels(predictor.version).observe(outcome.kaggle_f1)
     if len(reordered):
         metrics.live_f1.labels(predictor.version).observe(outcome.f1)

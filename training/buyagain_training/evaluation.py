@@ -13,7 +13,7 @@ from buyagain.engine.choice import among
 from buyagain.engine.history import unpack
 from buyagain.engine.kernel import Doubles, Floats
 from buyagain.engine.model import Model
-from buyagain.engine.rules import RULES
+from buyagain.engine.rules import ALWAYS_NONE, RULES
 from buyagain_training.calibration import Calibration, CalibrationReport
 from buyagain_training.cuts import Layer, held_out
 from buyagain_training.embeddings import item2vec
@@ -30,11 +30,12 @@ Scores = dict[str, float | None]
 class Contender(NamedTuple):
     model: Model
     traits: Traits
-    rule: str | None
+    rule: str | None = None
+    always_none: bool = False
 
     @classmethod
     def of(cls, bundle: Bundle) -> "Contender":
-        return cls(bundle.model, bundle.manifest.traits, bundle.manifest.rule)
+        return cls(bundle.model, bundle.manifest.traits, bundle.manifest.rule, bundle.manifest.always_none)
 
 
 @dataclass
@@ -44,6 +45,7 @@ class Evaluation:
     orders_with_a_reorder: int
     k: int
     rule: str | None  # that is served in place of the model's basket
+    always_none: bool  # the same, with None as an item
     scores: dict[str, Scores]  # by method, then measure; None where there are too few orders to say
     calibration: dict[str, CalibrationReport]
 
@@ -61,8 +63,9 @@ def evaluate(
     sales: Sales, split: Split, layer: Layer, vectors: Floats, contenders: dict[str, Contender], k: int = 10
 ) -> Evaluation:
     """`contenders` holds one named `MODEL`, whose lead over the others is measured."""
-    if rule := contenders[MODEL].rule:
-        contenders = contenders | {_FORESTS: contenders[MODEL]._replace(rule=None)}
+    model, traits, rule, always_none = contenders[MODEL]
+    if rule or always_none:
+        contenders = contenders | {_FORESTS: Contender(model, traits)}
     outcomes: dict[str, list[Outcome]] = defaultdict(list)
     calibration: dict[str, Calibration] = defaultdict(Calibration)
     any_reorder = []
@@ -78,10 +81,11 @@ def evaluate(
             picks = {name: pick(past) for name, pick in RULES.items()}
             rankings = {name: one.model.rank(history, at, offset, tables[name]) for name, one in contenders.items()}
             guesses = {
-                name: served_guess(rankings[name], picks.get(one.rule or "")) for name, one in contenders.items()
+                name: served_guess(rankings[name], picks.get(one.rule or ""), one.always_none)
+                for name, one in contenders.items()
             }
             guesses |= {name: Guess(one.basket, one.basket, False, one.ranked) for name, one in picks.items()}
-            guesses["always None"] = Guess(bought[:0], bought[:0], True, bought[:0])
+            guesses[ALWAYS_NONE] = Guess(bought[:0], bought[:0], True, bought[:0])
 
             keys, chances, none_chance = rankings[MODEL]
             happened = among(keys, bought)
@@ -96,14 +100,16 @@ def evaluate(
     measures = {name: _measures(results, any_reorder) for name, results in outcomes.items()}
     scores = {name: _scores(values, measures[MODEL]) for name, values in measures.items()}
     reports = {name: one.report() for name, one in calibration.items()}
-    return Evaluation(split, len(layer.cuts), sum(any_reorder), k, rule, scores, reports)
+    return Evaluation(split, len(layer.cuts), sum(any_reorder), k, rule, always_none, scores, reports)
 
 
-def unbeaten_rule(evaluation: Evaluation) -> str | None:
-    """The best rule, if the model does no better."""
-    f1 = {name: scores["f1"] for name, scores in evaluation.scores.items() if scores["f1"] is not None}
-    best = max([*RULES, MODEL], key=lambda name: f1.get(name) or 0)
-    return best if f1 and best != MODEL else None
+def with_unbeaten_rules(contender: Contender, scores: dict[str, Scores]) -> Contender:
+    """Where the model does no better than a rule, the rule is served."""
+    if not scores:
+        return contender
+    best = max([*RULES, MODEL], key=lambda name: scores[name]["f1"] or 0)
+    rule = best if best != MODEL and scores[MODEL]["f1"] is not None else None
+    return contender._replace(rule=rule, always_none=(scores[ALWAYS_NONE]["kaggle_f1_lead"] or 0) <= 0)
 
 
 def _measures(outcomes: list[Outcome], any_reorder: list[bool]) -> dict[str, Doubles]:

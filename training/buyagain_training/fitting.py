@@ -20,7 +20,7 @@ from buyagain_training.progress import Advance, step
 from buyagain_training.sales import Sales
 from buyagain_training.thinning import thin
 
-_SET_ASIDE = 0.15  # of the customers: for stopping the reorder forest, and fitting the None forest
+_FOLDS, _FEW_ROWS = 6, 250_000
 _LEAST_CUSTOMERS, _LEAST_ORDERS, _LEAST_REORDERS = 10, 50, 20
 _TOLERANCE = 1e-5
 _BLOCK = 2_000  # orders
@@ -37,45 +37,53 @@ def check_enough(sales: Sales, layers: list[Layer]) -> None:
     if customers < _LEAST_CUSTOMERS or len(cuts) < _LEAST_ORDERS:
         raise TooLittleDataError(
             f"too little data to train. Apart from the held-out orders it takes {_LEAST_ORDERS} repeat orders "
-            f"from {_LEAST_CUSTOMERS} customers, and there are {len(cuts)} from {customers}."
+            f"from {_LEAST_CUSTOMERS} customers, and there are {len(cuts)} from {customers}. "
+            "A repeat order is one with a later date or time than the customer's first."
         )
 
 
 def fit_forests(sales: Sales, layers: list[Layer], vectors: Floats) -> dict[str, str]:
     """Each forest as LightGBM's text. `vectors` has seen no cut of any layer."""
-    with step("Product statistics", len(layers)) as advance:
-        fitted, aside = _divide(sales, layers, vectors, advance)
-    with step("Features", sum(len(part.cuts) for part in fitted + aside)) as advance:
-        rows, unseen = _rows(sales, fitted, advance), _rows(sales, aside, advance)
-    if (reorders := rows.bought.sum()) < _LEAST_REORDERS:
+    with step("Product statistics"):
+        parts = [_Part(cuts, product_tables(sales, known, vectors)) for known, cuts in layers]
+    with step("Features", sum(len(part.cuts) for part in parts)) as advance:
+        folds = _folds(sales, parts)
+        rows = [_rows(sales, fold, advance) for fold in folds]
+    if (reorders := sum(one.bought.sum() for one in rows)) < _LEAST_REORDERS:
         raise TooLittleDataError(
             f"too little data to train. It takes {_LEAST_REORDERS} products that a customer bought again, "
             f"and the training orders hold {reorders}."
         )
-    with step("Reorder model", REORDER_TREES) as advance:
-        booster = fit_reorder(rows, unseen, advance)
+    # A small shop cannot spare a fold, so each is left out in turn, and the last forest sees them all.
+    small = sum(len(one.bought) for one in rows) < _FEW_ROWS
+    turns = range(_FOLDS if small else 1)
+    with step("Reorder model", REORDER_TREES * (len(turns) + small)) as advance:
+        boosters = [fit_reorder(rows[:turn] + rows[turn + 1 :], advance, unseen=rows[turn]) for turn in turns]
+        trees = round(np.mean([booster.best_iteration for booster in boosters]))
+        final = fit_reorder(rows, advance, trees=trees) if small else boosters[0]
     with step("None model"):
-        text, sample = booster.model_to_string(), unseen.blocks[0]
-        forest = parse_forest(text, REORDER_NAMES)
-        if not np.allclose(probabilities(forest, sample), booster.predict(sample), 0, _TOLERANCE):
-            raise BundleError("the forest kernel does not agree with LightGBM on this machine")
         none_rows, nothing = [], []
-        for example in _examples(sales, aside):
-            none_rows.append(none_features(example.x, probabilities(forest, example.x)))
-            nothing.append(not example.bought.any())
+        for booster, fold in zip(boosters, folds, strict=False):
+            forest = parse_forest(booster.model_to_string(), REORDER_NAMES)
+            for example in _examples(sales, fold):
+                none_rows.append(none_features(example.x, probabilities(forest, example.x)))
+                nothing.append(not example.bought.any())
+        text, sample = final.model_to_string(), rows[0].blocks[0]
+        if not np.allclose(
+            probabilities(parse_forest(text, REORDER_NAMES), sample), final.predict(sample), 0, _TOLERANCE
+        ):
+            raise BundleError("the forest kernel does not agree with LightGBM on this machine")
         return {"reorder": text, "none": fit_none(np.vstack(none_rows), np.array(nothing)).model_to_string()}
 
 
-def _divide(sales: Sales, layers: list[Layer], vectors: Floats, advance: Advance) -> tuple[list[_Part], list[_Part]]:
-    lots = np.unique(sales.lots[sales.customers[np.concatenate([layer.cuts for layer in layers])]])
-    aside = sales.lots >= lots[-max(int(len(lots) * _SET_ASIDE), 4)]
-    fitted, unseen = [], []
-    for known, cuts in layers:
-        tables, theirs = product_tables(sales, known, vectors), aside[sales.customers[cuts]]
-        fitted.append(_Part(cuts[~theirs], tables))
-        unseen.append(_Part(cuts[theirs], tables))
-        advance(1)
-    return fitted, unseen
+def _folds(sales: Sales, parts: list[_Part]) -> list[list[_Part]]:
+    """By customer."""
+    customers = np.unique(sales.customers[np.concatenate([part.cuts for part in parts])])
+    folds = np.zeros(len(sales.lots), np.int64)
+    folds[customers[np.argsort(sales.lots[customers], kind="stable")]] = np.arange(len(customers)) % _FOLDS
+    return [
+        [_Part(cuts[folds[sales.customers[cuts]] == fold], tables) for cuts, tables in parts] for fold in range(_FOLDS)
+    ]
 
 
 def _examples(sales: Sales, parts: list[_Part]) -> Iterator[Example]:

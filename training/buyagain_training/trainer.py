@@ -11,7 +11,7 @@ from buyagain.bundle.shelf import Shelf, new_version
 from buyagain.engine.kernel import Floats
 from buyagain_training.cuts import Mask, choose_split, held_out, training_layers
 from buyagain_training.embeddings import item2vec
-from buyagain_training.evaluation import MODEL, Contender, Evaluation, evaluate, unbeaten_rule
+from buyagain_training.evaluation import MODEL, Contender, Evaluation, evaluate, with_unbeaten_rules
 from buyagain_training.fitting import check_enough, fit_forests
 from buyagain_training.progress import step
 from buyagain_training.sales import Sales
@@ -48,17 +48,19 @@ def train(sales: Sales, shelf: Shelf, activate: bool | None = None, most_rows: i
         with step("Annoy index"):
             neighbours, search = Neighbours.build(vectors)
         forests = fit_forests(sales, layers, earliest)
-        new = Contender(parse_model(forests), sales.traits, rule=None)
+        new = Contender(parse_model(forests), sales.traits)
         evaluation = evaluate(sales, split, unseen, before_held_out, {MODEL: new, **rivals})
-        if rule := unbeaten_rule(evaluation):
-            evaluation = evaluate(sales, split, unseen, before_held_out, {MODEL: new._replace(rule=rule), **rivals})
+        served = with_unbeaten_rules(new, evaluation.scores)
+        if served.rule or served.always_none:
+            evaluation = evaluate(sales, split, unseen, before_held_out, {MODEL: served, **rivals})
         manifest = Manifest(
             version=version,
             trained_at=trained_at,
             data=sales.summary(),
             split=split,
             traits=sales.traits,
-            rule=rule,
+            rule=served.rule,
+            always_none=served.always_none,
             features=FEATURES,
             search=search,
             scores=evaluation.scores,

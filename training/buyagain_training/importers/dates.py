@@ -28,8 +28,15 @@ _PART, _BETWEEN = r"\d{1,4}|[a-z]{3,9}", r"(?:st|nd|rd|th)?[-/., ]+"
 _DATE = rf"^(?P<a>{_PART}){_BETWEEN}(?P<b>{_PART}){_BETWEEN}(?P<c>\d{{1,4}})\.?(?:(?:t|,? at |[ ,]+)(?P<clock>.+))?$"
 _CLOCK = (
     r"^(?P<hour>\d\d?)(?:[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?)? *(?:(?P<half>[ap])\.?m\.?)? *"
-    r"(?P<zone>[a-z]+)? *(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?$"
+    r"(?P<zone>[a-z]{1,5})? *(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?$"
 )
+_RESPELT = {
+    r"^((?:19|20)\d\d)-?(\d\d)-?(\d\d)[t ]?(\d\d)(\d\d)(\d\d)(z?)$": "$1-$2-$3 $4:$5:$6$7",  # 20240113100500
+    r"^(\d\d?)([a-z]{3})(\d{4}|\d\d):?": "$1 $2 $3 ",  # 13jan2024
+    r"^([a-z]{3}) +(\d\d?) (\d\d:.+) (\d{4})$": "$1 $2 $4 $3",  # jan 13 10:00:00 2024
+    " +$": "",
+}
+_ALL_SHORT = r"^(\d\d)[-/.]\d\d[-/.](\d\d)\b"
 _EXCEL_1970 = 25_569  # Excel counts days from 30 December 1899
 _EARLIEST, _LATEST = -70 * 365 * DAY, 230 * 365 * DAY
 
@@ -39,21 +46,37 @@ class WallTimes(NamedTuple):
     offsets: NDArray[np.int16]  # by row: minutes ahead of UTC, or `NO_OFFSET`
 
 
-def read_times(dates: Column, clocks: Column | None, day_first: bool | None) -> WallTimes:
+def read_times(dates: Column, clocks: Column | None, day_first: bool | None, year_first: bool) -> WallTimes:
+    if year_first:
+        dates = Column(dates.codes, dates.values.str.replace(_ALL_SHORT, "20$0"))
+    elif day_first is None:
+        _check_year_is_last(dates.values)
     parsed = dates.parsed(_parse_dates)
     day_first = _is_day_first(parsed, dates.values) if day_first is None else day_first
     days = parsed["day_first" if day_first else "month_first"]
     times = (days + parsed["clock"]).fill_null(UNREADABLE).to_numpy()[dates.codes]
     offsets = parsed["offset"].fill_null(NO_OFFSET).to_numpy()[dates.codes]
     if clocks:  # it counts where the date has no time of its own
-        apart = clocks.parsed(_parse_clocks_alone)
+        apart = Column(clocks.codes, _with_colons(clocks.values)).parsed(_parse_clocks)
         rows = np.flatnonzero(
             ((parsed["clock"] == 0) & days.is_not_null()).fill_null(False).to_numpy()[dates.codes] & (clocks.codes > 0)
         )
         clock = apart["clock"].fill_null(-1).to_numpy()[clocks.codes[rows]]
         times[rows] = np.where(clock < 0, UNREADABLE, times[rows] + clock)
         offsets[rows] = np.minimum(offsets[rows], apart["offset"].fill_null(NO_OFFSET).to_numpy()[clocks.codes[rows]])
+    if not clocks and (parsed["clock"] == 0).all() and (parsed["offset"] == 0).all():
+        offsets[:] = NO_OFFSET  # plain dates, which a program has written as midnight UTC
     return WallTimes(times, offsets)
+
+
+def _check_year_is_last(values: pl.Series) -> None:
+    """Years vary less than days do."""
+    short = values.filter(values.str.contains(_ALL_SHORT))
+    firsts, lasts = short.str.extract(_ALL_SHORT, 1), short.str.extract(_ALL_SHORT, 2)
+    if firsts.n_unique() < lasts.n_unique() and (lasts <= "31").all():
+        raise InputError(
+            f"dates such as {short[0]} may have the year first. Give --year-first, --day-first or --month-first."
+        )
 
 
 def _is_day_first(parsed: pl.DataFrame, values: pl.Series) -> bool:
@@ -82,6 +105,8 @@ def _spelt_plainly(values: pl.Series) -> pl.Series:
 def _parse_dates(values: pl.Series) -> pl.DataFrame:
     """Midnight if the day comes first, and if the month does; the time of day; and the offset."""
     text = _spelt_plainly(values).str.replace(r"^((?:19|20)\d\d)(\d\d)(\d\d)(?:\.0)?($|[t ])", "$1-$2-$3$4")
+    for odd, usual in _RESPELT.items():
+        text = text.str.replace(odd, usual)
     parts = text.str.extract_groups(_DATE).struct.unnest()
     a, b, c = (
         pl.coalesce(pl.col(p).cast(pl.Int32, strict=False), pl.col(p).str.head(3).replace_strict(_MONTHS, default=None))
@@ -121,10 +146,20 @@ def _counted(text: pl.Series) -> pl.DataFrame:
     return text.to_frame().select(counted=(seconds * SECOND).round().cast(pl.Int64), unix=number.is_between(5e8, 4e12))
 
 
-def _parse_clocks_alone(values: pl.Series) -> pl.DataFrame:
-    """A spreadsheet may put a date in front of a time, and a till may write 0835 for 08:35."""
-    text = _spelt_plainly(values).str.replace(r"^\d{4}-\d\d-\d\d[t ]", "").str.replace(r"^(\d\d?)(\d\d)$", "$1:$2")
-    return _parse_clocks(text.str.replace(r"^(\d\d?)\.0$", "$1"))
+def _with_colons(values: pl.Series) -> pl.Series:
+    """A till may write 835 for 08:35, and a spreadsheet a share of the day, or a date in front of the time."""
+    text = _spelt_plainly(values).str.replace(r"^\d{4}-\d\d-\d\d[t ]", "").str.replace(r"^(\d+)\.0$", "$1")
+    cell, digits = pl.first(), max(map(len, text.filter(text.str.contains(r"^\d+$"))), default=0)
+    padded = cell.str.zfill(digits + digits % 2).str.replace_all(r"(\d\d)", ":$1").str.slice(1)
+    share = (cell.str.replace(",", ".").cast(pl.Float64, strict=False) * 86_400).round().cast(pl.Int64, strict=False)
+    of_day = pl.from_epoch(share.clip(0, 86_399)).dt.to_string("%H:%M:%S")
+    usual = (
+        pl.when(cell.str.contains(r"^\d+$"))
+        .then(padded)
+        .when(cell.str.contains(r"^0[.,](\d|\d{3,}|[27]5)$"))
+        .then(of_day)
+    )
+    return text.to_frame().select(usual.otherwise(cell)).to_series()
 
 
 def _parse_clocks(text: pl.Series) -> pl.DataFrame:
@@ -139,7 +174,7 @@ def _parse_clocks(text: pl.Series) -> pl.DataFrame:
     zone = pl.col("zone").replace_strict(_ZONES, default=None) * 60
     given = (number("hours") * 60 + number("minutes")) * pl.col("sign").replace_strict({"+": 1, "-": -1}, default=None)
     valid = (number("hour") < 24) & (number("minute") < 60) & (number("second") < 61) & (number("hours") < 15)
-    valid &= pl.col("hour").is_not_null() & (pl.col("zone").is_null() | zone.is_not_null())
+    valid &= pl.col("hour").is_not_null()  # with an abbreviation that we do not know, it is the shop's own clock
     clock = hour * HOUR + (number("minute") * 60 + number("second")) * SECOND
     return (
         text.str.extract_groups(_CLOCK)

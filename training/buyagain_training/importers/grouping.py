@@ -14,7 +14,7 @@ from buyagain_training.importers.dates import UNREADABLE
 from buyagain_training.importers.screening import Mask
 
 _VISIT = HOUR // 2  # without an order id, a longer pause between two lines starts another order
-_ORDER_FIELDS = ["date", "time", "zone", "sequence", "status", "payment", "cancelled"]
+_ORDER_FIELDS = ["customer", "date", "time", "zone", "sequence", "status", "payment"]
 
 
 def _spans(tables: NDArray[np.uint16]) -> Iterator[tuple[int, int]]:
@@ -23,28 +23,40 @@ def _spans(tables: NDArray[np.uint16]) -> Iterator[tuple[int, int]]:
 
 
 def fill_order_fields(columns: dict[str, Column], tables: NDArray[np.uint16]) -> None:
-    """Some exports give an order's fields on its first row only, and leave the customer blank on the rest."""
+    """Some exports give an order's fields on one of its rows, and leave them blank on the rest."""
     if "order" not in columns:
         return
-    customers, orders, size = columns["customer"].codes, columns["order"].codes, len(columns["order"].values)
+    # A date of cancellation is the order's, but a flag may be meant for its own line.
+    roles = [role for role in _ORDER_FIELDS if role in columns]
+    if "cancelled" in columns and columns["cancelled"].holds(r"\d[-/.]\d").any():
+        roles.append("cancelled")
     for rows in starmap(slice, _spans(tables)):
-        whose, order = customers[rows], orders[rows]
-        named, blank = np.flatnonzero(whose), np.flatnonzero((whose == 0) & (order > 0))
-        heads = np.full(size, -1, np.int32)
-        heads[order[named[::-1]]] = named[::-1]
-        # An id that several customers share, as a till's receipt numbers may be, says nothing of who bought.
-        heads[order[named[whose[named] != whose[heads[order[named]]]]]] = -1
-        blank = blank[heads[order[blank]] >= 0]
-        if "date" in columns:
-            dates = columns["date"].codes[rows]
-            blank = blank[(dates[blank] == 0) | (dates[blank] == dates[heads[order[blank]]])]
-        for codes in (columns[role].codes[rows] for role in [*_ORDER_FIELDS, "customer"] if role in columns):
-            codes[blank] = np.where(codes[blank], codes[blank], codes[heads[order[blank]]])
-        # Others repeat the customer, but not the date or the status.
-        same = np.flatnonzero((order > 0) & (heads[order] >= 0) & (whose == whose[heads[order]]))
-        for codes in (columns[role].codes[rows] for role in ("date", "time") if role in columns):
-            undated = same[codes[same] == 0]
-            codes[undated] = codes[heads[order[undated]]]
+        order, whose = columns["order"].codes[rows], columns["customer"].codes[rows]
+        # An id that several customers share, as a till's receipt numbers may be, does not mean one order.
+        single = np.ones(len(columns["order"].values), np.bool_)
+        single[0] = single[order[(whose > 0) & (whose != whose[_first_filled(order, whose)[order]])]] = False
+        dates = columns["date"].codes[rows].copy() if "date" in columns else np.zeros_like(order)
+        for codes in (columns[role].codes[rows] for role in roles):
+            blank = np.flatnonzero((codes == 0) & single[order])
+            donors = _first_filled(order, codes)[order[blank]]
+            fits = (donors >= 0) & ((dates[blank] == 0) | (dates[blank] == dates[donors]))
+            codes[blank[fits]] = codes[donors[fits]]
+
+
+def _first_filled(orders: Ints, codes: Ints) -> Ints:
+    """By order id: its first row that has a value, or -1."""
+    filled, first = np.flatnonzero(codes)[::-1], np.full(int(orders.max()) + 1, -1, np.int32)
+    first[orders[filled]] = filled
+    return first
+
+
+def ids_start_again(customers: Ints, ids: Column, firsts: Ints, times: Longs) -> bool:
+    """Whether order ids are a till's counter: customers share them, and they do not grow with time."""
+    numbers = ids.values.str.extract(r"(\d+)\D*$").cast(pl.Float64).to_numpy()[ids.codes[firsts]]
+    by_time = np.lexsort((numbers, times[firsts], customers[firsts]))
+    steps = np.diff(numbers[by_time])[np.diff(customers[firsts][by_time]) == 0]
+    shared = np.count_nonzero(ids.codes[firsts]) - np.count_nonzero(np.bincount(ids.codes[firsts])[1:])
+    return bool(shared > len(firsts) / 10 and (steps <= 0).sum() > len(steps) / 10)
 
 
 def number_orders(customers: Ints, ids: Ints, times: Longs, dated: bool) -> tuple[Ints, Ints, Mask]:

@@ -8,7 +8,7 @@ import polars as pl
 
 from buyagain.errors import InputError
 from buyagain_training.importers.columns import BLANKS, NOBODY, tidy
-from buyagain_training.importers.profiles import EMAIL, ITEM_FIELDS, PROFILES, USUAL, Profile, Sources
+from buyagain_training.importers.profiles import EMAIL, ITEM_FIELDS, LINE_ID, PROFILES, USUAL, Profile, Sources
 from buyagain_training.importers.tables import RAGGED, ROW, Table
 
 _MUST_BE_CLEAR = {"customer", "product", "order", "date", "quantity"}
@@ -68,6 +68,8 @@ class Mapping:
                 if (role, other) != ("sequence", "order")
                 for name in names
             }
+            if role == "product":
+                taken |= {name for name in map(plain, self.table.columns) if re.fullmatch(LINE_ID, name)}
             for pattern in patterns:
                 found = [
                     one for one in self.table.columns if plain(one) not in taken and re.fullmatch(pattern, plain(one))
@@ -88,7 +90,9 @@ class Mapping:
             self.sources["product"] = self.sources.get("product", []) + self.sources.get("name", [])
         if not self.sources.get("name") and (product := self.sources["product"]) and plain(product[0]) in _NAMES:
             self.sources.setdefault("name", product[:1])
-        if not self.sources.get("date") and not any(re.search("date|time", plain(one)) for one in self.table.columns):
+        if not self.sources.get("date") and not any(
+            re.search(r"(?i)date|time|[_ ](at|ts|dt|on)$", one) for one in self.table.columns
+        ):
             self.sources.setdefault("sequence", self.sources.get("order", []))
 
     def _parts(self, source: str) -> list[str]:
@@ -127,8 +131,8 @@ class Mapping:
             tidy(pl.concat_str(parts, separator=" - ", ignore_nulls=True)) if len(parts) > 1 else parts[0]
             for parts in ([cells[name] for name in self._parts(source)] for source in self.sources[role])
         ]
-        # A word for nothing must not hide the next source.
-        nothing = [*BLANKS, *(NOBODY + self.profile.guest_ids if role == "customer" else [])]
+        # A word for nothing, or a guest's customer 0, must not hide the next source.
+        nothing = [*BLANKS, *([*NOBODY, "0"] if role == "customer" else [])]
         value = pl.coalesce(*(_unless(one, nothing) for one in values[:-1]), values[-1])
         if role in _AMOUNTS and self.table.typed:
             return value.str.replace(r"^(-?\d+\.\d{3})$", "${1}0")  # so that it cannot be taken for thousands

@@ -36,6 +36,7 @@ class Options:
     catalogue: Path | None = None
     catalogue_columns: dict[str, str] = field(default_factory=dict)
     day_first: bool | None = None
+    year_first: bool = False
     decimal: str | None = None
     timezone: str | None = None
     encoding: str | None = None
@@ -67,24 +68,27 @@ class OrderFiles:
         blank = Column(np.zeros(len(rows.numbers), np.int32), pl.Series([None], dtype=pl.String))
         customers, products, ids = columns["customer"], columns["product"], columns.get("order", blank)
         walls = (
-            read_times(columns["date"], columns.get("time"), self._options.day_first)
+            read_times(columns["date"], columns.get("time"), self._options.day_first, self._options.year_first)
             if dated
             else _numbers(columns["sequence"])
         )
         quantities, prices = _amounts(rows, self._options.decimal)
         orders, firsts, reused = grouping.number_orders(customers.codes, ids.codes, walls.times, dated)
+        reused |= dated and grouping.ids_start_again(customers.codes, ids, firsts, walls.times)
 
         self.screen, cancelled = screening.Screen(rows), screening.cancelled(rows)
         leave_out, when = self.screen.leave_out, "date" if dated else "sequence"
         leave_out(rows.ragged, "more cells than the header", blank)
         leave_out(customers.codes == 0, "no customer")
-        counted = self.screen.kept & (cancelled | ((quantities > 0) & ~screening.returned(rows)))
+        returned, browsing = screening.returned(rows) | (prices < 0), screening.browsing(rows)
+        counted = self.screen.kept & (cancelled | ((quantities > 0) & ~returned & ~browsing))
         leave_out(grouping.superseded(orders, products.codes, rows.tables, counted), "replaced by a later file")
         cancelled &= self.screen.kept
         leave_out(cancelled, "cancelled or failed")
         leave_out(quantities <= 0, "quantity zero or less")
-        leave_out(screening.returned(rows), "return")
-        leave_out(products.codes == 0, "no product")
+        leave_out(returned, "return or discount")
+        leave_out(browsing, "not a purchase")
+        leave_out((products.codes == 0) | products.holds(r"(?i)^(sub|grand )?totals?:?$"), "no product")
         unfit = screening.unfit_ids(customers) | screening.unfit_ids(products) | screening.unfit_ids(ids)
         leave_out(unfit, "id too long or with a line break", blank)
         leave_out(walls.times == UNREADABLE, f"unreadable {when}{' or time' * ('time' in columns)}", columns[when])
@@ -146,6 +150,9 @@ def _clean(columns: dict[str, Column]) -> None:
             partial(as_ids, what=role) if role in ("customer", "product", "order", "sequence") else as_text
         )
     columns["customer"] = columns["customer"].changed(_customer_ids)
+    if (lists := columns["product"].holds("^\\d+ ?\N{MULTIPLICATION SIGN} ")).mean() > 0.5:
+        example = columns["product"].values[int(columns["product"].codes[lists.argmax()])]
+        raise InputError(f"the product {example[:60]!r} is a list of items. Export a row for each item of an order.")
 
 
 def _customer_ids(values: pl.Series) -> pl.Series:
@@ -173,7 +180,7 @@ def _amounts(rows: Rows, decimal: str | None) -> tuple[Floats, Floats]:
     quantities[np.isnan(quantities)] = 1
     with np.errstate(all="ignore"):
         prices = np.where(np.isfinite(prices), prices, totals / quantities)
-        prices[~(np.isfinite(prices) & (prices >= 0))] = np.nan
+        prices[~np.isfinite(prices)] = np.nan
     return quantities, prices
 
 

@@ -1,6 +1,6 @@
 """What each kind of export calls its columns. Names are compared without case, spaces or punctuation."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 # A role takes its value from the first of its sources that is not blank. "a + b" joins two columns.
 Sources = dict[str, list[str]]
@@ -21,9 +21,9 @@ ROLES = {
     "department": "a group of categories",
     "status": "a word such as cancelled or failed",
     "payment": "the same, for the payment",
-    "cancelled": "filled in or true for a cancelled order",
+    "cancelled": "true, or a date, for a cancelled order",
     "kind": "a word such as return or refund",
-    "returned": "filled in or true for a return",
+    "returned": "true, or a date, for a return",
 }
 
 
@@ -32,7 +32,6 @@ class Profile:
     name: str
     marks: list[str]  # the columns that tell this export from others
     sources: Sources
-    guest_ids: list[str] = field(default_factory=list)  # in the customer's first source
     item_columns: str | None = None  # a pattern for columns that each pack one item as key:value|key:value
 
 
@@ -82,8 +81,19 @@ PROFILES = [
             "name": ["line_item.name"],
             "status": ["status"],
         },
-        guest_ids=["0"],
         item_columns=r"lineitem\d+",
+    ),
+    Profile(
+        "Ta-Feng",
+        marks=["TRANSACTION_DT", "PRODUCT_SUBCLASS", "AMOUNT", "SALES_PRICE"],
+        sources={
+            "customer": ["CUSTOMER_ID"],
+            "product": ["PRODUCT_ID"],
+            "date": ["TRANSACTION_DT"],
+            "quantity": ["AMOUNT"],
+            "total": ["SALES_PRICE"],
+            "category": ["PRODUCT_SUBCLASS"],
+        },
     ),
 ]
 ITEM_FIELDS = ["sku", "variation_id", "product_id", "name", "quantity", "total"]
@@ -93,11 +103,19 @@ _ID = "(id|no|nr|num|number|code|key|ref|reference|uuid)"
 _CUSTOMER = "(customer|cust|user|client|member|household|shopper|buyer|account|loyalty|loyaltycard|kunden?|cliente)"
 _PRODUCT = "((product|prod|item|lineitem|article|artikel|goods|stock|producto|produit)s?)"
 _ORDER = "(order|invoice|basket|receipt|transaction|trans|txn|ticket|bill|sale|purchase|bestell|rechnungs|cart)"
-_LINE = "((line)?items?|lines?|products?)?"  # what a nested item's fields begin with
+_LINE = "((line|order)?items?|lines?|products?)?"  # what a nested item's fields begin with
 _WHEN = "(date|datetime|timestamp|ts|dt|at|on|day|datum)"
+LINE_ID = "(order|line)+s?(items?)?(id|no|number)"  # of the row itself, and no product's
 EMAIL = f"({_CUSTOMER}|billing|contact)?e?mail(address)?"
 USUAL = {
-    "customer": [f"(customer|cust){_ID}", f"{_CUSTOMER}{_ID}", f"{_CUSTOMER}|uid|card{_ID}", EMAIL, f"{_CUSTOMER}name"],
+    "customer": [
+        f"customerunique{_ID}",
+        f"(customer|cust){_ID}",
+        f"({_CUSTOMER}|membership){_ID}|card(no|nr|number|id)",
+        f"{_CUSTOMER}|uid",
+        EMAIL,
+        f"{_CUSTOMER}name",
+    ],
     "product": [
         f"{_LINE}(product|prod){_ID}",
         f"{_LINE}(variant)?sku{_ID}?",
@@ -107,10 +125,10 @@ USUAL = {
     ],
     "order": ["orderid", f"order{_ID}", f"{_ORDER}{_ID}", _ORDER],
     "date": [
-        f"(order|ordered|placed|orderplaced|ordercreated){_WHEN}|dateoforder|dateordered",
+        f"(order|ordered|placed|orderplaced|ordercreated|orderpurchased?){_WHEN}|dateoforder|dateordered",
         f"({_ORDER}|purchased|sold|sales){_WHEN}(time)?|dateof{_ORDER}",
-        "date|datetime|timestamp|datum|fecha|created(at|on|date)?|datecreated|event(time|date|timestamp)|tdat",
-        f"({_ORDER}|purchased)?time|day|ts|when",
+        f"date|datetime|timestamp|datum|fecha|created({_WHEN}|time)?|datecreated|event(time|date|timestamp)|tdat",
+        f"({_ORDER}|purchased)?time|day|ts|when|(paid|processed){_WHEN}",
     ],
     "time": [f"{_ORDER}?(time|timeofday|hour|hourofday)|uhrzeit|hora"],
     "zone": ["timezone|tz"],
@@ -119,12 +137,12 @@ USUAL = {
         f"({_ORDER}|visit|trip)(no|nr|num|number)|visit",
     ],
     "quantity": [
-        f"{_LINE}(quantity|qty)(ordered|sold|purchased)?|order(ed)?(quantity|qty)|menge|anzahl|cantidad",
+        f"{_LINE}(quantity|qty)(ordered|sold|purchased)?|(order|ordered|sales?|sold|net|total|purchased?)(quantity|qty)|menge|anzahl|cantidad",
         "units(sold)?",
     ],
-    "price": [f"{_LINE}unit(price|cost)|price(each|perunit)|einzelpreis", f"{_LINE}price|preis|precio"],
+    "price": [f"{_LINE}unitprice|price(each|perunit)|einzelpreis", f"{_LINE}price|preis|precio"],
     "total": ["(line|item)(total|amount|value)|salesvalue|extendedprice", "sales|sales(amount|price)|revenue"],
-    "name": [f"{_LINE}{_PRODUCT}(name|title)", f"{_PRODUCT}?desc(ription)?|title|bezeichnung", f"{_PRODUCT}(type)?"],
+    "name": [f"{_LINE}{_PRODUCT}(name|title)", f"{_PRODUCT}?desc(ription)?|title|bezeichnung", _PRODUCT],
     "category": [
         f"{_PRODUCT}?(sub(category|class)|aisle)(name)?",
         f"{_PRODUCT}?(category|kategorie|group)(name|code|id)?|aisleid",
@@ -139,7 +157,7 @@ USUAL = {
 # In a catalogue every column is about the product.
 USUAL_IN_CATALOGUE = {
     "product": [*USUAL["product"], _ID],
-    "name": ["name", *USUAL["name"]],
+    "name": ["name", *USUAL["name"], f"{_PRODUCT}type"],
     "category": USUAL["category"],
     "department": USUAL["department"],
 }

@@ -1,8 +1,10 @@
 """Reads all the files' rows into one set of columns, by role."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +13,8 @@ from numpy.typing import NDArray
 
 from buyagain.errors import InputError
 from buyagain_training.importers.columns import Column
-from buyagain_training.importers.mapping import Mapping, header_fit
-from buyagain_training.importers.tables import RAGGED, ROW, open_tables
+from buyagain_training.importers.mapping import Mapping, header_fit, plain
+from buyagain_training.importers.tables import RAGGED, ROW, Table, open_tables
 
 _TABLE = "\0table"
 
@@ -34,27 +36,35 @@ def read_rows(
     mappings: list[Mapping] = []
     frames, passed_over = [], []
     kinds = {role: pl.Categorical(pl.Categories.random()) for role in usual}
-    option = "--column" if "customer" in needs else "--catalogue-column"
     for path in paths:
-        before, problem = len(mappings), f"{path.name} holds no table"
+        read, problems = [], []
         with open_tables(path, partial(header_fit, usual, chosen), encoding) as tables:
             for table in tables:
-                mapping = Mapping.of(table, chosen, usual)
-                if missing := [role for role in needs if role not in mapping.sources]:
-                    problem = (
-                        f"{table.name} has no column that I know as the {missing[0]}. "
-                        f"Name it with {option} {missing[0]}=NAME. {mapping.listing}"
-                    )
+                try:
+                    mapping = _complete_mapping(table, usual, chosen, needs)
+                except InputError as error:
+                    problems.append((header_fit(usual, chosen, table.columns), error))
                     passed_over.append(table.name)
                     continue
                 encoded = [pl.col(role).cast(kinds[role]) for role in mapping.sources]
-                frames += [
-                    batch.with_columns(*encoded, pl.lit(len(mappings), pl.UInt16).alias(_TABLE))
-                    for batch in mapping.batches()
-                ]
+                read.append((mapping, [batch.with_columns(encoded) for batch in mapping.batches()]))
+        # A workbook's other sheets may look a little like orders: its customers, returns or a pivot table.
+        main = max(
+            (mapping for mapping, _ in read),
+            key=lambda one: (not _of_returns(one, path), len(one.sources)),
+            default=None,
+        )
+        fit, problem = max(problems, key=itemgetter(0), default=(0, InputError(f"{path.name} holds no table")))
+        if main is None or fit > header_fit(usual, chosen, main.table.columns):
+            raise problem
+        for mapping, batches in read:
+            alike = all(_spelling(mapping, role) == _spelling(main, role) for role in ("customer", "product", "date"))
+            if alike and (mapping is main or not _of_returns(mapping, path)):
+                frames += [batch.with_columns(pl.lit(len(mappings), pl.UInt16).alias(_TABLE)) for batch in batches]
                 mappings.append(mapping)
-        if len(mappings) == before:
-            raise InputError(problem)
+            else:
+                passed_over.append(mapping.table.name)
+            batches.clear()
     if not sum(map(len, frames)):
         raise InputError(f"{paths[0].name} has no rows under its header")
     frame = pl.concat(frames, how="diagonal")
@@ -62,3 +72,21 @@ def read_rows(
     tables_of_rows, numbers, ragged = (frame.drop_in_place(name).to_numpy() for name in (_TABLE, ROW, RAGGED))
     columns = {role: Column.of(frame.drop_in_place(role)) for role in frame.columns}
     return Rows(mappings, tables_of_rows, numbers, ragged, columns, passed_over)
+
+
+def _complete_mapping(table: Table, usual: dict[str, list[str]], chosen: dict[str, str], needs: list[str]) -> Mapping:
+    mapping, option = Mapping.of(table, chosen, usual), "--column" if "customer" in needs else "--catalogue-column"
+    if missing := [role for role in needs if role not in mapping.sources]:
+        raise InputError(
+            f"{table.name} has no column that I know as the {missing[0]}. "
+            f"Name it with {option} {missing[0]}=NAME. {mapping.listing}"
+        )
+    return mapping
+
+
+def _of_returns(mapping: Mapping, path: Path) -> bool:
+    return bool(re.search("(?i)return|refund|cancel|credit", mapping.table.name.removeprefix(path.name)))
+
+
+def _spelling(mapping: Mapping, role: str) -> list[str]:
+    return list(map(plain, mapping.sources.get(role, [])[:1]))

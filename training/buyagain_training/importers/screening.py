@@ -15,11 +15,13 @@ from buyagain_training.importers.rows import Rows
 Mask = NDArray[np.bool_]
 
 _CANCELLED = (
-    r"(?i)^(wc-|order[ _]|payment[ _])?(cancell?ed|cancel|fail(ed|ure)?|void(ed)?|(fully[ _])?refunded|returned"
-    r"|declined|rejected|expired|deleted|trash|(checkout-|auto-)?draft|storniert)(\b|_)"
+    r"(?i)(^|[^a-z])(cancell?ed|cancel|fail(ed|ure)?|void(ed)?|refund(ed)?|return(ed)?|declined|rejected|expired"
+    r"|deleted|trash|draft|incomplete|abandoned|storniert)($|[^a-z])"
 )
 _RETURN = r"(?i)^(return(ed)?|refund(ed)?|credit([ _]?(note|memo))?|void(ed)?|cancell?(ed|ation))$"
-_NO = r"(?i)^(0+([.,]0+)?|false|f|no|n|none|na|nat|0000-00-00.*)$"
+_NOT_QUITE = r"(?i)part(ial|ly)|request|(^|[^a-z])(no|not|non)($|[^a-z])"
+_BROWSING = r"(?i)view|click|cart$|wish|impression|search"
+_YES = r"(?i)^(1(\.0)?|true|t|yes|y|x|ja|wahr|cancell?ed|void(ed)?|returned|refunded)$|[1-9]\d*[-/.]\d+[-/.]\d"
 _MOST_UNREADABLE, _FEW = 0.2, 3
 
 
@@ -51,8 +53,8 @@ class Screen:
             worst = max(bad, key=lambda i: counts[i])
             file, row, reason, value = self._describe(np.flatnonzero(self._verdicts == worst)[:1]).row(0)
             raise InputError(
-                f"{file}, row {row:,}: {reason}{f' ({value!r})' if value else ''}. With {counts[worst]:,} such rows, "
-                "nothing was imported. Check the columns above, and correct one with --column ROLE=NAME."
+                f"{file}, row {row:,}: {reason}{f' ({value!r})' if value else ''}. Rows like it: {counts[worst]:,}, so "
+                "nothing was imported. If a column above is wrong, correct it with --column ROLE=NAME."
             )
 
     def _left_out(self) -> NDArray[np.intp]:
@@ -95,12 +97,17 @@ def returned(rows: Rows) -> Mask:
     return _any_of(rows, ["kind"], _RETURN, "returned")
 
 
-def _any_of(rows: Rows, worded: list[str], words: str, flagged: str) -> Mask:
+def browsing(rows: Rows) -> Mask:
+    """In a log of events."""
+    return _any_of(rows, ["kind"], _BROWSING)
+
+
+def _any_of(rows: Rows, worded: list[str], words: str, flagged: str = "") -> Mask:
     found = np.zeros(len(rows.numbers), np.bool_)
     for column in filter(None, map(rows.columns.get, worded)):
-        found |= column.holds(words)
+        found |= column.holds(words) & ~column.holds(_NOT_QUITE)
     if flags := rows.columns.get(flagged):
-        found |= (flags.codes > 0) & ~flags.holds(_NO)
+        found |= flags.holds(_YES)
     return found
 
 

@@ -4,6 +4,7 @@ import csv
 import gc
 import gzip
 import io
+import re
 import shutil
 import zipfile
 import zlib
@@ -31,6 +32,10 @@ _WORKBOOKS, _JSON = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}, {".jsonl", ".nd
 SUFFIXES = {".csv", ".tsv", ".txt", ".parquet", ".pq", ".gz", ".zip", *_WORKBOOKS, *_JSON}
 
 _CELLS = 1_000_000  # in a batch
+_LISTS = (  # of orders or of their items
+    r"(?i)((line|order|cart)[_ ]?)?"
+    r"(items|lines|products|skus|articles|orders|basket|cart|data|results|(product|item)_?ids)"
+)
 _HEADER_WITHIN = 30  # rows; above the header there may be a title
 _END = "\0end"  # put after the last line; a quote that is never closed swallows it with the rest of the file
 _UNREADABLE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, csv.Error, CalamineError, RuntimeError)
@@ -47,9 +52,10 @@ class Table:
 
 
 def files_in(folder: Path) -> list[Path]:
-    """Without the hidden files that macOS and Office leave beside them."""
+    """By name, with week9 before week10, and without the hidden files that macOS and Office leave."""
     found = (path for path in folder.rglob("*") if path.is_file() and path.suffix.lower() in SUFFIXES)
-    return sorted(path for path in found if not any(p.startswith((".", "~$")) for p in path.relative_to(folder).parts))
+    shown = (path for path in found if not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts))
+    return sorted(shown, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
 
 
 @contextmanager
@@ -207,10 +213,12 @@ def _from_frame(name: str, frame: pl.LazyFrame) -> Table:
 
 def _flattened(frame: pl.LazyFrame) -> pl.LazyFrame:
     """An order that holds a list of items becomes a row for each, and `{"a": {"b": 1}}` the column `a.b`."""
-    lists = [name for name, kind in frame.collect_schema().items() if isinstance(kind, pl.List)]
-    items = [name for name in lists if any(word in name.lower() for word in ("item", "product", "line", "sku"))]
-    if chosen := min(items or lists, key=len, default=None):
-        frame = frame.explode(chosen)
-    while any(isinstance(kind, pl.Struct) for kind in frame.collect_schema().values()):
-        frame = frame.unnest(cs.struct(), separator=".")
-    return frame.drop(cs.nested() | cs.binary())
+    while True:
+        while any(isinstance(kind, pl.Struct) for kind in frame.collect_schema().values()):
+            frame = frame.unnest(cs.struct(), separator=".")
+        lists = [name for name, kind in frame.collect_schema().items() if isinstance(kind, pl.List)]
+        if not (chosen := next((name for name in lists if re.fullmatch(_LISTS, name.rpartition(".")[2])), None)):
+            return frame.drop(cs.nested() | cs.binary()).with_columns(
+                cs.duration().dt.total_nanoseconds().cast(pl.Time)
+            )
+        frame = frame.drop(set(lists) - {chosen}).explode(chosen)

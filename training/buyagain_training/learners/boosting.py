@@ -45,12 +45,16 @@ class Rows(NamedTuple):
     weights: Floats
 
 
-def fit_reorder(rows: Rows, unseen: Rows, advance: Advance) -> lgb.Booster:
-    """Stops adding trees when they no longer help on other customers' rows."""
-    fitted = lgb.Dataset(list(rows.blocks), rows.bought, weight=rows.weights, feature_name=REORDER_NAMES)
-    watched = fitted.create_valid(list(unseen.blocks), unseen.bought, unseen.weights)
-    callbacks: list[Any] = [lgb.early_stopping(30, verbose=False), lambda _: advance(1)]
-    return lgb.train(_REORDER, fitted, REORDER_TREES, valid_sets=[watched], callbacks=callbacks)
+def fit_reorder(
+    folds: list[Rows], advance: Advance, unseen: Rows | None = None, trees: int = REORDER_TREES
+) -> lgb.Booster:
+    """Stops adding trees when they no longer help on `unseen`, which holds other customers' rows."""
+    blocks: list[Any] = [block for fold in folds for block in fold.blocks]
+    bought, weights = np.concatenate([fold.bought for fold in folds]), np.concatenate([fold.weights for fold in folds])
+    fitted = lgb.Dataset(blocks, bought, weight=weights, feature_name=REORDER_NAMES)
+    watched = [fitted.create_valid(list(unseen.blocks), unseen.bought, unseen.weights)] if unseen else []
+    callbacks: list[Any] = [lambda _: advance(1), *([lgb.early_stopping(30, verbose=False)] if unseen else [])]
+    return lgb.train(_REORDER, fitted, trees, valid_sets=watched, callbacks=callbacks)
 
 
 def fit_none(x: Floats, nothing_reordered: Mask) -> lgb.Booster:
