@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import json
 import zipfile
 from datetime import UTC, datetime
 from pathlib import Path
@@ -437,3 +438,14 @@ def test_a_folders_files_go_by_their_numbers(tmp_path):
     for name in ("week10.csv", "week9.csv", "~$week9.csv", "notes.md"):
         (tmp_path / name).touch()
     assert [path.name for path in files_in(tmp_path)] == ["week9.csv", "week10.csv"]
+
+
+def test_json_as_python_writes_it(tmp_path):
+    path, record = tmp_path / "orders.jsonl", {"user": "a", "date": "2026-01-05", "sku": "tea", "qty": float("nan")}
+    expected = {("a", "2026-01-05"): ("2026-01-05T00:00:00+00:00", [("tea", 1)])}
+    for text in (f"\r{json.dumps(record)}\r\r", json.dumps({"orders": [record]}, indent=2)):
+        path.write_bytes(text.encode())
+        assert orders_in(read(path)) == expected
+    path.write_text(f"{json.dumps(record)}\n\n// exported by hand\n")
+    with pytest.raises(InputError, match="line 3: not JSON"):
+        read(path)

@@ -20,6 +20,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import charset_normalizer
+import orjson
 import polars as pl
 import polars.selectors as cs
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
@@ -36,6 +37,7 @@ _LISTS = (  # of orders or of their items
     r"(?i)((line|order|cart)[_ ]?)?"
     r"(items|lines|products|skus|articles|orders|basket|cart|data|results|(product|item)_?ids)"
 )
+_NOT_FINITE = re.compile(r'(?<=":) ?(NaN|-?Infinity)(?=\s*[,}])')  # as Python writes them in JSON
 _HEADER_WITHIN = 30  # rows; above the header there may be a title
 _END = "\0end"  # put after the last line; a quote that is never closed swallows it with the rest of the file
 _UNREADABLE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, csv.Error, CalamineError, RuntimeError)
@@ -188,13 +190,20 @@ def _ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 
 
 def _from_json(name: str, text: io.TextIOWrapper, scratch: Path) -> Table:
-    """A line for each record, or one array of them."""
-    start = text.read(2**16).lstrip("\ufeff")
+    """A line for each record, or one document. Copied, since polars takes only strict UTF-8 and names no line."""
+    first = text.readline().lstrip("\ufeff")
+    document = first.lstrip().startswith("[") or first.strip() == "{"
     scratch.mkdir(parents=True, exist_ok=True)
-    with (copy := scratch / "records").open("w", encoding="utf-8") as file:  # polars reads only plain UTF-8
-        file.write(start)
-        shutil.copyfileobj(text, file)
-    if start.lstrip().startswith("["):
+    with (copy := scratch / "records").open("w", encoding="utf-8") as file:
+        for number, line in enumerate([first + text.read()] if document else chain([first], text), 1):
+            record = _NOT_FINITE.sub("null", line) if "NaN" in line or "Infinity" in line else line
+            record = record.strip() or "{}"
+            try:
+                orjson.loads(record)
+            except orjson.JSONDecodeError as error:
+                raise InputError(f"{name}, line {number + error.lineno - 1:,}: not JSON ({error.msg})") from None
+            file.write(f"{record}\n")
+    if document:
         return _from_frame(name, pl.read_json(copy, infer_schema_length=None).lazy())
     return _from_frame(name, pl.scan_ndjson(copy, infer_schema_length=None))
 
@@ -208,7 +217,8 @@ def _from_frame(name: str, frame: pl.LazyFrame) -> Table:
         cells = [pl.col(columns[i]).cast(pl.String).alias(str(i)) for i in wanted]
         yield from frame.select(ROW, *cells, pl.lit(False).alias(RAGGED)).collect_batches(chunk_size=_CELLS // 8)
 
-    return Table(name, columns, batches, typed=True)
+    # A list that only wraps all the records is no part of their names.
+    return Table(name, [re.sub(r"^(orders|data|results)\.", "", one) for one in columns], batches, typed=True)
 
 
 def _flattened(frame: pl.LazyFrame) -> pl.LazyFrame:
