@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -23,6 +24,7 @@ from buyagain_training.importers.product_facts import product_facts
 from buyagain_training.importers.profiles import USUAL, USUAL_IN_CATALOGUE
 from buyagain_training.importers.rows import Rows, read_rows
 from buyagain_training.importers.saving import ShopData, modified_at
+from buyagain_training.importers.screening import Mask, Screen
 from buyagain_training.importers.zones import place
 from buyagain_training.progress import step
 
@@ -42,6 +44,16 @@ class Options:
     encoding: str | None = None
 
 
+class _Parsed(NamedTuple):
+    dated: bool
+    walls: WallTimes
+    quantities: Floats
+    prices: Floats
+    orders: Ints  # by row, as are the above
+    firsts: Ints  # by order: its earliest row
+    reused: Mask  # by order: whether its id alone does not tell it from others
+
+
 class OrderFiles:
     """Read and checked in full before the database is touched."""
 
@@ -59,68 +71,27 @@ class OrderFiles:
         show(rows.mappings + (catalogue.mappings if catalogue else []), rows.passed_over)
         self.calendar = _calendar(rows.mappings)
         with step("Checking rows"):
-            self._assemble(rows, catalogue)
+            parsed = _parse(rows, options, self.calendar == "dates")
+            self.screen, cancelled = _screen(rows, parsed)
+            self._assemble(rows, parsed, cancelled, catalogue)
 
-    def _assemble(self, rows: Rows, catalogue: Rows | None) -> None:
-        columns, dated = rows.columns, self.calendar == "dates"
-        _clean(columns)
-        grouping.fill_order_fields(columns, rows.tables)
-        blank = Column(np.zeros(len(rows.numbers), np.int32), pl.Series([None], dtype=pl.String))
-        customers, products, ids = columns["customer"], columns["product"], columns.get("order", blank)
-        walls = (
-            read_times(columns["date"], columns.get("time"), self._options.day_first, self._options.year_first)
-            if dated
-            else _numbers(columns["sequence"])
-        )
-        quantities, prices = _amounts(rows, self._options.decimal)
-        orders, firsts, reused = grouping.number_orders(customers.codes, ids.codes, walls.times, dated)
-        reused |= dated and grouping.ids_start_again(customers.codes, ids, firsts, walls.times)
-
-        self.screen, cancelled = screening.Screen(rows), screening.cancelled(rows)
-        leave_out, when = self.screen.leave_out, "date" if dated else "sequence"
-        leave_out(rows.ragged, "more cells than the header", blank)
-        leave_out(customers.codes == 0, "no customer")
-        returned, browsing = screening.returned(rows) | (prices < 0), screening.browsing(rows)
-        counted = self.screen.kept & (cancelled | ((quantities > 0) & ~returned & ~browsing))
-        leave_out(grouping.superseded(orders, products.codes, rows.tables, counted), "replaced by a later file")
-        cancelled &= self.screen.kept
-        leave_out(cancelled, "cancelled or failed")
-        leave_out(quantities <= 0, "quantity zero or less")
-        leave_out(returned, "return or discount")
-        leave_out(browsing, "not a purchase")
-        leave_out((products.codes == 0) | products.holds(r"(?i)^(sub|grand )?totals?:?$"), "no product")
-        unfit = screening.unfit_ids(customers) | screening.unfit_ids(products) | screening.unfit_ids(ids)
-        leave_out(unfit, "id too long or with a line break", blank)
-        leave_out(walls.times == UNREADABLE, f"unreadable {when}{' or time' * ('time' in columns)}", columns[when])
-        leave_out(np.isinf(quantities), "unreadable quantity", columns.get("quantity"))
-        self.screen.check()
-
-        kept = np.flatnonzero(self.screen.kept).astype(np.int32)
-        bought, called_off = np.zeros(len(firsts), np.bool_), np.zeros(len(firsts), np.bool_)
-        bought[orders[kept]], called_off[orders[cancelled]] = True, True
-        all_orders = pl.DataFrame(
-            {
-                "customer_id": customers.values.gather(customers.codes[firsts]),
-                "order_id": grouping.order_ids(
-                    ids.values.gather(ids.codes[firsts]), walls.times[firsts], reused, dated
-                ),
-                "wall": walls.times[firsts] + (0 if dated else _UNDATED_START),
-                "offset": pl.Series(walls.offsets[firsts], dtype=pl.Int64).replace(NO_OFFSET, None),
-                "zone": (zones := columns.get("zone", blank)).values.gather(zones.codes[firsts]),
-            }
-        )
-        self._cancelled = all_orders.filter(called_off & ~bought).select("customer_id", "order_id").rows()
+    def _assemble(self, rows: Rows, parsed: _Parsed, cancelled: Mask, catalogue: Rows | None) -> None:
+        kept, orders = np.flatnonzero(self.screen.kept).astype(np.int32), _orders(rows, parsed)
+        bought, called_off = np.zeros(len(orders), np.bool_), np.zeros(len(orders), np.bool_)
+        bought[parsed.orders[kept]], called_off[parsed.orders[cancelled]] = True, True
+        self._cancelled = orders.filter(called_off & ~bought).select("customer_id", "order_id").rows()
         if not bought.any() and not self._cancelled:
             reasons = ", ".join(f"{count:,} for {reason}" for reason, count in self.screen.counts().items())
             raise InputError(f"there is nothing to import, since every row was left out: {reasons}")
-        firsts = firsts[bought]
-        turns = _turns(customers.codes[firsts], walls.times[firsts], firsts)
-        self._orders = all_orders.filter(bought).with_columns(sequence=turns)
+        firsts, times = parsed.firsts[bought], parsed.walls.times
+        turns = _turns(rows.columns["customer"].codes[firsts], times[firsts], firsts)
+        self._orders = orders.filter(bought).with_columns(sequence=turns)
         listed_at = modified_at(self._options.catalogue) if self._options.catalogue else 0
-        self._products, positions = product_facts(columns, kept, walls.times, catalogue, listed_at)
+        self._products, positions = product_facts(rows.columns, kept, times, catalogue, listed_at)
         renumbered: Ints = np.cumsum(bought, dtype=np.int32) - 1
+        products = positions[rows.columns["product"].codes[kept]]
         self._lines = merge_lines(
-            renumbered[orders[kept]], positions[products.codes[kept]], quantities[kept], prices[kept]
+            renumbered[parsed.orders[kept]], products, parsed.quantities[kept], parsed.prices[kept]
         )
 
     def data(self, stored: Import | None) -> ShopData:
@@ -128,6 +99,59 @@ class OrderFiles:
         return ShopData(
             zone, self._products, orders, self._lines, cancelled=self._cancelled, skipped=self.screen.counts()
         )
+
+
+def _parse(rows: Rows, options: Options, dated: bool) -> _Parsed:
+    _clean(rows.columns)
+    grouping.fill_order_fields(rows.columns, rows.tables)
+    if dated:
+        walls = read_times(rows.columns["date"], rows.columns.get("time"), options.day_first, options.year_first)
+    else:
+        walls = _numbers(rows.columns["sequence"])
+    customers, ids = rows.columns["customer"].codes, rows.column("order")
+    orders, firsts, reused = grouping.number_orders(customers, ids.codes, walls.times, dated)
+    reused |= dated and grouping.ids_start_again(customers, ids, firsts, walls.times)
+    return _Parsed(dated, walls, *_amounts(rows, options.decimal), orders, firsts, reused)
+
+
+def _screen(rows: Rows, parsed: _Parsed) -> tuple[Screen, Mask]:
+    """Also gives the rows that are left out as cancelled."""
+    customers, products, ids, nothing = map(rows.column, ("customer", "product", "order", ""))
+    screen, cancelled, when = Screen(rows), screening.cancelled(rows), "date" if parsed.dated else "sequence"
+    returned, browsing = screening.returned(rows) | (parsed.prices < 0), screening.browsing(rows)
+    screen.leave_out(rows.ragged, "more cells than the header", nothing)
+    screen.leave_out(customers.codes == 0, "no customer")
+    counted = screen.kept & (cancelled | ((parsed.quantities > 0) & ~returned & ~browsing))
+    replaced = grouping.superseded(parsed.orders, products.codes, rows.tables, counted)
+    screen.leave_out(replaced, "replaced by a later file")
+    cancelled &= screen.kept
+    screen.leave_out(cancelled, "cancelled or failed")
+    screen.leave_out(parsed.quantities <= 0, "quantity zero or less")
+    screen.leave_out(returned, "return or discount")
+    screen.leave_out(browsing, "not a purchase")
+    screen.leave_out((products.codes == 0) | products.holds(r"(?i)^(sub|grand )?totals?:?$"), "no product")
+    unfit = screening.unfit_ids(customers) | screening.unfit_ids(products) | screening.unfit_ids(ids)
+    screen.leave_out(unfit, "id too long or with a line break", nothing)
+    reason = f"unreadable {when}{' or time' * ('time' in rows.columns)}"
+    screen.leave_out(parsed.walls.times == UNREADABLE, reason, rows.columns[when])
+    screen.leave_out(np.isinf(parsed.quantities), "unreadable quantity", rows.column("quantity"))
+    screen.check()
+    return screen, cancelled
+
+
+def _orders(rows: Rows, parsed: _Parsed) -> pl.DataFrame:
+    columns = map(rows.column, ("customer", "order", "zone"))
+    customers, ids, zones = (column.values.gather(column.codes[parsed.firsts]) for column in columns)
+    walls = parsed.walls.times[parsed.firsts]
+    return pl.DataFrame(
+        {
+            "customer_id": customers,
+            "order_id": grouping.order_ids(ids, walls, parsed.reused, parsed.dated),
+            "wall": walls + (0 if parsed.dated else _UNDATED_START),
+            "offset": pl.Series(parsed.walls.offsets[parsed.firsts], dtype=pl.Int64).replace(NO_OFFSET, None),
+            "zone": zones,
+        }
+    )
 
 
 def _calendar(mappings: list[Mapping]) -> Calendar:

@@ -28,6 +28,12 @@ class Rows:
     columns: dict[str, Column]  # by role
     passed_over: list[str]  # sheets and members of a zip that hold something else
 
+    def column(self, role: str) -> Column:
+        """All blank where no table has the role."""
+        return self.columns.get(role) or Column(
+            np.zeros(len(self.numbers), np.int32), pl.Series([None], dtype=pl.String)
+        )
+
 
 def read_rows(
     paths: Sequence[Path], usual: dict[str, list[str]], chosen: dict[str, str], needs: list[str], encoding: str | None
