@@ -41,8 +41,7 @@ class Import:
         table = schema.orders
         for first in range(0, len(orders), 10_000):
             ids = [{"customer_id": one, "order_id": other} for one, other in orders[first : first + 10_000]]
-            same = (column == sa.bindparam(column.name) for column in table.primary_key)
-            self.cancelled_orders += self._connection.execute(table.delete().where(*same), ids).rowcount
+            self.cancelled_orders += self._connection.execute(_delete_by_key(table), ids).rowcount
 
     def stored_times(self) -> Iterator[Sequence[sa.Row[str, str, int]]]:
         """Customer id, order id and time of all stored orders, some at a time."""
@@ -72,11 +71,14 @@ class Import:
         stored = {OrderToPredict(*row) for row in self._connection.execute(table.select())}
         new = (order for order in orders if order not in stored and not self._deletions.cover(*order))
         if rows := [order._asdict() for order in new]:
-            same = (column == sa.bindparam(column.name) for column in table.primary_key)
-            self._connection.execute(table.delete().where(*same), rows)
+            self._connection.execute(_delete_by_key(table), rows)
             self._connection.execute(table.insert(), rows)
         arrived = sa.exists().where(*(column == known.c[column.name] for column in table.primary_key))
         self._connection.execute(table.delete().where(arrived))
+
+
+def _delete_by_key(table: sa.Table) -> sa.Delete:
+    return table.delete().where(*(column == sa.bindparam(column.name) for column in table.primary_key))
 
 
 @contextmanager

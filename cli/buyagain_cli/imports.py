@@ -14,7 +14,7 @@ from buyagain_training.importers.complete_journey import CompleteJourney
 from buyagain_training.importers.instacart import InstacartFolder, is_instacart
 from buyagain_training.importers.mapping import Mapping
 from buyagain_training.importers.order_files import Options, OrderFiles
-from buyagain_training.importers.profiles import ROLES, USUAL_IN_CATALOGUE
+from buyagain_training.importers.profiles import USUAL, USUAL_IN_CATALOGUE
 from buyagain_training.importers.saving import Source, Summary, save, summarise
 from buyagain_training.importers.tables import files_in
 from buyagain_training.importers.zones import zone_named
@@ -38,7 +38,7 @@ def options_from(
         "a".encode(encoding or "utf-8")
     except LookupError:
         raise InputError(f"--encoding: there is no encoding {encoding!r}") from None
-    in_orders = _by_role("--column", columns, list(ROLES))
+    in_orders = _by_role("--column", columns, list(USUAL))
     in_catalogue = _by_role("--catalogue-column", catalogue_columns, list(USUAL_IN_CATALOGUE))
     return Options(
         in_orders, catalogue, in_catalogue, day_first, year_first, decimal, timezone and zone_named(timezone), encoding

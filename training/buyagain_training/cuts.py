@@ -9,15 +9,12 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from buyagain.bundle.manifest import Split
 from buyagain.clock import to_datetime, to_engine_time
-from buyagain.engine.kernel import Longs
+from buyagain.engine.kernel import Longs, Mask
 from buyagain_training.sales import Sales
 from buyagain_training.thinning import rows_after_thinning
-
-Mask = NDArray[np.bool_]
 
 _HELD_OUT_CUSTOMERS = 0.1
 _HELD_OUT_ORDERS = 0.15

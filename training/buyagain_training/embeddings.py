@@ -3,8 +3,7 @@
 import numpy as np
 from gensim.models import Word2Vec
 
-from buyagain.engine.kernel import Floats, frozen
-from buyagain_training.cuts import Mask
+from buyagain.engine.kernel import Floats, Mask, frozen
 from buyagain_training.sales import Sales
 
 DIMENSIONS = 32

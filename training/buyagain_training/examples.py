@@ -7,8 +7,7 @@ import numpy as np
 
 from buyagain.engine.choice import among
 from buyagain.engine.features import ProductTables, candidate_features
-from buyagain.engine.kernel import Floats, Longs, frozen
-from buyagain_training.cuts import Mask
+from buyagain.engine.kernel import Floats, Longs, Mask, frozen
 from buyagain_training.sales import Sales
 from buyagain_training.statistics import product_statistics
 

@@ -7,8 +7,7 @@ import numpy as np
 from buyagain.engine.columns import DAY_PARTS, HOUR_LIFTS, TABLE_WIDTH, WEEKDAY_LIFTS, Clock, Columns, Statistic
 from buyagain.engine.habits import UNKNOWN
 from buyagain.engine.history import DAY, Orders, weekday_and_hour
-from buyagain.engine.kernel import Doubles, Floats, Ints, Longs, frozen, kernel
-from buyagain_training.cuts import Mask
+from buyagain.engine.kernel import Doubles, Floats, Ints, Longs, Mask, frozen, kernel
 from buyagain_training.sales import Sales
 
 _LATEST = 0.08  # the share of known orders that a product's trend is taken from

@@ -8,8 +8,8 @@ from buyagain.bundle.contents import FEATURES, parse_model, write_bundle
 from buyagain.bundle.manifest import Manifest
 from buyagain.bundle.neighbours import Neighbours
 from buyagain.bundle.shelf import Shelf, new_version
-from buyagain.engine.kernel import Floats
-from buyagain_training.cuts import Mask, choose_split, held_out, training_layers
+from buyagain.engine.kernel import Floats, Mask
+from buyagain_training.cuts import choose_split, held_out, training_layers
 from buyagain_training.embeddings import item2vec
 from buyagain_training.evaluation import MODEL, Contender, Evaluation, evaluate, with_unbeaten_rules
 from buyagain_training.fitting import check_enough, fit_forests

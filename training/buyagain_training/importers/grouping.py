@@ -8,10 +8,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from buyagain.engine.history import DAY, HOUR
-from buyagain.engine.kernel import Ints, Longs
+from buyagain.engine.kernel import Ints, Longs, Mask
 from buyagain_training.importers.columns import Column
 from buyagain_training.importers.dates import UNREADABLE
-from buyagain_training.importers.screening import Mask
 
 _VISIT = HOUR // 2  # without an order id, a longer pause between two lines starts another order
 _ORDER_FIELDS = ["customer", "date", "time", "zone", "sequence", "status", "payment"]

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from buyagain.engine.history import DAY
-from buyagain.engine.kernel import Floats, Ints, Longs
+from buyagain.engine.kernel import Floats, Ints, Longs, Mask
 from buyagain.engine.lines import merge_lines
 from buyagain.errors import InputError
 from buyagain.store.importing import Import
@@ -24,7 +24,7 @@ from buyagain_training.importers.product_facts import product_facts
 from buyagain_training.importers.profiles import USUAL, USUAL_IN_CATALOGUE
 from buyagain_training.importers.rows import Rows, read_rows
 from buyagain_training.importers.saving import ShopData, modified_at
-from buyagain_training.importers.screening import Mask, Screen
+from buyagain_training.importers.screening import Screen
 from buyagain_training.importers.zones import place
 from buyagain_training.progress import step
 

@@ -5,27 +5,6 @@ from dataclasses import dataclass
 # A role takes its value from the first of its sources that is not blank. "a + b" joins two columns.
 Sources = dict[str, list[str]]
 
-ROLES = {
-    "customer": "who bought",
-    "product": "what was bought",
-    "order": "the order's id",
-    "date": "the date, with or without the time",
-    "time": "the time of day, where it has a column of its own",
-    "zone": "the time zone's name",
-    "sequence": "a number that grows from order to order, where there are no dates",
-    "quantity": "how many",
-    "price": "the price of one",
-    "total": "the price of the whole line",
-    "name": "the product's name",
-    "category": "the product's category",
-    "department": "a group of categories",
-    "status": "a word such as cancelled or failed",
-    "payment": "the same, for the payment",
-    "cancelled": "true, or a date, for a cancelled order",
-    "kind": "a word such as return or refund",
-    "returned": "true, or a date, for a return",
-}
-
 
 @dataclass(frozen=True)
 class Profile:

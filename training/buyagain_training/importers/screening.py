@@ -7,12 +7,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from buyagain.engine.kernel import Mask
 from buyagain.errors import InputError
 from buyagain.limits import MAX_ID_LENGTH
 from buyagain_training.importers.columns import Column
 from buyagain_training.importers.rows import Rows
-
-Mask = NDArray[np.bool_]
 
 _CANCELLED = (
     r"(?i)(^|[^a-z])(cancell?ed|cancel|fail(ed|ure)?|void(ed)?|refund(ed)?|return(ed)?|declined|rejected|expired"

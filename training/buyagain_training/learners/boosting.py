@@ -6,9 +6,8 @@ import lightgbm as lgb
 import numpy as np
 
 from buyagain.engine.columns import NONE_NAMES, REORDER_NAMES, NoneFeature
-from buyagain.engine.kernel import Floats
+from buyagain.engine.kernel import Floats, Mask
 from buyagain.engine.lanes import MAX_LEAVES
-from buyagain_training.cuts import Mask
 from buyagain_training.progress import Advance
 
 REORDER_TREES = 300
