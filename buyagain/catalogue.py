@@ -1,16 +1,44 @@
 """The products in memory: the edge where outside ids become the engine's integer keys."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from buyagain.bundle.manifest import Traits
+from buyagain.engine.columns import steps_for
 from buyagain.engine.features import ProductTables
 from buyagain.engine.kernel import Floats, Ints, frozen
 from buyagain.errors import NotFoundError
 from buyagain.store.records import Product
+
+
+class Groups(NamedTuple):
+    """Codes by product key; 0 for none."""
+
+    aisles: Ints
+    departments: Ints
+
+
+class ProductFacts(NamedTuple):
+    """What training learned of each product, by row. Row 0 holds the defaults."""
+
+    statistics: Floats
+    vectors: Floats
+    substitutes: Ints
+    as_of: int
+
+
+def product_tables(
+    traits: Traits, rows: Ints, groups: Groups, facts: ProductFacts, columns: Collection[str]
+) -> ProductTables:
+    """Where the model was trained without categories or departments, all products share one."""
+    one = frozen(np.zeros_like(rows))
+    aisles, departments = groups.aisles if traits.categories else one, groups.departments if traits.departments else one
+    return ProductTables(rows, aisles, departments, *facts, int(traits.clock), traits.quantities, steps_for(columns))
 
 
 class Catalogue:
@@ -19,7 +47,7 @@ class Catalogue:
     def __init__(self, products: Iterable[tuple[int, Product]] = ()) -> None:
         self.products = [Product("")]
         self.keys: dict[str, int] = {}
-        self._codes: dict[str | None, int] = {None: 0}
+        self._codes: dict[str | None, int] = defaultdict(count(1).__next__, {None: 0})
         self.aisles: Ints = np.zeros(1, np.int32)
         self.departments: Ints = np.zeros(1, np.int32)
         self.offered: NDArray[np.bool_] = np.zeros(1, np.bool_)
@@ -31,18 +59,19 @@ class Catalogue:
         for key, product in changed.items():
             self.products[key : key + 1] = [product]
         keys, new = list(changed), changed.values()
-        self.aisles = self._with(self.aisles, keys, [self._code(one.category) for one in new])
-        self.departments = self._with(self.departments, keys, [self._code(one.department) for one in new])
+        self.aisles = self._with(self.aisles, keys, self.codes(one.category for one in new))
+        self.departments = self._with(self.departments, keys, self.codes(one.department for one in new))
         self.offered = self._with(self.offered, keys, [one.available and one.recommendable for one in new])
         self.keys.update((product.id, key) for key, product in changed.items())
 
-    def groups(self, traits: Traits) -> tuple[Ints, Ints]:
-        """Aisles and departments by key. Where the model was trained without, all products share one."""
-        one = frozen(np.zeros_like(self.aisles))
-        return self.aisles if traits.categories else one, self.departments if traits.departments else one
+    def codes(self, names: Iterable[str | None]) -> Ints:
+        """Of categories or departments. None is 0."""
+        return np.array([self._codes[name] for name in names], np.int32)
 
-    def tables(self, traits: Traits, rows: Ints, statistics: Floats, vectors: Floats) -> ProductTables:
-        return ProductTables(rows, *self.groups(traits), statistics, vectors, int(traits.clock), traits.quantities)
+    def groups(self, guessed: Groups) -> Groups:
+        """The shop's own, and where a product has none, the guess."""
+        own = self.aisles, self.departments
+        return Groups(*(frozen(np.where(one > 0, one, guess)) for one, guess in zip(own, guessed, strict=True)))
 
     def key_of(self, product_id: str) -> int:
         if product_id not in self.keys:
@@ -54,10 +83,7 @@ class Catalogue:
         ids = (one for text in texts for one in ([text] if text in self.keys else map(str.strip, text.split(","))))
         return [self.keys[one] for one in ids if one in self.keys]
 
-    def _code(self, name: str | None) -> int:
-        return self._codes.setdefault(name, len(self._codes))
-
-    def _with(self, column: NDArray[Any], keys: list[int], values: list[Any]) -> NDArray[Any]:
+    def _with(self, column: NDArray[Any], keys: list[int], values: ArrayLike) -> NDArray[Any]:
         column = np.pad(column, (0, len(self.products) - len(column)))
         column[keys] = values
         return frozen(column)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from buyagain.bundle.contents import Bundle
-from buyagain.catalogue import Catalogue
+from buyagain.catalogue import Catalogue, Groups, product_tables
 from buyagain.clock import to_engine_time
 from buyagain.engine.choice import Choice, among, choose, choose_by_rule, choose_none
 from buyagain.engine.columns import Clock
@@ -44,7 +44,7 @@ class Predictor:
     def __init__(self, bundle: Bundle, catalogue: Catalogue, zone: tzinfo | None) -> None:
         self.bundle, self.catalogue, self.zone = bundle, catalogue, zone
         self.version = bundle.manifest.version
-        self._rows = np.zeros(0, np.int32)
+        self._rows, self._guessed = np.zeros(0, np.int32), [catalogue.codes(names) for names in bundle.guessed]
         self.catch_up()
 
     def catch_up(self) -> None:
@@ -52,7 +52,8 @@ class Predictor:
         bundle, catalogue = self.bundle, self.catalogue
         added = [bundle.rows.get(product.id, 0) for product in catalogue.products[len(self._rows) :]]
         self._rows = frozen(np.append(self._rows, np.array(added, np.int32)))
-        self._tables = catalogue.tables(bundle.manifest.traits, self._rows, bundle.statistics, bundle.vectors)
+        groups, manifest = catalogue.groups(Groups(*(codes[self._rows] for codes in self._guessed))), bundle.manifest
+        self.tables = product_tables(manifest.traits, self._rows, groups, bundle.facts, manifest.features["reorder"])
 
     def warm(self) -> None:
         """Loads or compiles every kernel that an answer needs."""
@@ -61,13 +62,13 @@ class Predictor:
 
     def rank(self, history: bytes, time: int, offset: int) -> Ranking:
         """Raises `UnknownProductError` where the history is newer than the catalogue."""
-        return self.bundle.model.rank(history, time, offset, self._tables)
+        return self.bundle.model.rank(history, time, offset, self.tables)
 
     def on_offer(self, ranking: Ranking, exclude: Sequence[str] = ()) -> Ranking:
         kept = self.catalogue.offered[ranking.keys]
         if exclude:
             kept &= ~among(ranking.keys, np.array(self.catalogue.keys_in(exclude), np.int32))
-        return Ranking(ranking.keys[kept], ranking.chances[kept], ranking.none_chance)
+        return ranking.only(kept)
 
     def picks(self, history: bytes, time: int) -> Picks | None:
         """Of the rule that chooses the default basket, if one does and there is a history."""
@@ -83,12 +84,16 @@ class Predictor:
             return manifest.rule, choose_by_rule(ranking, picks.basket, options.limit)
         return None, choose(ranking, options.none, options.top, options.limit)
 
-    def next_basket(self, question: Question, history: bytes, options: BasketOptions) -> Json:
-        """A `Basket`."""
+    def time_of(self, question: Question, history: bytes) -> tuple[int, int]:
         time, offset = to_engine_time(question.at, self.zone)
-        if question.at is None:
-            time = just_after(history, time, _CLOCK_LEEWAY)
-        ranking = self.on_offer(self.rank(history, time, offset), question.exclude)
+        return just_after(history, time, _CLOCK_LEEWAY) if question.at is None else time, offset
+
+    def next_basket(
+        self, question: Question, history: bytes, options: BasketOptions, ranking: Ranking | None = None
+    ) -> Json:
+        """A `Basket`, from the served model's ranking unless another is given."""
+        time, offset = self.time_of(question, history)
+        ranking = self.on_offer(ranking or self.rank(history, time, offset), question.exclude)
         rule, (keys, chances, include_none, expected_f1) = self._choose(ranking, history, time, options)
         products, chosen, quantities = self.catalogue.products, keys.tolist(), usual_quantities(history, time, keys)
         items: list[Json] = [
@@ -96,7 +101,7 @@ class Predictor:
             for key, chance, quantity in zip(chosen, chances.tolist(), quantities.tolist(), strict=True)
         ]
         if options.explain:
-            dated = self._tables.clock != Clock.sequence
+            dated = self.tables.clock != Clock.sequence
             for item, facts in zip(items, explain(history, time, offset, chosen, dated), strict=True):
                 item["explanation"] = facts
         basket = {

@@ -3,27 +3,38 @@
 import hashlib
 import json
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from buyagain.bundle.lightgbm_text import parse_forest
 from buyagain.bundle.manifest import FORMAT, Manifest
 from buyagain.bundle.neighbours import Neighbours
+from buyagain.catalogue import ProductFacts
 from buyagain.engine.columns import NONE_NAMES, REORDER_NAMES, TABLE_WIDTH
-from buyagain.engine.kernel import Floats
 from buyagain.engine.model import Model
 from buyagain.errors import BundleError
 
-FEATURES = {"reorder": REORDER_NAMES, "none": NONE_NAMES}
+FEATURES = {"reorder": REORDER_NAMES, "none": NONE_NAMES, "basket": REORDER_NAMES}  # that each forest may read
 MANIFEST = "manifest.json"
-_PRODUCTS, _STATISTICS, _VECTORS, _INDEX = "products.json", "statistics.npy", "vectors.npy", "neighbours.ann"
-_FILES = [_PRODUCTS, _STATISTICS, _VECTORS, _INDEX, *(f"{name}.txt" for name in FEATURES)]
+_PRODUCTS, _CATEGORIES, _INDEX = "products.json", "categories.json", "neighbours.ann"
+_TABLES = ["statistics", "vectors", "substitutes"]
+
+
+class Contents(NamedTuple):
+    forests: dict[str, str]  # LightGBM's text
+    product_ids: list[str]
+    guessed: list[list[str | None]]  # a category, then a department, by row
+    facts: ProductFacts
+    neighbours: Neighbours
+    others: dict[str, bytes]  # files that serving does not read
 
 
 def parse_model(forests: dict[str, str]) -> Model:
     """From each named forest's LightGBM text."""
-    return Model(**{name: parse_forest(forests[name], names) for name, names in FEATURES.items()})
+    return Model(**{name: parse_forest(forests[name], names) for name, names in FEATURES.items() if name in forests})
 
 
 class Bundle:
@@ -32,23 +43,35 @@ class Bundle:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         try:
-            self.manifest = read_manifest(folder)
-            for name in _FILES:
-                if _checksum(folder / name) != self.manifest.checksums.get(name):
+            self.manifest = manifest = read_manifest(folder)
+            for name, checksum in manifest.checksums.items():
+                if _checksum(folder / name) != checksum:
                     raise BundleError(f"{name} is damaged (its checksum does not match)")
-            self.model = parse_model({name: (folder / f"{name}.txt").read_text() for name in FEATURES})
-            self.product_ids: list[str] = json.loads((folder / _PRODUCTS).read_bytes())
+            self.model = parse_model({name: self.file(f"{name}.txt").read_text() for name in manifest.features})
+            self.product_ids: list[str] = json.loads(self.file(_PRODUCTS).read_bytes())
             self.rows = {product_id: row for row, product_id in enumerate(self.product_ids)}
-            # Mapped, so that workers share one copy.
-            self.statistics: Floats = np.asarray(np.load(folder / _STATISTICS, mmap_mode="r"))
-            self.vectors: Floats = np.asarray(np.load(folder / _VECTORS, mmap_mode="r"))
-            if self.statistics.shape != (len(self.rows), TABLE_WIDTH) or len(self.vectors) != len(self.rows):
-                raise BundleError("its tables do not match its products")
-            self.neighbours = Neighbours.load(folder / _INDEX, self.vectors, self.manifest.search)
-        except (BundleError, OSError, ValueError, LookupError) as error:
+            self.guessed: list[list[str | None]] = json.loads(self.file(_CATEGORIES).read_bytes())
+            statistics, vectors, substitutes = map(self.table, _TABLES)
+            if statistics.shape[1] != TABLE_WIDTH:
+                raise BundleError("its statistics are those of another release")
+            self.facts = ProductFacts(statistics, vectors, substitutes, manifest.tables_as_of)
+            self.neighbours = Neighbours.load(self.file(_INDEX), vectors, manifest.search)
+        except (BundleError, OSError, ValueError, LookupError, TypeError) as error:
             raise BundleError(
                 f"cannot load the model in {folder}: {error}. Run `buyagain train` for a new one."
             ) from error
+
+    def file(self, name: str) -> Path:
+        if name not in self.manifest.checksums:
+            raise BundleError(f"{MANIFEST} does not list {name}")
+        return self.folder / name
+
+    def table(self, name: str) -> NDArray[Any]:
+        """Mapped, so that workers share one copy."""
+        table = np.asarray(np.load(self.file(f"{name}.npy"), mmap_mode="r"))
+        if len(table) != len(self.rows):
+            raise BundleError("its tables do not match its products")
+        return table
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -61,23 +84,18 @@ def read_manifest(folder: Path) -> Manifest:
         raise BundleError(f"{MANIFEST} is missing or damaged") from error
 
 
-def write_bundle(
-    folder: Path,
-    manifest: Manifest,
-    forests: dict[str, str],
-    product_ids: list[str],
-    statistics: Floats,
-    vectors: Floats,
-    neighbours: Neighbours,
-) -> Manifest:
-    """Gives the manifest with its checksums."""
-    for name, text in forests.items():
+def write_bundle(folder: Path, manifest: Manifest, contents: Contents) -> Manifest:
+    """Into an empty folder. Gives the manifest with its checksums."""
+    for name, text in contents.forests.items():
         (folder / f"{name}.txt").write_text(text)
-    (folder / _PRODUCTS).write_text(json.dumps(product_ids))
-    np.save(folder / _STATISTICS, statistics)
-    np.save(folder / _VECTORS, vectors)
-    neighbours.save(folder / _INDEX)
-    sealed = manifest.model_copy(update={"checksums": {name: _checksum(folder / name) for name in _FILES}})
+    for name, content in contents.others.items():
+        (folder / name).write_bytes(content)
+    for name in _TABLES:
+        np.save(folder / f"{name}.npy", getattr(contents.facts, name))
+    (folder / _PRODUCTS).write_text(json.dumps(contents.product_ids))
+    (folder / _CATEGORIES).write_text(json.dumps(contents.guessed))
+    contents.neighbours.save(folder / _INDEX)
+    sealed = manifest.model_copy(update={"checksums": {one.name: _checksum(one) for one in sorted(folder.iterdir())}})
     (folder / MANIFEST).write_text(sealed.model_dump_json(indent=2))
     return sealed
 

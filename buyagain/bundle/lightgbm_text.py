@@ -13,11 +13,12 @@ _ZERO = np.float32(1e-35)  # LightGBM reads a value of this size as 0, which is 
 
 
 def parse_forest(text: str, feature_names: list[str]) -> Forest:
-    """Refuses a model that the kernel would not score as LightGBM does."""
+    """For rows with those columns. Refuses a model that the kernel would not score as LightGBM does."""
     header, *trees = map(_fields, text.partition("end of trees")[0].split("\nTree="))
-    _require(header.get("objective") == "binary sigmoid:1", "its objective is not plain binary")
+    _require(header.get("objective") in ("binary sigmoid:1", "cross_entropy"), "its objective is not plain binary")
     _require("average_output" not in header, "it averages its trees")
-    _require(header["feature_names"].split() == feature_names, "it was trained on other features")
+    _require(set(header["feature_names"].split()) <= set(feature_names), "it was trained on other features")
+    columns = [feature_names.index(name) for name in header["feature_names"].split()]
     leaves = np.zeros((len(trees), MAX_LEAVES), np.float32)
     starts, features, thresholds, masks = [0], [], [], []
     for number, tree in enumerate(trees):
@@ -33,13 +34,13 @@ def parse_forest(text: str, feature_names: list[str]) -> Forest:
         thresholds += _numbers(tree, "threshold")
         masks += tree_masks
         starts.append(len(masks))
-    _require(all(0 <= feature < len(feature_names) for feature in features), "a split has no such feature")
+    _require(all(0 <= feature < len(columns) for feature in features), "a split has no such feature")
     # Rounded down, a float32 threshold divides float32 values exactly where the float64 one did.
     rounded = np.array(thresholds, np.float32)
     rounded = np.where((rounded > np.array(thresholds)) | (rounded == -_ZERO), np.nextafter(rounded, -np.inf), rounded)
     return Forest(
         starts=frozen(np.array(starts, np.int32)),
-        features=frozen(np.array(features, np.int32)),
+        features=frozen(np.array(columns, np.int32)[features]),
         thresholds=frozen(rounded),
         masks=frozen(np.array(masks, np.uint32).view(np.int32)),
         leaves=frozen(leaves.ravel()),

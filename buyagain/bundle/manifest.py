@@ -45,12 +45,15 @@ class Manifest(BaseModel):
     format: int = FORMAT
     version: str
     trained_at: datetime
+    preset: str
+    tuned: dict[str, float] | None  # the tree settings, where a search beat the preset's
     data: DataSummary
     split: Split
     traits: Traits
     rule: str | None  # of `engine.rules`; it chooses the default basket, as the model did not beat it
     always_none: bool  # with None as an item, the model did not beat None alone
     features: dict[str, list[str]]  # by forest
+    tables_as_of: int
     search: Search
     scores: dict[str, dict[str, float | None]]  # by method, then by measure, on the held-out orders
     checksums: dict[str, str] = {}  # SHA-256, by file name

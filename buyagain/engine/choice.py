@@ -27,8 +27,13 @@ def among(keys: Ints, others: Ints) -> NDArray[np.bool_]:
 
 def choose(ranking: Ranking, with_none: bool = False, top: int | None = None, limit: int | None = None) -> Choice:
     """The basket with the highest expected F1, or the `top` likeliest."""
-    keys, chances, none_chance = ranking
+    keys, chances, none_chance, merits = ranking
     largest = min(top or MAX_BASKET, limit or MAX_BASKET)
+    if merits is not None and not with_none and not top:
+        order = np.argsort(-merits, kind="stable")
+        size, _, expected_f1 = best_basket(merits[order], 0.0, False, 0, largest)
+        chosen = np.sort(order[:size])
+        return Choice(keys[chosen], chances[chosen], False, expected_f1)
     size, include_none, expected_f1 = best_basket(chances, none_chance, with_none, largest if top else 0, largest)
     return Choice(keys[:size], chances[:size], include_none, expected_f1)
 

@@ -4,7 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from buyagain.engine.columns import DAY_PARTS, HOUR_LIFTS, REORDER_NAMES, WEEKDAY_LIFTS, Feature, Statistic
+from buyagain.engine.columns import (
+    DAY_PARTS,
+    HOUR_LIFTS,
+    REORDER_NAMES,
+    SUBSTITUTES,
+    SWITCH_RATES,
+    TIMING_LIFTS,
+    WAITS,
+    WEEKDAY_LIFTS,
+    Feature,
+    Statistic,
+    Step,
+)
+from buyagain.engine.companions import companion_columns
 from buyagain.engine.habits import (
     UNKNOWN,
     Timeline,
@@ -13,9 +26,10 @@ from buyagain.engine.habits import (
     rate_columns,
     timeline,
 )
-from buyagain.engine.history import unpack_words
+from buyagain.engine.history import DAY, unpack_words
 from buyagain.engine.kernel import Floats, Ints, kernel
 from buyagain.engine.numbering import renumber
+from buyagain.engine.pace import median_gap_columns, volume_columns
 
 _WIDTH = len(REORDER_NAMES)
 _STATISTICS = len(Feature)
@@ -30,8 +44,11 @@ class ProductTables(NamedTuple):
     departments: Ints
     statistics: Floats
     vectors: Floats  # of unit length, or zero where the product has none
+    substitutes: Ints  # rows; 0 where there are no more
+    as_of: int  # the time of the last order that they saw; `END_OF_TIME` where times are made up
     clock: int  # a `Clock`
     quantities: bool  # whether the model was trained on any
+    steps: int  # as `steps_for` gives them
 
 
 class UnknownProductError(LookupError):
@@ -57,10 +74,19 @@ def _candidate_features(words: Ints, at: int, offset: int, tables: ProductTables
     customer_columns(x, past)
     rate_columns(x, past)
     purchase_columns(x, past, orders.quantities, orders.prices)
+    volume_columns(x, past)
+    x[:, Feature.tables_age.value] = max(at / DAY - tables.as_of / DAY, 0)
     _product_columns(x, past, tables.statistics, rows)
     _category_columns(x, past, _look_up(tables.aisles, keys), Feature.aisle_rate.value)
     _category_columns(x, past, _look_up(tables.departments, keys), Feature.department_rate.value)
-    _embedding_columns(x, past, tables.vectors, rows)
+    if tables.steps >> Step.median_gap.value & 1:
+        median_gap_columns(x, past)
+    if tables.steps >> Step.companions.value & 1:
+        companion_columns(x, past)
+    if tables.steps >> Step.replacement.value & 1:
+        _replacement_columns(x, tables, rows)
+    if tables.steps >> Step.embeddings.value & 1:
+        _embedding_columns(x, past, tables.vectors, rows)
     return keys, x
 
 
@@ -75,6 +101,15 @@ def _look_up(table: Ints, keys: Ints) -> Ints:
 
 
 @kernel
+def wait_class(days: float) -> int:
+    """Under 1.5 days, then under 3, 5, 9 and so on, each nearly twice as long."""
+    wait, limit = 0, 1.5
+    while days >= limit and wait < WAITS - 1:
+        wait, limit = wait + 1, limit * 1.85
+    return wait
+
+
+@kernel
 def _product_columns(x: Floats, past: Timeline, statistics: Floats, rows: Ints) -> None:
     weekday, part = int(past.weekdays[-1]), int(past.hours[-1] * DAY_PARTS / 24)
     for c, row in enumerate(rows):
@@ -82,6 +117,7 @@ def _product_columns(x: Floats, past: Timeline, statistics: Floats, rows: Ints) 
             x[c, _STATISTICS + column] = statistics[row, column]
         x[c, Feature.product_weekday_lift] = statistics[row, WEEKDAY_LIFTS + weekday]
         x[c, Feature.product_hour_lift] = statistics[row, HOUR_LIFTS + part]
+        x[c, Feature.product_timing_lift] = statistics[row, TIMING_LIFTS + wait_class(x[c, Feature.days_since_last])]
         paid, usual_price = x[c, Feature.last_price_ratio], statistics[row, Statistic.product_price]
         x[c, Feature.last_price_ratio] = paid / usual_price if paid > 0 and usual_price > 0 else 1
         usual_gap = statistics[row, Statistic.product_gap]
@@ -115,6 +151,23 @@ def _category_columns(x: Floats, past: Timeline, categories: Ints, first_column:
         x[c, Feature.aisle_loyalty + shift] = x[c, Feature.rate_5_orders] / (volumes[group] + 1e-6)
         x[c, Feature.aisle_reorder_share + shift] = 1 - products[group] / purchases[group]
         x[c, Feature.aisle_orders_without + shift] = visits[group] - visits_at_purchase[c]
+
+
+@kernel
+def _replacement_columns(x: Floats, tables: ProductTables, rows: Ints) -> None:
+    wanted = np.empty(len(rows) * (1 + SUBSTITUTES), np.int32)
+    for c, row in enumerate(rows):
+        wanted[c] = row if row else -1 - c  # products newer than the model share row 0
+        for rank in range(SUBSTITUTES):
+            wanted[len(rows) + c * SUBSTITUTES + rank] = tables.substitutes[row, rank]
+    found = renumber(wanted)[0][len(rows) :]
+    for c, row in enumerate(rows):
+        for rank in range(SUBSTITUTES):
+            other = found[c * SUBSTITUTES + rank]
+            if other < len(x):
+                x[c, Feature.substitutes_rate] += x[other, Feature.rate_5_orders]
+                if x[other, Feature.orders_since_last] < x[c, Feature.orders_since_last]:
+                    x[c, Feature.replaced] = max(x[c, Feature.replaced], tables.statistics[row, SWITCH_RATES + rank])
 
 
 @kernel

@@ -4,11 +4,12 @@ Leaves are numbered left to right. A split that sends a candidate right rules ou
 and once every split has had its say the leftmost live leaf is the one that a walk would have reached.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from buyagain.engine.kernel import Doubles, Floats, Ints, kernel
+from buyagain.engine.kernel import Doubles, Floats, Ints, frozen, kernel
 from buyagain.engine.lanes import LANES, MAX_LEAVES, add_leaves, all_leaves, rule_out
 
 _CACHE_LINE = 64
@@ -62,9 +63,19 @@ def log_odds(forest: Forest, rows: Floats) -> Doubles:
 
 
 @kernel
+def sigmoid(scores: Doubles) -> Doubles:
+    chances: Doubles = 1 / (1 + np.exp(-scores))
+    return chances
+
+
+@kernel
 def probabilities(forest: Forest, rows: Floats) -> Doubles:
     """What LightGBM's `predict` gives for a binary model."""
-    scores = log_odds(forest, rows)
-    for row in range(len(scores)):
-        scores[row] = 1 / (1 + np.exp(-scores[row]))
-    return scores
+    return sigmoid(log_odds(forest, rows))
+
+
+def mean_of(forests: Sequence[Forest]) -> Forest:
+    """One forest whose log-odds are the mean of theirs."""
+    starts = np.cumsum([0, *np.concatenate([np.diff(one.starts) for one in forests])], dtype=np.int32)
+    features, thresholds, masks, leaves = (np.concatenate(column) for column in list(zip(*forests, strict=True))[1:])
+    return Forest(*map(frozen, (starts, features, thresholds, masks, leaves / np.float32(len(forests)))))

@@ -10,6 +10,7 @@ from buyagain.engine.kernel import Doubles, Floats, Ints, Longs, kernel
 
 UNKNOWN = -1.0  # the forest kernel takes sentinels, not NaN
 
+_RECENT = 5  # orders
 _RATES = int(Feature.rate)
 _RATE_COUNT = Feature.purchases - Feature.rate
 
@@ -49,6 +50,12 @@ def timeline(orders: Orders, candidates: Ints, at: int, offset: int, clock: int)
 
 
 @kernel
+def size_of(past: Timeline, order: int) -> int:
+    size: int = past.starts[order + 1] - past.starts[order]
+    return size
+
+
+@kernel
 def _apart(a: float, b: float, period: float) -> float:
     return min(abs(a - b), period - abs(a - b))
 
@@ -81,7 +88,7 @@ def _reorder_columns(row: Floats, past: Timeline, candidates: int) -> None:
     carried = nones = 0
     share = recent_size = recent_share = recent_reorders = recent_nones = 0.0
     for order in range(count):
-        size, weight, reorders = past.starts[order + 1] - past.starts[order], past.recency[order], 0
+        size, weight, reorders = size_of(past, order), past.recency[order], 0
         for line in range(past.starts[order], past.starts[order + 1]):
             c = past.candidates[line]
             reorders += latest[c] >= 0
@@ -126,7 +133,8 @@ def _order_weights(past: Timeline) -> Doubles:
         weights[order, Feature.rate_60_days - _RATES] = np.exp2(-older / 60)
         weights[order, Feature.rate_at_hour - _RATES] = slow / (1 + hours_apart**2 / 4)
         weights[order, Feature.rate_on_weekday - _RATES] = slow / (1 + 2 * days_apart)
-        weights[order, Feature.rate_in_small_orders - _RATES] = slow / (past.starts[order + 1] - past.starts[order])
+        weights[order, Feature.rate_in_small_orders - _RATES] = slow / size_of(past, order)
+        weights[order, Feature.rate_in_large_orders - _RATES] = slow * size_of(past, order)
         weights[order, Feature.rate_after_like_gap - _RATES] = slow * likeness**2
         weights[order, Feature.rate_in_season - _RATES] = 1 / (
             1 + (_apart(ages[order] % 365.25, 0.0, 365.25) / 20) ** 2
@@ -154,7 +162,7 @@ def rate_columns(x: Floats, past: Timeline) -> None:
     for order in range(len(weights)):
         weight = weights[order, Feature.rate_at_hour - _RATES] * weights[order, Feature.rate_on_weekday - _RATES]
         weight *= weights[order, Feature.rate_after_like_gap - _RATES] ** 0.5
-        size += weight * np.log(past.starts[order + 1] - past.starts[order])
+        size += weight * np.log(size_of(past, order))
         total += weight
     x[:, Feature.size_at_this_time.value] = np.exp(size / total)
     best = np.float32(0)
@@ -168,7 +176,7 @@ def rate_columns(x: Floats, past: Timeline) -> None:
 def purchase_columns(x: Floats, past: Timeline, quantities: Floats, prices: Floats) -> None:
     count = len(past.recency)
     for order in range(count):
-        start, size = past.starts[order], past.starts[order + 1] - past.starts[order]
+        start, size = past.starts[order], size_of(past, order)
         age, orders_since = past.ages[order], count - 1 - order
         for position in range(size):
             c = past.candidates[start + position]
@@ -183,7 +191,9 @@ def purchase_columns(x: Floats, past: Timeline, quantities: Floats, prices: Floa
                 x[c, Feature.own_longest_gap] = max(x[c, Feature.own_longest_gap], gap)
             unbroken = x[c, Feature.orders_since_last] == orders_since + 1
             x[c, Feature.streak] = x[c, Feature.streak] * unbroken + 1
+            x[c, Feature.longest_streak] = max(x[c, Feature.longest_streak], x[c, Feature.streak])
             x[c, Feature.purchases] += 1
+            x[c, Feature.recent_purchases] += orders_since < _RECENT
             x[c, Feature.orders_since_last], x[c, Feature.days_since_last] = orders_since, age
             x[c, Feature.mean_cart_position] += (position + 0.5) / size
             x[c, Feature.last_cart_position], x[c, Feature.last_order_size] = position, size
@@ -207,6 +217,9 @@ def _rhythm_columns(x: Floats) -> None:
         x[c, Feature.mean_quantity] /= purchases
         x[c, Feature.mean_cart_position] /= purchases
         x[c, Feature.rate_since_first] = (purchases - 0.7) / (x[c, Feature.orders_since_first] + 1)
+        chances = min(x[c, Feature.orders_since_first] + 1, _RECENT)
+        x[c, Feature.recent_chance_rate] = x[c, Feature.recent_purchases] / chances
+        x[c, Feature.overdue_for_longest] = days - x[c, Feature.own_longest_gap]
         x[c, Feature.own_mean_gap] = days_apart if purchases > 1 else UNKNOWN
         x[c, Feature.overdue_days] = (days + 1) / (days_apart + 1) if purchases > 1 else UNKNOWN
         x[c, Feature.overdue_orders] = (orders + 1) / orders_apart if purchases > 1 else UNKNOWN

@@ -1,4 +1,4 @@
-"""From a history to ranked candidates: the features, the reorder forest, then the None forest."""
+"""From a history to ranked candidates: the features, the reorder forest, then the None and basket forests."""
 
 from typing import NamedTuple
 
@@ -6,8 +6,8 @@ import numpy as np
 
 from buyagain.engine.columns import CUSTOMER_COLUMNS, NoneFeature
 from buyagain.engine.features import ProductTables, candidate_features
-from buyagain.engine.forest import Forest, log_odds, probabilities
-from buyagain.engine.kernel import Doubles, Floats, Ints, kernel
+from buyagain.engine.forest import Forest, log_odds, sigmoid
+from buyagain.engine.kernel import Doubles, Floats, Ints, Longs, Mask, kernel
 
 _OWN_COLUMNS = len(NoneFeature)
 
@@ -18,15 +18,28 @@ class Ranking(NamedTuple):
     keys: Ints
     chances: Doubles
     none_chance: float
+    merits: Doubles | None = None  # the basket forest's chances, where there is one
+
+    def only(self, kept: Mask) -> "Ranking":
+        merits = None if self.merits is None else self.merits[kept]
+        return Ranking(self.keys[kept], self.chances[kept], self.none_chance, merits)
 
 
 class Model(NamedTuple):
     reorder: Forest
     none: Forest  # corrects `NoneFeature.independent_log_odds`
+    basket: Forest | None = None  # corrects the reorder forest towards the orders in which a hit counts most
 
     def rank(self, history: bytes, at: int, offset: int, tables: ProductTables) -> Ranking:
         keys, x = candidate_features(history, at, offset, tables)
-        return Ranking(*_rank(keys, x, self.reorder, self.none))
+        return rank_scored(keys, x, log_odds(self.reorder, x), self.none, self.basket)
+
+
+def rank_scored(keys: Ints, x: Floats, scores: Doubles, none: Forest, basket: Forest | None = None) -> Ranking:
+    """From any learner's log-odds."""
+    order, chances, none_chance = _rank(x, scores, none)
+    merits = None if basket is None else sigmoid(scores + log_odds(basket, x))[order]
+    return Ranking(keys[order], chances, none_chance, merits)
 
 
 @kernel
@@ -56,13 +69,12 @@ def none_features(x: Floats, chances: Doubles) -> Floats:
 
 
 @kernel
-def _rank(keys: Ints, x: Floats, reorder: Forest, none: Forest) -> tuple[Ints, Doubles, float]:
-    chances = probabilities(reorder, x)
-    if len(keys) == 0:
-        return keys, chances, 1.0
+def _rank(x: Floats, scores: Doubles, none: Forest) -> tuple[Longs, Doubles, float]:
+    order, chances = np.argsort(-scores, kind="mergesort"), sigmoid(scores)
+    if len(order) == 0:
+        return order, chances, 1.0
     row = none_features(x, chances)
     score = row[0, NoneFeature.independent_log_odds] + log_odds(none, row)[0]
-    order = np.argsort(-chances, kind="mergesort")
     # However the products depend on each other, the chance of none lies between these bounds.
     lowest, highest = 1 - row[0, NoneFeature.expected_reorders], 1 - chances[order[0]]
-    return keys[order], chances[order], min(max(1 / (1 + np.exp(-score)), lowest), highest)
+    return order, chances[order], min(max(1 / (1 + np.exp(-score)), lowest), highest)

@@ -16,12 +16,12 @@ from buyagain.predictor import Json
 from buyagain.schemas import BasketQuery, BasketRequest, first_mistake
 from buyagain.settings import Settings
 from buyagain.store.opening import open_database
-from buyagain_cli.sources import open_source
+from buyagain_cli.sources import Origin, open_source
 from buyagain_training.progress import step
 
 
-def export_kaggle(settings: Settings, out: Path, url: str | None) -> None:
-    with open_database(settings.database_url) as database, open_source(settings, database, url) as source:
+def export_kaggle(settings: Settings, out: Path, origin: Origin) -> None:
+    with open_database(settings.database_url) as database, open_source(settings, database, origin) as source:
         requests = [
             BasketRequest(user_id=order.customer_id, order_id=order.order_id, at=to_datetime(order.placed_at))
             for order in database.orders_to_predict()
@@ -37,7 +37,7 @@ def export_kaggle(settings: Settings, out: Path, url: str | None) -> None:
     print(f"Wrote {len(requests):,} orders to {out}.", file=sys.stderr)
 
 
-def export_baskets(settings: Settings, out: Path, url: str | None, file_format: str, **given: object) -> None:
+def export_baskets(settings: Settings, out: Path, origin: Origin, file_format: str, **given: object) -> None:
     """`given` holds fields of `BasketQuery`."""
     from buyagain_cli import basket_tables  # polars is slow to import
 
@@ -46,7 +46,7 @@ def export_baskets(settings: Settings, out: Path, url: str | None, file_format: 
     except ValidationError as error:
         raise InputError(f"--{first_mistake(error.errors())}") from None
     write = {"csv": basket_tables.write_csv, "parquet": basket_tables.write_parquet}[file_format]
-    with open_database(settings.database_url) as database, open_source(settings, database, url) as source:
+    with open_database(settings.database_url) as database, open_source(settings, database, origin) as source:
         at, customers = query.at or datetime.now(UTC), 0
 
         def chunks(advance: Callable[[int], None]) -> Iterator[list[Json]]:

@@ -54,7 +54,18 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON."
 
 LOOPBACK = "127.0.0.1"
 DEMO_FOLDER = Path("buyagain-demo")
-_DEMO_ROWS = 1_200_000  # a third of the usual, to be up sooner
+_TUNING_MINUTES = 10
+
+
+class Preset(StrEnum):
+    fast = "fast"
+    default = "default"
+    best = "best"
+
+
+PresetOption = Annotated[
+    Preset, typer.Option(help="fast is for trying out. best needs PyTorch, and takes several times as long.")
+]
 
 
 class Format(StrEnum):
@@ -83,7 +94,7 @@ def demo(host: Host = LOOPBACK, port: Port = 8000) -> None:
     )
     with serving.reserve(settings, host, port) as listener:
         imports.import_demo(settings, DEMO_FOLDER)
-        training.train(settings, most_rows=_DEMO_ROWS)
+        training.train(settings, Preset.fast)
         serving.serve(settings, listener, workers=1)
 
 
@@ -98,6 +109,7 @@ def run(
     decimal: Decimal = None,
     timezone: Timezone = None,
     encoding: Encoding = None,
+    preset: PresetOption = Preset.default,
     host: Host = LOOPBACK,
     port: Port = 8000,
     workers: Workers = 1,
@@ -109,8 +121,9 @@ def run(
         column or [], catalogue, catalogue_column or [], day_first, year_first, decimal, timezone, encoding
     )
     with serving.reserve(_settings(), host, port) as listener:
+        training.check_installed(preset)
         imports.import_paths(_settings(), paths, options)
-        training.train(_settings())
+        training.train(_settings(), preset)
         serving.serve(_settings(), listener, workers)
 
 
@@ -142,6 +155,14 @@ def import_(
 
 @app.command()
 def train(
+    preset: PresetOption = Preset.default,
+    tune: Annotated[bool, typer.Option("--tune", help="Search for better settings of the served trees.")] = False,
+    tune_minutes: Annotated[
+        float | None,
+        typer.Option(
+            min=0.01, max=10_000, help="How long to search. Implies --tune.", show_default=str(_TUNING_MINUTES)
+        ),
+    ] = None,
     activate: Annotated[
         bool | None,
         typer.Option(help="By default the new model is activated unless it is clearly worse than the active one."),
@@ -150,17 +171,28 @@ def train(
     """Train a model on the orders in the database."""
     from buyagain_cli import training
 
-    training.train(_settings(), activate)
+    training.train(_settings(), preset, activate, tune_minutes or _TUNING_MINUTES * tune)
 
 
 @app.command()
 def evaluate(
-    k: Annotated[int, typer.Option(min=1, max=500, help="For Recall@k and NDCG@k.")] = 10, as_json: AsJson = False
+    k: Annotated[int, typer.Option(min=1, max=500, help="For Recall@k and NDCG@k.")] = 10,
+    compare: Annotated[
+        bool, typer.Option("--compare", help="Fit and score every method and feature group. It needs no model.")
+    ] = False,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="WORD", help="Compare the methods with this in their name or family. Implies --compare."),
+    ] = None,
+    as_json: AsJson = False,
 ) -> None:
     """Score the model beside simple rules, on held-out orders."""
     from buyagain_cli import training
 
-    training.evaluate(_settings(), as_json, k)
+    if compare or only:
+        training.compare(_settings(), only or [], as_json, k)
+    else:
+        training.evaluate(_settings(), as_json, k)
 
 
 @app.command()
@@ -184,16 +216,23 @@ def export(
     top: Annotated[int | None, typer.Option(help="The k likeliest products, in place of the best basket.")] = None,
     limit: Annotated[int | None, typer.Option(help="At most this many products a customer.")] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Add a column of facts from the history.")] = False,
+    ensemble: Annotated[
+        bool, typer.Option("--ensemble", help="Predict with the whole ensemble of a model from --preset best.")
+    ] = False,
 ) -> None:
     """Write predictions to a file."""
     from buyagain_cli import exports
+    from buyagain_cli.sources import Origin
 
+    if url and ensemble:
+        raise InputError("a service does not run the ensemble, so --ensemble cannot go with --url")
+    origin = Origin(url, ensemble)
     if file_format is not Format.kaggle:
-        exports.export_baskets(_settings(), out, url, file_format, at=at, top=top, limit=limit, explain=explain)
+        exports.export_baskets(_settings(), out, origin, file_format, at=at, top=top, limit=limit, explain=explain)
     elif explain or (at, top, limit) != (None, None, None):
         raise InputError("--at, --top, --limit and --explain are for --format csv or parquet")
     else:
-        exports.export_kaggle(_settings(), out, url)
+        exports.export_kaggle(_settings(), out, origin)
 
 
 def _shelf() -> "Shelf":

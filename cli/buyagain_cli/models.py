@@ -15,14 +15,14 @@ def list_models(shelf: Shelf, as_json: bool) -> None:
     elif not models:
         print(f"There is no model in {shelf.folder}. Run `buyagain train`.")
     else:
-        print(f"{'version':<24}{'orders':>12}{'f1':>8}{'kaggle_f1':>11}")
+        print(f"{'version':<24}{'preset':<9}{'orders':>12}{'f1':>8}{'kaggle_f1':>11}")
         for model in models:
             orders, f1, kaggle_f1 = (
                 "-" if model.get(name) is None else format(model[name], style)
                 for name, style in (("orders", ","), ("f1", ".4f"), ("kaggle_f1", ".4f"))
             )
             notes = "".join(f"  {note}" for note in ("active", "damaged") if model[note])
-            print(f"{model['version']:<24}{orders:>12}{f1:>8}{kaggle_f1:>11}{notes}")
+            print(f"{model['version']:<24}{model.get('preset', '-'):<9}{orders:>12}{f1:>8}{kaggle_f1:>11}{notes}")
 
 
 def _facts(shelf: Shelf, version: str) -> Json:
@@ -34,6 +34,7 @@ def _facts(shelf: Shelf, version: str) -> Json:
     return {
         "damaged": False,
         "trained_at": manifest.trained_at.isoformat(),
+        "preset": manifest.preset,
         "orders": manifest.data.orders,
         "f1": scores.get("f1"),
         "kaggle_f1": scores.get("kaggle_f1"),

@@ -1,6 +1,8 @@
 """Prints an evaluation as tables."""
 
-from buyagain_training.evaluation import MODEL, Evaluation, Scores
+from buyagain.bundle.manifest import Split
+from buyagain_training.evaluation import MODEL, Evaluation
+from buyagain_training.tally import Scores
 
 _BRIEF = ["f1", "kaggle_f1"]
 _FULL = [*_BRIEF, "precision", "recall", "recall_at_k", "ndcg_at_k"]
@@ -11,13 +13,12 @@ def print_scores(evaluation: Evaluation, in_full: bool) -> None:
     if not evaluation.orders:
         print("There are no held-out orders to score.", flush=True)
         return
-    which = f"placed from {split.time:%Y-%m-%d} on" if split.time else "the latest of one customer in ten"
-    print(f"\n{evaluation.orders:,} held-out orders, {which}; {evaluation.orders_with_a_reorder:,} hold a reorder.\n")
+    print_held_out(split, evaluation.orders, evaluation.orders_with_a_reorder)
     measures = [*_FULL, "basket_size"] if in_full else _BRIEF
     titles = [measure.replace("_at_k", f"@{evaluation.k}") for measure in measures]
     _table("", titles, {name: [_number(row[m], m) for m in measures] for name, row in scores.items()})
     if in_full:
-        leads = {name: [_lead(row, m) for m in _FULL] for name, row in scores.items() if name != MODEL}
+        leads = {name: [lead_of(row, m) for m in _FULL] for name, row in scores.items() if name != MODEL}
         _table(f"{MODEL}'s lead", titles[:-1], leads)
         _print_calibration(evaluation)
         print("A lead is paired by order, and ± gives its standard error.")
@@ -27,6 +28,11 @@ def print_scores(evaluation: Evaluation, in_full: bool) -> None:
     if evaluation.always_none:
         print("With None as an item the model does not beat always None, so none=true gives None alone.")
     print(end="", flush=True)
+
+
+def print_held_out(split: Split, orders: int, with_a_reorder: int) -> None:
+    which = f"placed from {split.time:%Y-%m-%d} on" if split.time else "the latest of one customer in ten"
+    print(f"\n{orders:,} held-out orders, {which}; {with_a_reorder:,} hold a reorder.\n")
 
 
 def _print_calibration(evaluation: Evaluation) -> None:
@@ -47,9 +53,9 @@ def _number(value: float | None, measure: str) -> str:
     return "-" if value is None else f"{value:.{1 if measure == 'basket_size' else 4}f}"
 
 
-def _lead(row: Scores, measure: str) -> str:
+def lead_of(row: Scores, measure: str, digits: int = 4) -> str:
     lead, error = row[f"{measure}_lead"], row[f"{measure}_lead_error"]
-    return "-" if lead is None or error is None else f"{lead:+.4f}±{error:.4f}"
+    return "-" if lead is None or error is None else f"{lead:+.{digits}f}±{error:.{digits}f}"
 
 
 def _table(corner: str, titles: list[str], rows: dict[str, list[str]]) -> None:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Protocol
+from itertools import repeat
+from typing import NamedTuple, Protocol
 
 from buyagain import kaggle_csv
 from buyagain.bundle.shelf import Shelf
@@ -15,6 +16,11 @@ from buyagain.settings import Settings
 from buyagain.store.database import Database
 
 
+class Origin(NamedTuple):
+    url: str | None
+    ensemble: bool
+
+
 class Source(Protocol):
     def baskets(self, requests: list[BasketRequest], options: BasketOptions) -> list[Json]: ...
 
@@ -22,12 +28,14 @@ class Source(Protocol):
 
 
 @contextmanager
-def open_source(settings: Settings, database: Database, url: str | None) -> Iterator[Source]:
-    if url is None:
-        yield _InProcess(database, Shelf(settings.models_dir))
+def open_source(settings: Settings, database: Database, origin: Origin) -> Iterator[Source]:
+    if origin.url is None:
+        yield _InProcess(database, Shelf(settings.models_dir), origin.ensemble)
         return
     roles = settings.roles()
-    with Client(url, min(roles, key=roles.__getitem__, default=None), timeout=60) as client:  # a read key, if any
+    with Client(
+        origin.url, min(roles, key=roles.__getitem__, default=None), timeout=60
+    ) as client:  # a read key, if any
         yield _Remote(client)
 
 
@@ -46,9 +54,14 @@ class _Remote:
 
 
 class _InProcess:
-    def __init__(self, database: Database, shelf: Shelf) -> None:
+    def __init__(self, database: Database, shelf: Shelf, ensemble: bool) -> None:
         self._database, self._catalogue_version = database, -1
         self._predictor = Predictor(shelf.load_active(), Catalogue(), database.shop().zone)
+        self._ensemble = None
+        if ensemble:
+            from buyagain_training.ensemble import Ensemble
+
+            self._ensemble = Ensemble.load(self._predictor.bundle)
 
     def baskets(self, requests: list[BasketRequest], options: BasketOptions) -> list[Json]:
         histories = self._database.histories([request.user_id for request in requests])
@@ -57,10 +70,9 @@ class _InProcess:
         self._predictor.catalogue.update(self._database.products(self._catalogue_version))
         self._predictor.catch_up()
         self._catalogue_version = version
-        return [
-            self._predictor.next_basket(Question.of(request), history, options)
-            for request, history in zip(requests, histories, strict=True)
-        ]
+        questions = list(map(Question.of, requests))
+        rankings = self._ensemble.answer(self._predictor, questions, histories) if self._ensemble else repeat(None)
+        return list(map(self._predictor.next_basket, questions, histories, repeat(options), rankings))
 
     def kaggle_rows(self, requests: list[BasketRequest]) -> str:
         return kaggle_csv.rows(self.baskets(requests, BasketOptions(none=True)))

@@ -11,20 +11,36 @@ from buyagain_cli import notices
 from buyagain_cli.scores import print_scores
 from buyagain_training import trainer
 from buyagain_training.evaluation import evaluate_bundle
+from buyagain_training.extras import require
+from buyagain_training.presets import PRESETS
 from buyagain_training.progress import step
 from buyagain_training.sales import Sales
 
 
-def train(settings: Settings, activate: bool | None = None, most_rows: int = trainer.MOST_ROWS) -> None:
+def check_installed(preset: str) -> None:
+    if PRESETS[preset].teachers:
+        require("torch", f"the preset {preset}")
+
+
+def train(settings: Settings, preset: str, activate: bool | None = None, tuning_minutes: float = 0) -> None:
+    check_installed(preset)
     with open_database(settings.database_url) as database:
         sales, old_end = _read(database), notices.end_of_old_data(database)
-    manifest, evaluation, activated = trainer.train(sales, Shelf(settings.models_dir), activate, most_rows)
+    manifest, evaluation, activated, trials = trainer.train(
+        sales, Shelf(settings.models_dir), PRESETS[preset], activate, 60 * tuning_minutes
+    )
     state = "It is now the active model."
     if not activated:
         why = ", because it is clearly worse than the active one" if activate is None else ""
         state = f"It is NOT active{why}.\nTo serve it, run `buyagain models activate {manifest.version}`."
     print(f"Wrote {settings.models_dir / manifest.version}. {state}")
     print(f"Annoy finds {manifest.search.recall:.1%} of the 10 nearest products that exact search does.")
+    if tuning_minutes:
+        found = ", ".join(f"{name} {value:.3g}" for name, value in (manifest.tuned or {}).items())
+        print(f"Tuning finished {trials} trials, and " + (f"chose {found}." if found else "none beat the preset."))
+    for level, guesses in zip(("category", "department"), sales.guessed, strict=True):
+        if inferred := sum(map(bool, guesses)):
+            print(f"{inferred:,} products have no {level}, and the model infers one from their names.")
     if missing := notices.missing_traits(manifest.traits):
         print(f"The orders have no {', '.join(missing)}, so those features are off.")
     if old_end:
@@ -44,6 +60,20 @@ def evaluate(settings: Settings, as_json: bool, k: int) -> None:
         return
     print(f"Model {manifest.version}." + ("" if same_data else " The orders have changed since it was trained."))
     print_scores(evaluation, in_full=True)
+
+
+def compare(settings: Settings, only: list[str], as_json: bool, k: int) -> None:
+    from buyagain_cli.comparisons import print_comparison
+    from buyagain_training.comparison import running
+
+    names = running.chosen_methods(only)
+    with open_database(settings.database_url) as database:
+        sales = _read(database)
+    comparison = running.compare(sales, names, k)
+    if as_json:
+        print(json.dumps(asdict(comparison) | {"split": comparison.split.model_dump(mode="json")}, indent=2))
+    else:
+        print_comparison(comparison)
 
 
 def _read(database: Database) -> Sales:

@@ -54,6 +54,12 @@ def held_out(sales: Sales, split: Split) -> Layer:
     return Layer(known, _spread(sales, np.flatnonzero(~known & _has_past(sales)), np.ones(len(known)), _MOST_HELD_OUT))
 
 
+def not_held_out(sales: Sales, split: Split) -> Mask:
+    """The orders that a model may learn from."""
+    known = held_out(sales, split).known
+    return known if split.time else known | (sales.lots[sales.customers] >= _HELD_OUT_CUSTOMERS)
+
+
 def training_layers(sales: Sales, split: Split, most_rows: int) -> list[Layer]:
     """Latest first, with at most about `most_rows` training rows in all."""
     rows = rows_after_thinning(sales)

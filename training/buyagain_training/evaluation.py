@@ -2,29 +2,34 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from buyagain.bundle.contents import Bundle
 from buyagain.bundle.manifest import Split, Traits
+from buyagain.catalogue import product_tables
 from buyagain.engine.accuracy import Guess, Outcome, judge, served_guess
 from buyagain.engine.choice import among
+from buyagain.engine.columns import REORDER_NAMES
 from buyagain.engine.history import unpack
-from buyagain.engine.kernel import Doubles, Floats
+from buyagain.engine.kernel import Mask
 from buyagain.engine.model import Model
 from buyagain.engine.rules import ALWAYS_NONE, RULES
 from buyagain_training.calibration import Calibration, CalibrationReport
 from buyagain_training.cuts import Layer, held_out
-from buyagain_training.embeddings import item2vec
-from buyagain_training.examples import moment_of, product_tables
+from buyagain_training.ensemble import Ensemble, has_ensemble
+from buyagain_training.extras import missing_extra
 from buyagain_training.progress import step
 from buyagain_training.sales import Sales
+from buyagain_training.sheets import Part, Sheet, each_sheet, moment_of
+from buyagain_training.tables import Relations, find_all_relations, identity_rows, product_facts
+from buyagain_training.tally import Scores, measures_of, paired
 
 MODEL = "buyagain"  # what is served
+ENSEMBLE = "ensemble"
 _FORESTS = "model alone"
-
-Scores = dict[str, float | None]
 
 
 class Contender(NamedTuple):
@@ -54,13 +59,21 @@ def evaluate_bundle(sales: Sales, bundle: Bundle, k: int = 10) -> Evaluation:
     """The bundle's own tables have seen the held-out orders, so its forests get tables that have not."""
     split = bundle.manifest.split
     layer = held_out(sales, split)
-    with step("item2vec"):
-        vectors = item2vec(sales, layer.known)
-    return evaluate(sales, split, layer, vectors, {MODEL: Contender.of(bundle)}, k)
+    (relations,) = find_all_relations(sales, [layer.known])
+    # The network knows products by their rows, which are their keys only in the catalogue that it was trained on.
+    same_rows = [product.id for product in sales.catalogue.products] == bundle.product_ids
+    ensemble = Ensemble.load(bundle) if has_ensemble(bundle) and same_rows and not missing_extra("torch") else None
+    return evaluate(sales, split, layer, relations, {MODEL: Contender.of(bundle)}, ensemble, k)
 
 
 def evaluate(
-    sales: Sales, split: Split, layer: Layer, vectors: Floats, contenders: dict[str, Contender], k: int = 10
+    sales: Sales,
+    split: Split,
+    layer: Layer,
+    relations: Relations,
+    contenders: dict[str, Contender],
+    ensemble: Ensemble | None = None,
+    k: int = 10,
 ) -> Evaluation:
     """`contenders` holds one named `MODEL`, whose lead over the others is measured."""
     model, traits, rule, always_none = contenders[MODEL]
@@ -70,13 +83,16 @@ def evaluate(
     calibration: dict[str, Calibration] = defaultdict(Calibration)
     any_reorder = []
     with step("Held-out orders", len(layer.cuts)) as advance:
-        shared = product_tables(sales, layer.known, vectors)
+        facts, rows = product_facts(sales, layer.known, relations), identity_rows(sales)
         tables = {
-            name: sales.catalogue.tables(one.traits, shared.rows, shared.statistics, vectors)
+            name: product_tables(one.traits, rows, sales.groups, facts, REORDER_NAMES)
             for name, one in contenders.items()
         }
+        if ensemble:
+            for some in each_sheet(sales, [Part(layer.cuts, tables[MODEL])], partial(_judge_all, ensemble, model, k)):
+                outcomes[ENSEMBLE] += some
         for order in layer.cuts.tolist():
-            (history, at, offset, _), bought = moment_of(sales, order, shared), sales.products_of(order)
+            (history, at, offset, _), bought = moment_of(sales, order, tables[MODEL]), sales.products_of(order)
             past = unpack(history, at)
             picks = {name: pick(past) for name, pick in RULES.items()}
             rankings = {name: one.model.rank(history, at, offset, tables[name]) for name, one in contenders.items()}
@@ -87,7 +103,7 @@ def evaluate(
             guesses |= {name: Guess(one.basket, one.basket, False, one.ranked) for name, one in picks.items()}
             guesses[ALWAYS_NONE] = Guess(bought[:0], bought[:0], True, bought[:0])
 
-            keys, chances, none_chance = rankings[MODEL]
+            keys, chances, none_chance, _ = rankings[MODEL]
             happened = among(keys, bought)
             any_reorder.append(bool(happened.any()))
             for name, guess in guesses.items():
@@ -97,10 +113,18 @@ def evaluate(
             calibration["personal frequency"].add(counts / len(past.times), among(distinct, bought))
             calibration["None model"].add(np.array([none_chance]), np.array([not happened.any()]))
             advance(1)
-    measures = {name: _measures(results, any_reorder) for name, results in outcomes.items()}
-    scores = {name: _scores(values, measures[MODEL]) for name, values in measures.items()}
+    measures = {name: measures_of(results, any_reorder) for name, results in outcomes.items()}
+    scores = {
+        name: paired(values, measures[MODEL], values)
+        for name, values in sorted(measures.items(), key=lambda one: one[0] == ENSEMBLE)
+    }
     reports = {name: one.report() for name, one in calibration.items()}
     return Evaluation(split, len(layer.cuts), sum(any_reorder), k, rule, always_none, scores, reports)
+
+
+def _judge_all(ensemble: Ensemble, model: Model, k: int, sheet: Sheet, bought: Mask) -> list[Outcome]:
+    pairs = zip(ensemble.rank(sheet, model.basket), sheet.spans(), strict=True)
+    return [judge(served_guess(ranking, None, False), sheet.keys[span][bought[span]], k) for ranking, span in pairs]
 
 
 def with_unbeaten_rules(contender: Contender, scores: dict[str, Scores]) -> Contender:
@@ -110,19 +134,3 @@ def with_unbeaten_rules(contender: Contender, scores: dict[str, Scores]) -> Cont
     best = max([*RULES, MODEL], key=lambda name: scores[name]["f1"] or 0)
     rule = best if best != MODEL and scores[MODEL]["f1"] is not None else None
     return contender._replace(rule=rule, always_none=(scores[ALWAYS_NONE]["kaggle_f1_lead"] or 0) <= 0)
-
-
-def _measures(outcomes: list[Outcome], any_reorder: list[bool]) -> dict[str, Doubles]:
-    """Each measure's values, for the orders that it counts."""
-    columns = zip(Outcome._fields, np.array(outcomes, np.float64).T, strict=True)
-    return {name: values if name == "kaggle_f1" else values[any_reorder] for name, values in columns}
-
-
-def _scores(measures: dict[str, Doubles], model: dict[str, Doubles]) -> Scores:
-    scores: Scores = {}
-    for name, values in measures.items():
-        lead = model[name] - values
-        scores[name] = float(values.mean()) if len(values) else None
-        scores[f"{name}_lead"] = float(lead.mean()) if len(lead) else None
-        scores[f"{name}_lead_error"] = float(lead.std(ddof=1) / np.sqrt(len(lead))) if len(lead) > 1 else None
-    return scores

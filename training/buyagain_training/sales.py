@@ -4,15 +4,17 @@ import hashlib
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from buyagain.bundle.manifest import DataSummary, Traits
-from buyagain.catalogue import Catalogue
+from buyagain.catalogue import Catalogue, Groups
 from buyagain.engine.columns import Clock
 from buyagain.engine.history import DAY, SECOND, unpack
-from buyagain.engine.kernel import Ints, Longs, kernel
+from buyagain.engine.kernel import Ints, Longs, Mask, kernel
 from buyagain.engine.numbering import renumber
 from buyagain.store.database import Database
 from buyagain.store.records import Calendar
+from buyagain_training.names import infer_missing, word_weights
 
 
 class Sales:
@@ -46,6 +48,21 @@ class Sales:
         return _count_candidates(self.orders.starts, self.orders.products, self.first_orders)
 
     @cached_property
+    def words(self) -> sparse.csr_array:
+        return word_weights([product.name for product in self.catalogue.products])
+
+    @cached_property
+    def guessed(self) -> list[list[str | None]]:
+        """A category, then a department, for each product that has none and whose name tells."""
+        products = self.catalogue.products
+        own = [one.category for one in products], [one.department for one in products]
+        return [infer_missing(self.words, labels) for labels in own]
+
+    @cached_property
+    def groups(self) -> Groups:
+        return self.catalogue.groups(Groups(*map(self.catalogue.codes, self.guessed)))
+
+    @cached_property
     def traits(self) -> Traits:
         orders, catalogue = self.orders, self.catalogue
         times_of_day = np.unique((orders.times + orders.offsets * np.int64(60 * SECOND)) % DAY, return_counts=True)[1]
@@ -54,11 +71,18 @@ class Sales:
         sold = np.bincount(orders.products, minlength=len(catalogue.products))
         return Traits(
             clock=Clock.sequence if self.calendar == "sequence" else Clock.hours if timed else Clock.days,
-            categories=bool(sold[catalogue.aisles > 0].sum() > sold.sum() / 2),
-            departments=bool(sold[catalogue.departments > 0].sum() > sold.sum() / 2),
+            categories=bool(sold[self.groups.aisles > 0].sum() > sold.sum() / 2),
+            departments=bool(sold[self.groups.departments > 0].sum() > sold.sum() / 2),
             quantities=bool((orders.quantities != 1).any()),
             prices=bool((orders.prices > 0).any()),
         )
+
+    def purchases(self, known: Mask) -> sparse.csr_array:
+        """[customer, product key]: the number of known orders that hold it."""
+        lines = np.repeat(known, self.sizes)
+        cells = np.repeat(self.customers[known].astype(np.int32), self.sizes[known]), self.orders.products[lines]
+        shape = len(self.histories), len(self.catalogue.products)
+        return sparse.csr_array((np.ones(len(cells[0]), np.float32), cells), shape)
 
     def products_of(self, order: int) -> np.ndarray:
         return self.orders.products[self.orders.starts[order] : self.orders.starts[order + 1]]

@@ -3,20 +3,36 @@
 from enum import auto
 
 import numpy as np
+from scipy import sparse
 
-from buyagain.engine.columns import DAY_PARTS, HOUR_LIFTS, TABLE_WIDTH, WEEKDAY_LIFTS, Clock, Columns, Statistic
+from buyagain.engine.columns import (
+    DAY_PARTS,
+    HOUR_LIFTS,
+    SWITCH_RATES,
+    TABLE_WIDTH,
+    TIMING_LIFTS,
+    WEEKDAY_LIFTS,
+    Clock,
+    Columns,
+    Statistic,
+)
 from buyagain.engine.habits import UNKNOWN
-from buyagain.engine.history import DAY, Orders, weekday_and_hour
+from buyagain.engine.history import DAY, END_OF_TIME, Orders, weekday_and_hour
 from buyagain.engine.kernel import Doubles, Floats, Ints, Longs, Mask, frozen, kernel
+from buyagain_training.pull import count_reorders
 from buyagain_training.sales import Sales
 
 _LATEST = 0.08  # the share of known orders that a product's trend is taken from
+_VERY_LATEST = 0.015
 _PRIOR = 20  # a product's rates start as if it had so many sales at its aisle's rate
 
 
 class _Sum(Columns):
     sales = auto()
     latest_sales = auto()
+    very_latest_sales = auto()
+    first_time = auto()
+    last_time = auto()
     buyers = auto()
     second_buyers = auto()
     chances = auto()  # orders that its buyers placed after their first purchase
@@ -35,11 +51,11 @@ _WEEKDAYS = len(_Sum)
 _DAY_PARTS = _WEEKDAYS + 7
 
 
-def product_statistics(sales: Sales, known: Mask) -> Floats:
+def product_statistics(sales: Sales, known: Mask, switch_rates: Floats) -> Floats:
     """By product key. Key 0 has no sales, so it gets the defaults."""
     times, catalogue = sales.orders.times[known], sales.catalogue
-    aisles, departments = catalogue.groups(sales.traits)
-    latest = int(np.quantile(times, 1 - _LATEST, method="lower")) if len(times) else 0
+    aisles, departments = sales.groups
+    latest = np.quantile(times if len(times) else [0], [1 - _LATEST, 1 - _VERY_LATEST], method="lower").astype(np.int64)
     sums = _add_up(sales.orders, sales.first_orders, known, latest, len(catalogue.products))
     sold, buyers = sums[:, _Sum.sales], sums[:, _Sum.buyers]
     reorders, chances, priced = sold - buyers, sums[:, _Sum.chances], sums[:, _Sum.priced_sales]
@@ -50,7 +66,17 @@ def product_statistics(sales: Sales, known: Mask) -> Floats:
     def lift(hits: Doubles) -> Doubles:
         return rate(hits, sold) / max(hits.sum() / max(sold.sum(), 1), 1e-9)
 
+    actual, expected = count_reorders(sales, known)
+    pull = rate(actual.sum(axis=1), expected.sum(axis=1))
+    in_order = np.sort(times)
+    first, last = (in_order.searchsorted(sums[:, column]) for column in (_Sum.first_time, _Sum.last_time))
     columns = {
+        Statistic.product_spike: lift(sums[:, _Sum.very_latest_sales]),
+        Statistic.product_silence: np.where(
+            sold > 0, sold * (len(times) - last) / (abs(last - first) + 0.05 * len(times) + 1), UNKNOWN
+        ),
+        Statistic.product_pull: pull,
+        Statistic.name_pull: _by_words(sales.words, actual.sum(axis=1), expected.sum(axis=1)),
         Statistic.product_popularity: np.log(sold / max(len(times), 1) + 1e-5),
         Statistic.product_trend: lift(sums[:, _Sum.latest_sales]),
         Statistic.product_reorder_rate: rate(reorders, sold),
@@ -74,11 +100,28 @@ def product_statistics(sales: Sales, known: Mask) -> Floats:
         table[:, WEEKDAY_LIFTS + weekday] = lift(sums[:, _WEEKDAYS + weekday])
     for part in range(DAY_PARTS):
         table[:, HOUR_LIFTS + part] = lift(sums[:, _DAY_PARTS + part])
+    for wait in range(actual.shape[1]):
+        table[:, TIMING_LIFTS + wait] = rate(actual[:, wait], expected[:, wait] * pull)
+    table[:, SWITCH_RATES:] = switch_rates
     if sales.traits.clock < Clock.hours:
-        table[:, HOUR_LIFTS:] = 1
+        table[:, HOUR_LIFTS:TIMING_LIFTS] = 1
     if sales.traits.clock < Clock.days:
-        table[:, [Statistic.product_gap, Statistic.product_trend, *range(WEEKDAY_LIFTS, HOUR_LIFTS)]] = 1
+        table[:, [Statistic.product_gap, Statistic.product_trend, *range(WEEKDAY_LIFTS, SWITCH_RATES)]] = 1
+    if sales.calendar != "dates":
+        table[:, [Statistic.product_spike, Statistic.product_silence]] = 1
     return frozen(table)
+
+
+def _by_words(words: sparse.csr_array, hits: Doubles, trials: Doubles) -> Doubles:
+    """For each product, the rates of its words among other products, averaged by their weights."""
+    lines = words.tocoo()
+    share = 1 / np.sqrt(trials + 1)  # or a best seller would speak for all its words
+    others = [
+        np.bincount(lines.col, (count * share)[lines.row])[lines.col] - (count * share)[lines.row]
+        for count in (hits, trials)
+    ]
+    logs = np.log((np.maximum(others[0], 0) + _PRIOR) / (np.maximum(others[1], 0) + _PRIOR))
+    return np.asarray(np.bincount(lines.row, logs * lines.data**2, len(hits)), np.float64)
 
 
 def _rate_by(groups: Ints, hits: Doubles, trials: Doubles) -> Doubles:
@@ -89,8 +132,9 @@ def _rate_by(groups: Ints, hits: Doubles, trials: Doubles) -> Doubles:
 
 
 @kernel
-def _add_up(orders: Orders, first_orders: Longs, known: Mask, latest: int, products: int) -> Doubles:
+def _add_up(orders: Orders, first_orders: Longs, known: Mask, latest: Longs, products: int) -> Doubles:
     sums = np.zeros((products, _DAY_PARTS + DAY_PARTS))
+    sums[:, _Sum.first_time.value], sums[:, _Sum.last_time.value] = END_OF_TIME, -END_OF_TIME
     last_order, purchases = np.full(products, -1), np.zeros(products, np.int64)
     for customer in range(len(first_orders) - 1):
         first = end = first_orders[customer]
@@ -117,7 +161,10 @@ def _add_up(orders: Orders, first_orders: Longs, known: Mask, latest: int, produ
                 last_order[p] = order
                 purchases[p] += 1
                 sums[p, _Sum.sales] += 1
-                sums[p, _Sum.latest_sales] += time >= latest
+                sums[p, _Sum.latest_sales] += time >= latest[0]
+                sums[p, _Sum.very_latest_sales] += time >= latest[1]
+                sums[p, _Sum.first_time] = min(sums[p, _Sum.first_time], time)
+                sums[p, _Sum.last_time] = max(sums[p, _Sum.last_time], time)
                 sums[p, _Sum.cart_positions] += (position + 0.5) / size
                 sums[p, _Sum.log_sizes] += log_size
                 price = orders.prices[start + position]

@@ -6,19 +6,24 @@ They are most of the rows and teach little, so this makes boosting several times
 import numpy as np
 
 from buyagain.engine.columns import Feature
-from buyagain.engine.kernel import Floats, Longs
+from buyagain.engine.kernel import Floats, Longs, Mask
 from buyagain_training.sales import Sales
+from buyagain_training.sheets import Sheet
 
 _ALWAYS_FROM = 0.5  # a candidate in this share of recent orders is always kept
 _LEAST_CHANCE = 0.05
+_UNSPARED = 1.3  # where the bought are thinned too, for about as many rows
 
 
-def thin(x: Floats, bought: np.ndarray, random: np.random.Generator) -> tuple[Floats, np.ndarray, Floats]:
-    """The rows that stay, their labels and their weights."""
-    chances = np.clip(x[:, Feature.rate_15_orders] / _ALWAYS_FROM, _LEAST_CHANCE, 1)
-    chances[bought] = 1
-    kept = np.flatnonzero(random.random(len(x)) < chances)
-    return x[kept], bought[kept], 1 / chances[kept]
+def thin(sheet: Sheet, spared: Mask | None) -> tuple[Longs, Floats]:
+    """The rows that stay, and their weights."""
+    chances = np.clip(sheet.x[:, Feature.rate_15_orders] / _ALWAYS_FROM, _LEAST_CHANCE, 1)
+    if spared is None:
+        chances = np.minimum(chances * _UNSPARED, 1)
+    else:
+        chances[spared] = 1
+    kept = np.flatnonzero(np.random.default_rng(sheet.customers[0]).random(len(chances)) < chances)
+    return kept, 1 / chances[kept]
 
 
 def rows_after_thinning(sales: Sales) -> Longs:

@@ -1,24 +1,22 @@
 """From the orders in the database to a bundle in the models folder."""
 
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from buyagain.bundle.contents import FEATURES, parse_model, write_bundle
+from buyagain.bundle.contents import Contents, parse_model, write_bundle
 from buyagain.bundle.manifest import Manifest
 from buyagain.bundle.neighbours import Neighbours
 from buyagain.bundle.shelf import Shelf, new_version
-from buyagain.engine.kernel import Floats, Mask
-from buyagain_training.cuts import choose_split, held_out, training_layers
-from buyagain_training.embeddings import item2vec
+from buyagain.engine.columns import NONE_NAMES
+from buyagain_training.course import Course, check_enough, prepare
+from buyagain_training.cuts import choose_split, held_out, not_held_out, training_layers
+from buyagain_training.ensemble import Ensemble
 from buyagain_training.evaluation import MODEL, Contender, Evaluation, evaluate, with_unbeaten_rules
-from buyagain_training.fitting import check_enough, fit_forests
+from buyagain_training.fitting import fit_forests
+from buyagain_training.presets import DEFAULT, Preset
 from buyagain_training.progress import step
 from buyagain_training.sales import Sales
-from buyagain_training.statistics import product_statistics
-
-MOST_ROWS = 3_500_000
-
+from buyagain_training.tables import find_all_relations, product_facts
 
 ACTIVE = "active model"
 _NOISE = 0.001  # of f1
@@ -28,9 +26,19 @@ class Trained(NamedTuple):
     manifest: Manifest
     evaluation: Evaluation
     activated: bool
+    trials: int
 
 
-def train(sales: Sales, shelf: Shelf, activate: bool | None = None, most_rows: int = MOST_ROWS) -> Trained:
+class _Fitted(NamedTuple):
+    forests: dict[str, str]
+    ensemble: Ensemble | None
+    tuned: dict[str, float] | None = None
+    trials: int = 0
+
+
+def train(
+    sales: Sales, shelf: Shelf, preset: Preset = DEFAULT, activate: bool | None = None, tuning_seconds: float = 0
+) -> Trained:
     """The forests never see the held-out orders. The tables that ship with them see every order.
 
     Unless `activate` says otherwise, the new model is activated if it is not clearly worse than the active one.
@@ -38,41 +46,48 @@ def train(sales: Sales, shelf: Shelf, activate: bool | None = None, most_rows: i
     active = shelf.last_sound(shelf.activated())
     rivals = {ACTIVE: Contender.of(active)} if active else {}
     split = choose_split(sales, active.manifest.split if active else None)
-    layers, unseen = training_layers(sales, split, most_rows), held_out(sales, split)
+    layers, unseen = training_layers(sales, split, preset.most_rows), held_out(sales, split)
     check_enough(sales, layers)
     trained_at = datetime.now(UTC)
     version = new_version(trained_at)
     with shelf.adding(version) as folder:
         everything = unseen.known | True
-        earliest, before_held_out, vectors = _embed(sales, [layers[-1].known, unseen.known, everything])
+        earliest, before_held_out, relations = find_all_relations(sales, [layers[-1].known, unseen.known, everything])
         with step("Annoy index"):
-            neighbours, search = Neighbours.build(vectors)
-        forests = fit_forests(sales, layers, earliest)
+            neighbours, search = Neighbours.build(relations.vectors)
+        forests, ensemble, tuned, trials = _fit(
+            prepare(sales, layers, not_held_out(sales, split), earliest, preset.columns), preset, tuning_seconds
+        )
         new = Contender(parse_model(forests), sales.traits)
-        evaluation = evaluate(sales, split, unseen, before_held_out, {MODEL: new, **rivals})
+        evaluation = evaluate(sales, split, unseen, before_held_out, {MODEL: new, **rivals}, ensemble)
         served = with_unbeaten_rules(new, evaluation.scores)
         if served.rule or served.always_none:
-            evaluation = evaluate(sales, split, unseen, before_held_out, {MODEL: served, **rivals})
+            evaluation = evaluate(sales, split, unseen, before_held_out, {MODEL: served, **rivals}, ensemble)
+        facts = product_facts(sales, everything, relations)
         manifest = Manifest(
             version=version,
             trained_at=trained_at,
+            preset=preset.name,
+            tuned=tuned,
             data=sales.summary(),
             split=split,
             traits=sales.traits,
             rule=served.rule,
             always_none=served.always_none,
-            features=FEATURES,
+            features={name: NONE_NAMES if name == "none" else preset.columns for name in forests},
+            tables_as_of=facts.as_of,
             search=search,
             scores=evaluation.scores,
         )
-        product_ids = [product.id for product in sales.catalogue.products]
-        statistics = product_statistics(sales, everything)
-        manifest = write_bundle(folder, manifest, forests, product_ids, statistics, vectors, neighbours)
+        product_ids, others = [product.id for product in sales.catalogue.products], ensemble.files() if ensemble else {}
+        manifest = write_bundle(
+            folder, manifest, Contents(forests, product_ids, sales.guessed, facts, neighbours, others)
+        )
     if activate is None:
         activate = not clearly_worse(evaluation)
     if activate:
         shelf.activate(version)
-    return Trained(manifest, evaluation, activate)
+    return Trained(manifest, evaluation, activate, trials)
 
 
 def clearly_worse(evaluation: Evaluation) -> bool:
@@ -82,11 +97,19 @@ def clearly_worse(evaluation: Evaluation) -> bool:
     return lead is not None and error is not None and lead < -max(2 * error, _NOISE)
 
 
-def _embed(sales: Sales, masks: list[Mask]) -> list[Floats]:
-    """A set of vectors for each set of known orders. Each fit uses one core, so they run side by side."""
-    distinct = {mask.tobytes(): mask for mask in masks}
-    with step("item2vec", len(distinct)) as advance, ThreadPoolExecutor() as pool:
-        fits = {key: pool.submit(item2vec, sales, mask) for key, mask in distinct.items()}
-        for fit in fits.values():
-            fit.add_done_callback(lambda _: advance(1))
-        return [fits[mask.tobytes()].result() for mask in masks]
+def _fit(course: Course, preset: Preset, tuning_seconds: float) -> _Fitted:
+    ensemble = None
+    if preset.teachers:
+        ensemble = Ensemble.fit(course, preset.teachers)
+        course.drop_rows()
+        course = course.with_rows(ensemble.scorer)
+    forests = fit_forests(course, preset)
+    if not tuning_seconds:
+        return _Fitted(forests.texts, ensemble)
+    from buyagain_training import tuning
+
+    trees, trials = tuning.search(course, preset.trees, tuning_seconds)
+    # The search went by log loss on a sample. Its settings must also win by f1 with all the rows.
+    if trees != preset.trees and (rival := fit_forests(course, preset._replace(trees=trees))).f1 > forests.f1:
+        return _Fitted(rival.texts, ensemble, {name: getattr(trees, name) for name in tuning.SEARCHED}, trials)
+    return _Fitted(forests.texts, ensemble, None, trials)

@@ -59,7 +59,12 @@ class InstacartFolder:
             table.check_ids(key, unique=key)
             products.refuse(~pl.col(key).is_in(table.frame[key].implode()), key, f"is not in {table.name}")
             products.frame = products.frame.join(table.frame.drop("row"), key, "left", maintain_order="left")
-        return products.frame.select("department", id="product_id", name="product_name", category="aisle")
+        return products.frame.select(
+            pl.col("department").replace("missing", None),
+            id="product_id",
+            name="product_name",
+            category=pl.col("aisle").replace("missing", None),
+        )
 
     def _read_orders(self) -> pl.DataFrame:
         """By customer and then in sequence; `order` numbers those that have lines."""

@@ -1,1 +1,1 @@
-"""The models that training fits."""
+"""The models that training fits. A learner is a function from a `Course` to a `Scorer`."""

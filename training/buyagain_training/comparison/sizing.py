@@ -1,0 +1,70 @@
+"""Turns a method's scores into baskets. Whatever that takes is fitted on the set-aside customers."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from buyagain.bundle.lightgbm_text import parse_forest
+from buyagain.engine.accuracy import Guess, served_guess
+from buyagain.engine.columns import REORDER_NAMES, Feature
+from buyagain.engine.forest import sigmoid
+from buyagain.engine.kernel import Doubles, Floats, Mask
+from buyagain.engine.model import Ranking, rank_scored
+from buyagain_training.comparison.methods import Sizing
+from buyagain_training.course import Course
+from buyagain_training.ensemble import NONE_SEEDS
+from buyagain_training.learners.basket_model import fit_basket
+from buyagain_training.learners.boosting import BoostedScorer
+from buyagain_training.learners.none_model import NoneRows, bagged_none, fit_none
+from buyagain_training.sheets import Scorer, Sheet
+
+_THRESHOLDS = np.arange(1, 25) / 50
+_SIZES = {Sizing.last_size: Feature.last_size, Sizing.mean_size: Feature.mean_size}
+
+Guesser = Callable[[Sheet], Iterator[Guess]]
+
+
+class Fit(NamedTuple):
+    scorer: Scorer
+    sizing: Sizing
+    seconds: float
+
+
+def guesser(course: Course, fit: Fit, none_rows: list[NoneRows]) -> Guesser:
+    scorer, sizing, _ = fit
+    none = bagged_none(fit_none(none_rows, NONE_SEEDS if sizing is Sizing.bagged_none else 1))
+    basket = None
+    if sizing is Sizing.basket_model and isinstance(scorer, BoostedScorer):
+        basket = parse_forest(fit_basket(course, scorer.text), REORDER_NAMES)
+    threshold = _best_threshold(course, scorer) if sizing is Sizing.threshold else None
+
+    def guess(ranking: Ranking, first_row: Floats) -> Guess:
+        keys, chances = ranking.keys, ranking.chances
+        if sizing in _SIZES:
+            chosen = keys[: round(first_row[_SIZES[sizing]])]
+            return Guess(chosen, chosen, False, keys)
+        if threshold:
+            size = int((chances > threshold).sum())
+            return Guess(keys[: max(size, 1)], keys[:size], size == 0 or ranking.none_chance > threshold, keys)
+        if sizing is Sizing.independent:
+            ranking = ranking._replace(none_chance=float(np.prod(1 - chances)))
+        return served_guess(ranking, None, False)
+
+    def guesses(sheet: Sheet) -> Iterator[Guess]:
+        scores = sheet.log_odds(scorer)
+        for span in sheet.spans():
+            yield guess(rank_scored(sheet.keys[span], sheet.x[span], scores[span], none, basket), sheet.x[span.start])
+
+    return guesses
+
+
+def _best_threshold(course: Course, scorer: Scorer) -> float:
+    def f1_sums(sheet: Sheet, bought: Mask) -> Doubles:
+        chances, starts = sigmoid(sheet.log_odds(scorer)), sheet.bounds[:-1]
+        likeliest = chances == np.maximum.reduceat(chances, starts).repeat(np.diff(sheet.bounds))
+        chosen = (chances[:, None] > _THRESHOLDS) | likeliest[:, None]
+        hits, sizes = np.add.reduceat(chosen & bought[:, None], starts), np.add.reduceat(chosen, starts)
+        return np.asarray((2 * hits / (sizes + np.add.reduceat(bought, starts)[:, None])).sum(axis=0))
+
+    return float(_THRESHOLDS[np.sum(list(course.each_set_aside(f1_sums)), axis=0).argmax()])

@@ -1,0 +1,35 @@
+"""The basket forest: a correction for shops where orders of very different sizes come from the same customer.
+
+A hit adds 2 / (basket + reorders) to F1, so it counts for more in a small order, and a customer's small orders hold
+other products than their large ones. This forest gives each product's chance with the orders weighted in that way.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from buyagain.bundle.lightgbm_text import parse_forest
+from buyagain.engine.forest import log_odds
+from buyagain_training.course import Course, Rows
+from buyagain_training.learners.boosting import Trees, boost
+
+_TREES = Trees(50, 0.15, num_leaves=12, min_data_in_leaf=200, lambda_l2=200)
+_MOST_ROWS = 1_500_000
+_BASKET = 3  # stands for its size
+_FAVOUR = 1.2  # for hits. Their order is larger by themselves, which sizing the basket allows for a second time.
+
+
+def fit_basket(course: Course, reorder: str) -> str:
+    """LightGBM's text, as `reorder` is."""
+
+    def weighted(rows: Rows) -> Rows:
+        rows = rows.only(rows.reorders > 0)
+        weights = rows.weights * np.where(rows.bought, _FAVOUR, 1) / (_BASKET + rows.reorders)
+        return rows._replace(targets=rows.bought.astype(np.float32), weights=weights)
+
+    blocks = list(map(weighted, course.sample(_MOST_ROWS).rows))
+    # LightGBM's penalties take the weights to be about those of thinning.
+    scale = _BASKET + np.concatenate([rows.reorders for rows in blocks]).mean()
+    blocks = [rows._replace(weights=rows.weights * scale) for rows in blocks]
+    start = partial(log_odds, parse_forest(reorder, list(course.columns)))
+    return boost(_TREES, course.columns, blocks, start=start).model_to_string()

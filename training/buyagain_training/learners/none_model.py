@@ -1,0 +1,45 @@
+"""The None forest. It corrects the odds of no reorder that independent products would give, so it needs few orders."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import lightgbm as lgb
+import numpy as np
+
+from buyagain.bundle.lightgbm_text import parse_forest
+from buyagain.engine.columns import NONE_NAMES, NoneFeature
+from buyagain.engine.forest import Forest, mean_of, sigmoid
+from buyagain.engine.kernel import Floats, Mask
+from buyagain.engine.model import none_features
+from buyagain_training.learners.boosting import Trees
+from buyagain_training.sheets import Scorer, Sheet
+
+_TREES = Trees(300, 0.05, num_leaves=6, min_data_in_leaf=30, lambda_l2=20, max_bin=255)
+_FOLDS = 4
+
+
+class NoneRows(NamedTuple):
+    x: Floats
+    nothing_reordered: Mask
+
+
+def none_rows(scorer: Scorer, sheet: Sheet, bought: Mask) -> NoneRows:
+    """The scorer must not have been fitted on the sheet's orders."""
+    chances = sigmoid(sheet.log_odds(scorer))
+    x = np.vstack([none_features(sheet.x[span], chances[span]) for span in sheet.spans()])
+    return NoneRows(x, ~np.logical_or.reduceat(bought, sheet.bounds[:-1]))
+
+
+def fit_none(blocks: Iterable[NoneRows], seeds: int = 1) -> list[str]:
+    """LightGBM's text of a forest for each seed."""
+    x, nothing = map(np.concatenate, zip(*blocks, strict=True))
+    start = x[:, NoneFeature.independent_log_odds].astype(np.float64)
+    rows = lgb.Dataset(x, nothing, init_score=start, feature_name=NONE_NAMES, free_raw_data=False)
+    stop = lgb.early_stopping(20, verbose=False)
+    losses = lgb.cv(_TREES.parameters(), rows, nfold=min(_FOLDS, len(x)), stratified=False, callbacks=[stop])
+    trees = _TREES._replace(num_iterations=len(losses["valid binary_logloss-mean"]))  # type: ignore[arg-type]
+    return [lgb.train(trees._replace(seed=seed).parameters(), rows).model_to_string() for seed in range(seeds)]
+
+
+def bagged_none(texts: Iterable[str]) -> Forest:
+    return mean_of([parse_forest(text, NONE_NAMES) for text in texts])

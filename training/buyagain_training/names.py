@@ -1,0 +1,44 @@
+"""What products' names say: their words by TF-IDF, and the category of a product that has none."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import SGDClassifier
+
+from buyagain.words import words_of
+
+_MOST_WORDS, _MOST_CLASSES, _MOST_EXAMPLES = 20_000, 500, 60_000
+_BLOCK = 10_000  # products
+
+
+def word_weights(names: Sequence[str | None]) -> sparse.csr_array:
+    """[product, word]. A row has unit length, or is empty."""
+    if not any(map(words_of, names)):
+        return sparse.csr_array((len(names), 1), dtype=np.float32)
+    vectorizer = TfidfVectorizer(analyzer=words_of, max_features=_MOST_WORDS, dtype=np.float32)
+    return sparse.csr_array(vectorizer.fit_transform([name or "" for name in names]))
+
+
+def infer_missing(words: sparse.csr_array, labels: Sequence[str | None]) -> list[str | None]:
+    """For each product with a name and no label, the label that a linear SVM claims for it. None elsewhere."""
+    guesses: list[str | None] = [None] * len(labels)
+    named = np.flatnonzero(np.diff(words.indptr)).tolist()
+    missing = [one for one in named if labels[one] is None]
+    common = Counter(labels[one] for one in named if labels[one] is not None).most_common(_MOST_CLASSES)
+    if not missing or len(common) < 2:
+        return guesses
+    classes = {label: number for number, (label, _) in enumerate(common)}
+    examples = np.random.default_rng(0).permutation([one for one in named if labels[one] in classes])[:_MOST_EXAMPLES]
+    classifier = SGDClassifier(alpha=0.3 / len(examples), max_iter=8, tol=None, random_state=0, n_jobs=-1)
+    classifier.fit(words[examples], [classes[labels[one]] for one in examples])
+    for first in range(0, len(missing), _BLOCK):
+        some = missing[first : first + _BLOCK]
+        margins = classifier.decision_function(words[some])
+        margins = np.column_stack([-margins, margins]) - 0.5 if margins.ndim == 1 else margins
+        for product, best, margin in zip(some, margins.argmax(axis=1), margins.max(axis=1), strict=True):
+            if margin > 0:
+                guesses[product] = common[classifier.classes_[best]][0]
+    return guesses

@@ -1,0 +1,1 @@
+"""The sequence network. It needs PyTorch, which is an extra."""

@@ -1,0 +1,74 @@
+"""Scores sheets with a fitted network."""
+
+from collections.abc import Iterator
+from io import BytesIO
+from itertools import groupby
+
+import numpy as np
+import torch
+
+from buyagain.engine.history import unpack
+from buyagain.engine.kernel import Floats
+from buyagain_training.batches import in_batches
+from buyagain_training.network import heads
+from buyagain_training.network.layers import Network
+from buyagain_training.network.windows import BATCH_ROWS, WINDOW, lay_out
+from buyagain_training.sheets import Moment, Sheet
+
+
+def device() -> torch.device:
+    torch.set_num_threads(1)  # callers run a batch on each core
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+class NetworkScorer:
+    outputs = heads.OUTPUTS
+
+    def __init__(self, network: Network) -> None:
+        self._network = network.to(device()).eval()
+
+    @classmethod
+    def load(cls, saved: bytes) -> "NetworkScorer":
+        state = {name: torch.from_numpy(array) for name, array in np.load(BytesIO(saved)).items()}
+        network = Network(state["facts"], state["codes"])
+        network.load_state_dict(state)
+        return cls(network)
+
+    def save(self) -> bytes:
+        file = BytesIO()
+        np.savez(
+            file, allow_pickle=False, **{name: one.cpu().numpy() for name, one in self._network.state_dict().items()}
+        )
+        return file.getvalue()
+
+    def __call__(self, sheet: Sheet) -> Floats:
+        scores, spans = np.zeros((len(sheet.keys), len(self.outputs)), np.float32), sheet.spans()
+        windows = sorted(_windows_for(sheet), key=lambda window: len(window[0]))
+        sizes = np.array([len(moments) * len(sheet.places[spans[asked[0][0]]]) for moments, asked in windows])
+        for some in in_batches(np.arange(len(windows)), sizes, BATCH_ROWS):
+            batch = lay_out([windows[one][0] for one in some])
+            with torch.inference_mode():
+                outputs = heads.outputs(self._network(batch), batch).cpu().numpy()
+            for rows, one in zip(batch.rows, some, strict=True):
+                for moment, position in windows[one][1]:
+                    scores[spans[moment]] = outputs[rows[position][sheet.places[spans[moment]]]]
+        return scores
+
+
+def _windows_for(sheet: Sheet) -> Iterator[tuple[list[Moment], list[tuple[int, int]]]]:
+    """Each with the numbers of the sheet's moments that it answers, and their positions in it."""
+    with_rows = np.flatnonzero(np.diff(sheet.bounds)).tolist()
+    for _, numbers in groupby(with_rows, sheet.customers.__getitem__):
+        asked = sorted(numbers, key=lambda number: sheet.moments[number].at)
+        while asked:
+            last = sheet.moments[asked[-1]]
+            past = unpack(last.history, last.at)
+            later = past.times > past.times[0]
+            clocks = [*zip(past.times[later].tolist(), past.offsets[later].tolist(), strict=True), last[1:3]]
+            clocks, whole = clocks[-WINDOW:], len(clocks) <= WINDOW
+            # An early step of a window has little before it, so it is answered by another that ends there.
+            positions = {clock: i for i, clock in reversed(list(enumerate(clocks))) if whole or i >= WINDOW // 3}
+            answered = []
+            while asked and (clock := sheet.moments[asked[-1]][1:3]) in positions:
+                answered.append((asked.pop(), positions[clock]))
+            yield [last._replace(at=at, offset=offset) for at, offset in clocks], answered

@@ -1,0 +1,99 @@
+"""Fits the network on windows of known orders."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import torch
+
+from buyagain.engine.choice import among
+from buyagain.engine.features import ProductTables
+from buyagain.engine.kernel import Floats, Longs, Mask
+from buyagain_training.batches import in_batches
+from buyagain_training.course import Course
+from buyagain_training.factors import name_factors, purchase_factors
+from buyagain_training.network import heads
+from buyagain_training.network.layers import Network
+from buyagain_training.network.scoring import NetworkScorer, device
+from buyagain_training.network.windows import BATCH_ROWS, WINDOW, Batch, lay_out
+from buyagain_training.progress import step
+from buyagain_training.sales import Sales
+from buyagain_training.sheets import moment_of
+
+_MOST_EPOCHS = 8
+_LEAST_BATCHES = 40  # in an epoch
+_AT_ONCE = 2  # batches to an update, each on a thread: the operations are too small to gain from threads themselves
+_LEAST_BUYERS = 30  # of a product with a learned vector of its own
+_LEARNING_RATE, _DECAY, _VECTOR_DECAY = 6e-3, 0.01, 0.1
+
+Windows = list[Longs]  # of orders
+
+
+def fit_network(course: Course, most_rows: int) -> NetworkScorer:
+    """Every known order after a customer's first is an example. It stops after reading `most_rows` candidates."""
+    sales, known, tables, random = course.sales, course.known, course.earliest_tables, np.random.default_rng(0)
+    plan = [batch for _ in range(_MOST_EPOCHS) for batch in _epoch(sales, known, random)]
+    rows = np.cumsum([sales.candidate_counts[np.concatenate(batch)].sum() for batch in plan])
+    plan = plan[: rows.searchsorted(most_rows) + 1]
+    network = _untrained(sales, known, tables, _labelled(sales, [one for some in plan[:20] for one in some], tables)[0])
+    parameters = dict(network.named_parameters())
+    groups = [
+        {
+            "params": [one for name, one in parameters.items() if name.startswith("vectors") == own],
+            "weight_decay": decay,
+        }
+        for own, decay in ((True, _VECTOR_DECAY), (False, _DECAY))
+    ]
+    optimiser = torch.optim.AdamW(groups, _LEARNING_RATE, (0.9, 0.99), fused=True)
+    updates = [plan[first : first + _AT_ONCE] for first in range(0, len(plan), _AT_ONCE)]
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda done: min((done + 1) / 30, 1 - done / len(updates)))
+
+    def gradients(windows: Windows) -> tuple[torch.Tensor, ...]:
+        batch, bought = _labelled(sales, windows, tables)
+        loss = heads.loss(network(batch), batch, torch.as_tensor(bought, device=device()))
+        return torch.autograd.grad(loss / (_AT_ONCE * BATCH_ROWS), list(parameters.values()))
+
+    with step("Network", len(updates)) as advance, ThreadPoolExecutor(_AT_ONCE) as pool:
+        for batches in updates:
+            for parameter, first, *others in zip(parameters.values(), *pool.map(gradients, batches), strict=True):
+                parameter.grad = sum(others, first)
+            torch.nn.utils.clip_grad_norm_(parameters.values(), 1.0)
+            optimiser.step()
+            schedule.step()
+            advance(1)
+    return NetworkScorer(network)
+
+
+def _epoch(sales: Sales, known: Mask, random: np.random.Generator) -> list[Windows]:
+    """Batches, in random order. A batch's windows are about as long as each other, so little is padding."""
+    orders = np.flatnonzero(known & (sales.candidate_counts > 0))
+    customers = sales.customers[orders]
+    from_last = customers.searchsorted(customers, "right") - 1 - np.arange(len(orders))
+    long = np.bincount(customers)[customers] > WINDOW
+    numbers = (from_last + random.integers(WINDOW, size=len(sales.lots))[customers] * long) // WINDOW
+    starts = np.flatnonzero(np.append(True, (np.diff(customers) != 0) | (np.diff(numbers) != 0)))
+    windows, rows = np.split(orders, starts[1:]), np.add.reduceat(sales.candidate_counts[orders], starts)
+    # Heavy buyers have most of the rows, but an order of theirs counts no more than any other.
+    kept = np.flatnonzero(random.random(len(rows)) ** 2 * rows < np.median(rows))
+    queue = kept[np.argsort(np.diff(starts, append=len(orders))[kept] + 4 * random.random(len(kept)))]
+    batches = in_batches(queue, rows, min(BATCH_ROWS, int(rows[kept].sum()) // _LEAST_BATCHES + 1))
+    return [[windows[one] for one in batches[number]] for number in random.permutation(len(batches))]
+
+
+def _labelled(sales: Sales, windows: Windows, tables: ProductTables) -> tuple[Batch, Floats]:
+    batch = lay_out([[moment_of(sales, order, tables) for order in window.tolist()] for window in windows])
+    bought = np.zeros(len(batch.product_inputs), np.float32)
+    for window, keys, rows in zip(windows, batch.keys, batch.rows, strict=True):
+        for order, where in zip(window.tolist(), rows, strict=True):
+            bought[where] = among(keys[: len(where)], sales.products_of(order))
+    return batch, bought
+
+
+def _untrained(sales: Sales, known: Mask, tables: ProductTables, sample: Batch) -> Network:
+    facts = np.hstack([tables.vectors, purchase_factors(sales, known), name_factors(sales.words)])
+    common = np.bincount(sales.purchases(known).indices, minlength=len(facts)) >= _LEAST_BUYERS
+    codes = np.column_stack([common.cumsum() * common, tables.aisles, tables.departments])
+    torch.manual_seed(0)
+    network = Network(torch.from_numpy(facts), torch.from_numpy(codes))
+    network.scale_products.fit(torch.from_numpy(sample.product_inputs))
+    network.scale_orders.fit(torch.from_numpy(sample.order_inputs))
+    return network.to(device())
