@@ -11,7 +11,7 @@ FORMAT = 1
 
 
 class Split(BaseModel):
-    """Which orders the forests never saw: a fixed tenth of customers, or all orders from a time on."""
+    """Which orders the forests never saw: a fixed seventh of customers, or all orders from a time on."""
 
     by: Literal["customer", "time"]
     time: datetime | None = None

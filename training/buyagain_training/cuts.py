@@ -16,7 +16,7 @@ from buyagain.engine.kernel import Longs, Mask
 from buyagain_training.sales import Sales
 from buyagain_training.thinning import rows_after_thinning
 
-_HELD_OUT_CUSTOMERS = 0.1
+_HELD_OUT_CUSTOMERS = 1 / 7
 _HELD_OUT_ORDERS = 0.15
 _LEAST_HELD_OUT, _MOST_HELD_OUT = 300, 20_000
 _MOST_EACH = 100  # of one customer's cuts in a layer, or a till's shared account would fill it

@@ -16,6 +16,8 @@ from buyagain.store.database import Database
 from buyagain.store.records import Calendar
 from buyagain_training.names import infer_missing, word_weights
 
+_LATEST_SHARES, _LATEST_ORDERS = np.array([0.08, 0.015]), (3, 1)
+
 
 class Sales:
     """Customers are numbered from 0. Their orders stand end to end in `orders`, and are known by position."""
@@ -76,6 +78,16 @@ class Sales:
             quantities=bool((orders.quantities != 1).any()),
             prices=bool((orders.prices > 0).any()),
         )
+
+    def lately(self, known: Mask) -> tuple[Mask, Mask]:
+        """The latest of the known orders, and the very latest. Without real dates, each customer's own."""
+        if self.calendar == "dates":
+            times = self.orders.times
+            starts = np.quantile(times[known] if known.any() else times, 1 - _LATEST_SHARES, method="lower")
+            return known & (times >= starts[0]), known & (times >= starts[1])
+        ends = self.first_orders[:-1] + np.bincount(self.customers[known], minlength=len(self.lots))
+        to_come = ends[self.customers] - np.arange(len(known))
+        return known & (to_come <= _LATEST_ORDERS[0]), known & (to_come <= _LATEST_ORDERS[1])
 
     def purchases(self, known: Mask) -> sparse.csr_array:
         """[customer, product key]: the number of known orders that hold it."""

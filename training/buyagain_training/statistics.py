@@ -22,8 +22,6 @@ from buyagain.engine.kernel import Doubles, Floats, Ints, Longs, Mask, frozen, k
 from buyagain_training.pull import count_reorders
 from buyagain_training.sales import Sales
 
-_LATEST = 0.08  # the share of known orders that a product's trend is taken from
-_VERY_LATEST = 0.015
 _PRIOR = 20  # a product's rates start as if it had so many sales at its aisle's rate
 
 
@@ -55,8 +53,7 @@ def product_statistics(sales: Sales, known: Mask, switch_rates: Floats) -> Float
     """By product key. Key 0 has no sales, so it gets the defaults."""
     times, catalogue = sales.orders.times[known], sales.catalogue
     aisles, departments = sales.groups
-    latest = np.quantile(times if len(times) else [0], [1 - _LATEST, 1 - _VERY_LATEST], method="lower").astype(np.int64)
-    sums = _add_up(sales.orders, sales.first_orders, known, latest, len(catalogue.products))
+    sums = _add_up(sales.orders, sales.first_orders, known, *sales.lately(known), len(catalogue.products))
     sold, buyers = sums[:, _Sum.sales], sums[:, _Sum.buyers]
     reorders, chances, priced = sold - buyers, sums[:, _Sum.chances], sums[:, _Sum.priced_sales]
 
@@ -106,9 +103,9 @@ def product_statistics(sales: Sales, known: Mask, switch_rates: Floats) -> Float
     if sales.traits.clock < Clock.hours:
         table[:, HOUR_LIFTS:TIMING_LIFTS] = 1
     if sales.traits.clock < Clock.days:
-        table[:, [Statistic.product_gap, Statistic.product_trend, *range(WEEKDAY_LIFTS, SWITCH_RATES)]] = 1
+        table[:, [Statistic.product_gap, *range(WEEKDAY_LIFTS, SWITCH_RATES)]] = 1
     if sales.calendar != "dates":
-        table[:, [Statistic.product_spike, Statistic.product_silence]] = 1
+        table[:, Statistic.product_silence] = 1
     return frozen(table)
 
 
@@ -132,7 +129,9 @@ def _rate_by(groups: Ints, hits: Doubles, trials: Doubles) -> Doubles:
 
 
 @kernel
-def _add_up(orders: Orders, first_orders: Longs, known: Mask, latest: Longs, products: int) -> Doubles:
+def _add_up(
+    orders: Orders, first_orders: Longs, known: Mask, latest: Mask, very_latest: Mask, products: int
+) -> Doubles:
     sums = np.zeros((products, _DAY_PARTS + DAY_PARTS))
     sums[:, _Sum.first_time.value], sums[:, _Sum.last_time.value] = END_OF_TIME, -END_OF_TIME
     last_order, purchases = np.full(products, -1), np.zeros(products, np.int64)
@@ -161,8 +160,8 @@ def _add_up(orders: Orders, first_orders: Longs, known: Mask, latest: Longs, pro
                 last_order[p] = order
                 purchases[p] += 1
                 sums[p, _Sum.sales] += 1
-                sums[p, _Sum.latest_sales] += time >= latest[0]
-                sums[p, _Sum.very_latest_sales] += time >= latest[1]
+                sums[p, _Sum.latest_sales] += latest[order]
+                sums[p, _Sum.very_latest_sales] += very_latest[order]
                 sums[p, _Sum.first_time] = min(sums[p, _Sum.first_time], time)
                 sums[p, _Sum.last_time] = max(sums[p, _Sum.last_time], time)
                 sums[p, _Sum.cart_positions] += (position + 0.5) / size
