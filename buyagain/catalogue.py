@@ -51,6 +51,7 @@ class Catalogue:
         self.aisles: Ints = np.zeros(1, np.int32)
         self.departments: Ints = np.zeros(1, np.int32)
         self.offered: NDArray[np.bool_] = np.zeros(1, np.bool_)
+        self.recommendable = self.offered
         self.update(products)
 
     def update(self, products: Iterable[tuple[int, Product]]) -> None:
@@ -62,6 +63,7 @@ class Catalogue:
         self.aisles = self._with(self.aisles, keys, self.codes(one.category for one in new))
         self.departments = self._with(self.departments, keys, self.codes(one.department for one in new))
         self.offered = self._with(self.offered, keys, [one.available and one.recommendable for one in new])
+        self.recommendable = self._with(self.recommendable, keys, [one.recommendable for one in new])
         self.keys.update((product.id, key) for key, product in changed.items())
 
     def codes(self, names: Iterable[str | None]) -> Ints:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from buyagain.engine.history import DAY, SECOND, unpack
+from buyagain.engine.history import local_day, unpack
 
 _RECENT = 10  # orders
 
@@ -12,20 +12,20 @@ _RECENT = 10  # orders
 def explain(history: bytes, at: int, offset: int, keys: list[int], dated: bool) -> list[dict[str, Any]]:
     """An `Explanation` for each product. Days are counted on the shop's calendar."""
     past = unpack(history, at)
-    days = ((past.times + past.offsets.astype(np.int64) * 60 * SECOND) // DAY).tolist()
+    days = [local_day(*clock) for clock in zip(past.times.tolist(), past.offsets.tolist(), strict=True)]
     lines = np.flatnonzero(np.isin(past.products, keys))
     orders: dict[int, list[int]] = {key: [] for key in keys}
     for key, order in zip(
         past.products[lines].tolist(), (past.starts.searchsorted(lines, "right") - 1).tolist(), strict=True
     ):
         orders[key].append(order)
-    today, recent = (at + offset * 60 * SECOND) // DAY, min(len(days), _RECENT)
+    today, recent = local_day(at, offset), min(len(days), _RECENT)
     facts = []
     for holding in orders.values():
         dates = sorted({days[order] for order in holding})
         in_recent = sum(order >= len(days) - recent for order in holding[-recent:])
         every = round((dates[-1] - dates[0]) / (len(dates) - 1)) if dated and len(dates) > 1 else None
-        ago = max(today - dates[-1], 0) if dated else None
+        ago = max(today - dates[-1], 0) if dated and dates else None
         facts.append(
             {
                 "text": _in_words(len(holding), in_recent, recent, every, ago),
@@ -40,6 +40,8 @@ def explain(history: bytes, at: int, offset: int, keys: list[int], dated: bool) 
 
 
 def _in_words(purchases: int, in_recent: int, recent: int, every: int | None, ago: int | None) -> str:
+    if not purchases:
+        return "not bought before"
     if recent == 1:
         often = "in the only order so far"
     elif in_recent:

@@ -1,10 +1,11 @@
-"""A bundle joined to a shop's catalogue: histories in, answers in the API's shape out."""
+"""A bundle joined to a shop's catalogue: histories in, baskets in the API's shape out."""
 
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from buyagain.bundle.contents import Bundle
 from buyagain.catalogue import Catalogue, Groups, product_tables
@@ -12,13 +13,17 @@ from buyagain.clock import to_engine_time
 from buyagain.engine.choice import Choice, among, choose, choose_by_rule, choose_none
 from buyagain.engine.columns import Clock
 from buyagain.engine.history import SECOND, just_after, unpack
-from buyagain.engine.kernel import frozen
+from buyagain.engine.kernel import Ints, frozen
+from buyagain.engine.market import Stock
 from buyagain.engine.model import Ranking
 from buyagain.engine.numbering import renumber
 from buyagain.engine.quantities import usual_quantities
 from buyagain.engine.rules import ALWAYS_NONE, RULES, Picks
+from buyagain.engine.suggestions import NO_KEYS, Adviser, old_and_new, whole_basket
 from buyagain.explanations import explain
+from buyagain.limits import MAX_SUGGESTIONS
 from buyagain.schemas import BasketOptions, BasketRequest
+from buyagain.substitutes import Substitutes
 
 Json = dict[str, Any]
 
@@ -51,29 +56,80 @@ class Predictor:
         """Call after the catalogue has changed."""
         bundle, catalogue = self.bundle, self.catalogue
         added = [bundle.rows.get(product.id, 0) for product in catalogue.products[len(self._rows) :]]
-        self._rows = frozen(np.append(self._rows, np.array(added, np.int32)))
-        groups, manifest = catalogue.groups(Groups(*(codes[self._rows] for codes in self._guessed))), bundle.manifest
-        self.tables = product_tables(manifest.traits, self._rows, groups, bundle.facts, manifest.features["reorder"])
+        rows = self._rows = frozen(np.append(self._rows, np.array(added, np.int32)))
+        groups, manifest = catalogue.groups(Groups(*(codes[rows] for codes in self._guessed))), bundle.manifest
+        self.tables = product_tables(manifest.traits, rows, groups, bundle.facts, manifest.features["reorder"])
+        keys = np.zeros(len(bundle.rows), np.int32)
+        keys[rows[rows > 0]] = np.flatnonzero(rows)
+        self.adviser = Adviser(
+            *bundle.suggestion_forests, self.tables, bundle.market, Stock(frozen(keys), catalogue.offered)
+        )
+        self.substitutes = Substitutes(catalogue, bundle.names, bundle.neighbours, self.adviser)
 
     def warm(self) -> None:
         """Loads or compiles every kernel that an answer needs."""
-        self.next_basket(Question(""), b"", BasketOptions(explain=True))
+        self.next_basket(Question(""), b"", BasketOptions(explain=True, include_new=True))
+        self.substitutes.most_alike(0, 1)
         renumber(np.zeros(0, np.int32))  # for the rules
+
+    def time_of(self, question: Question, history: bytes) -> tuple[int, int]:
+        time, offset = to_engine_time(question.at, self.zone)
+        return just_after(history, time, _CLOCK_LEEWAY) if question.at is None else time, offset
+
+    def excluded(self, question: Question) -> Ints:
+        return np.array(self.catalogue.keys_in(question.exclude), np.int32) if question.exclude else NO_KEYS
 
     def rank(self, history: bytes, time: int, offset: int) -> Ranking:
         """Raises `UnknownProductError` where the history is newer than the catalogue."""
         return self.bundle.model.rank(history, time, offset, self.tables)
 
-    def on_offer(self, ranking: Ranking, exclude: Sequence[str] = ()) -> Ranking:
-        kept = self.catalogue.offered[ranking.keys]
-        if exclude:
-            kept &= ~among(ranking.keys, np.array(self.catalogue.keys_in(exclude), np.int32))
-        return ranking.only(kept)
+    def on_offer(self, ranking: Ranking) -> Ranking:
+        return ranking.only(self.catalogue.offered[ranking.keys])
 
     def picks(self, history: bytes, time: int) -> Picks | None:
         """Of the rule that chooses the default basket, if one does and there is a history."""
         rule = self.bundle.manifest.rule
         return RULES[rule](past) if rule and len((past := unpack(history, time)).times) else None
+
+    def items(self, keys: Ints, **columns: NDArray[Any]) -> list[Json]:
+        products = self.catalogue.products
+        items: list[Json] = [{"product_id": products[key].id, "name": products[key].name} for key in keys.tolist()]
+        for name, values in columns.items():
+            for item, value in zip(items, values.tolist(), strict=True):
+                item[name] = value
+        return items
+
+    def next_basket(
+        self, question: Question, history: bytes, options: BasketOptions, ranking: Ranking | None = None
+    ) -> Json:
+        """A `Basket`, from the served model's ranking unless another is given."""
+        (time, offset), excluded = self.time_of(question, history), self.excluded(question)
+        ranking = ranking or self.rank(history, time, offset)
+        wanted, stand_ins = ranking.only(~among(ranking.keys, excluded)) if len(excluded) else ranking, {}
+        if not (offered := self.catalogue.offered[wanted.keys]).all():
+            if options.substitutes and not options.none:
+                stand_ins = self._stand_ins(wanted, excluded, history, time)
+            swapped = [np.array(list(keys), np.int32) for keys in (stand_ins, stand_ins.values())]
+            wanted = wanted.only((offered | among(wanted.keys, swapped[0])) & ~among(wanted.keys, swapped[1]))
+        if options.include_new:
+            unwanted = np.append(excluded, np.array(list(stand_ins.values()), np.int32))
+            new = self.adviser.discover(history, time, offset, unwanted, min(options.top or 0, MAX_SUGGESTIONS))
+            rule, choice = None, whole_basket(old_and_new(wanted, new), options.top, options.limit)
+        else:
+            rule, choice = self._choose(wanted, history, time, options)
+        basket = {
+            "user_id": question.user_id,
+            "items": self._basket_items(choice, stand_ins, ranking, (history, time, offset), options),
+            "none_probability": ranking.none_chance,
+            "include_none": choice.include_none,
+            "expected_f1": choice.expected_f1,
+            "model_version": self.version,
+        }
+        if rule:
+            basket["rule"] = rule
+        if question.order_id is not None:
+            basket["order_id"] = question.order_id
+        return basket
 
     def _choose(self, ranking: Ranking, history: bytes, time: int, options: BasketOptions) -> tuple[str | None, Choice]:
         """Also gives the name of the rule that chose, if one did."""
@@ -84,54 +140,35 @@ class Predictor:
             return manifest.rule, choose_by_rule(ranking, picks.basket, options.limit)
         return None, choose(ranking, options.none, options.top, options.limit)
 
-    def time_of(self, question: Question, history: bytes) -> tuple[int, int]:
-        time, offset = to_engine_time(question.at, self.zone)
-        return just_after(history, time, _CLOCK_LEEWAY) if question.at is None else time, offset
+    def _stand_ins(self, ranking: Ranking, excluded: Ints, history: bytes, time: int) -> dict[int, int]:
+        """For the usual products that are unavailable: those that would have been in the default basket."""
+        recommendable = ranking.only(self.catalogue.recommendable[ranking.keys])
+        if self.catalogue.offered[recommendable.keys].all():
+            return {}
+        usual = self._choose(recommendable, history, time, BasketOptions())[1].keys
+        missing = usual[~self.catalogue.offered[usual]].tolist()
+        return self.substitutes.stand_ins(missing, [*usual.tolist(), *excluded.tolist()], ranking.keys)
 
-    def next_basket(
-        self, question: Question, history: bytes, options: BasketOptions, ranking: Ranking | None = None
-    ) -> Json:
-        """A `Basket`, from the served model's ranking unless another is given."""
-        time, offset = self.time_of(question, history)
-        ranking = self.on_offer(ranking or self.rank(history, time, offset), question.exclude)
-        rule, (keys, chances, include_none, expected_f1) = self._choose(ranking, history, time, options)
-        products, chosen, quantities = self.catalogue.products, keys.tolist(), usual_quantities(history, time, keys)
-        items: list[Json] = [
-            {"product_id": products[key].id, "name": products[key].name, "probability": chance, "quantity": quantity}
-            for key, chance, quantity in zip(chosen, chances.tolist(), quantities.tolist(), strict=True)
-        ]
+    def _basket_items(
+        self,
+        choice: Choice,
+        stand_ins: dict[int, int],
+        ranking: Ranking,
+        moment: tuple[bytes, int, int],
+        options: BasketOptions,
+    ) -> list[Json]:
+        """A substitute takes over the chance, quantity and explanation of the product that it stands in for."""
+        keys = choice.keys
+        shown = np.array([stand_ins.get(key, key) for key in keys.tolist()], np.int32) if stand_ins else keys
+        items = self.items(shown, probability=choice.chances, quantity=usual_quantities(*moment[:2], keys))
+        if stand_ins:
+            for place in np.flatnonzero(shown != keys):
+                items[place]["substitute_for"] = self.catalogue.products[keys[place]].id
+        if options.include_new:
+            for item, old in zip(items, among(shown, ranking.keys).tolist(), strict=True):
+                item["new"] = not old
         if options.explain:
-            dated = self.tables.clock != Clock.sequence
-            for item, facts in zip(items, explain(history, time, offset, chosen, dated), strict=True):
-                item["explanation"] = facts
-        basket = {
-            "user_id": question.user_id,
-            "items": items,
-            "none_probability": ranking.none_chance,
-            "include_none": include_none,
-            "expected_f1": expected_f1,
-            "model_version": self.version,
-        }
-        if rule:
-            basket["rule"] = rule
-        if question.order_id is not None:
-            basket["order_id"] = question.order_id
-        return basket
-
-    def similar(self, product_id: str, limit: int) -> Json:
-        """A `SimilarProducts`. It has no items for a product that has sold too little to have a vector."""
-        bundle, catalogue = self.bundle, self.catalogue
-        row = int(self._rows[catalogue.key_of(product_id)])
-        for count in (limit, 5 * limit + 50):  # further only when some of the nearest are not on offer
-            items = [
-                {
-                    "product_id": catalogue.products[key].id,
-                    "name": catalogue.products[key].name,
-                    "similarity": cosine,
-                }
-                for other, cosine in bundle.neighbours.nearest(row, count)
-                if catalogue.offered[key := catalogue.keys.get(bundle.product_ids[other], 0)]
-            ]
-            if len(items) >= limit:
-                break
-        return {"product_id": product_id, "items": items[:limit], "model_version": self.version}
+            facts = explain(*moment, keys.tolist(), self.tables.clock != Clock.sequence)
+            for item, own in zip(items, facts, strict=True):
+                item["explanation"] = own
+        return items

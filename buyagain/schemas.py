@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
 from buyagain import limits
 
@@ -52,7 +52,7 @@ Excluded = Annotated[
     list[Annotated[str, BeforeValidator(_whole_number_as_text)]],
     Field(
         max_length=limits.MAX_EXCLUDED,
-        description="Products to leave out before the basket is sized, such as those in the cart.",
+        description="Products to leave out, such as those in the cart. A basket is sized without them.",
     ),
 ]
 At = Annotated[
@@ -63,6 +63,7 @@ At = Annotated[
         examples=["2025-01-31T18:30:00"],
     ),
 ]
+Degraded = Annotated[bool, Field(description="Only when the database is down and the history may be stale.")]
 
 
 class Strict(BaseModel):
@@ -78,6 +79,14 @@ class BasketOptions(Strict):
     limit: int | None = Field(None, ge=1, le=limits.MAX_BASKET, description="At most this many products.")
     none: bool = Field(False, description="Treat 'no reorder' as an item. The basket may then be empty.")
     explain: bool = Field(False, description="Give each item the facts from the customer's history.")
+    include_new: bool = Field(False, description="Rank products that the customer has never bought among the others.")
+    substitutes: bool = Field(True, description="Offer a substitute for a usual product that is unavailable.")
+
+    @model_validator(mode="after")
+    def _none_is_about_reorders(self) -> Self:
+        if self.none and self.include_new:
+            raise ValueError("none and include_new cannot go together: an order is never empty")
+        return self
 
 
 class BasketQuery(BasketOptions):
@@ -114,6 +123,10 @@ class Item(BaseModel):
     name: str | None = Field(examples=["Soda"])
     probability: float = Field(description="That the order holds this product.", examples=[0.81])
     quantity: float = Field(description="What the customer usually takes.", examples=[2])
+    new: bool | None = Field(None, description="Only with `include_new`: whether the customer has never bought it.")
+    substitute_for: str | None = Field(
+        None, description="Only on a substitute: the usual product that is unavailable. The figures are that one's."
+    )
     explanation: Explanation | None = Field(None, description="Only with `explain`.")
 
 
@@ -129,7 +142,7 @@ class Basket(BaseModel):
     )
     model_version: str = Field(examples=["20250131-183000-5f2c"])
     rule: str | None = Field(None, description="Only where this simple rule chose the items, as it beat the model.")
-    degraded: bool = Field(False, description="Only when the database is down and the history may be stale.")
+    degraded: Degraded = False
 
 
 class BatchResults(BaseModel):
@@ -139,7 +152,7 @@ class BatchResults(BaseModel):
 class SimilarItem(BaseModel):
     product_id: str = Field(examples=["46149"])
     name: str | None = Field(examples=["Zero Calorie Cola"])
-    similarity: float = Field(description="Cosine between the two products' vectors.", examples=[0.93])
+    similarity: float = Field(description="From 0 to 1: by name, category, vector and switching.", examples=[0.93])
 
 
 class SimilarProducts(BaseModel):
@@ -148,8 +161,64 @@ class SimilarProducts(BaseModel):
     model_version: str = Field(examples=["20250131-183000-5f2c"])
 
 
-class SimilarQuery(Strict):
-    limit: int = Field(10, ge=1, le=limits.MAX_SIMILAR)
+class Rule(BaseModel):
+    product_id: str = Field(examples=["6184"])
+    name: str | None = Field(examples=["Clementines"])
+    support: float = Field(description="The share of orders that hold both.", examples=[0.0011])
+    confidence: float = Field(description="The share of the first product's orders that hold this.", examples=[0.1])
+    lift: float = Field(description="That, over the share of all orders that hold this.", examples=[10.4])
+
+
+class BoughtWith(BaseModel):
+    product_id: str = Field(examples=["196"])
+    items: list[Rule] = Field(description="By how far the confidence is above chance.")
+    model_version: str = Field(examples=["20250131-183000-5f2c"])
+
+
+class ListQuery(Strict):
+    limit: int | None = Field(None, ge=1, le=limits.MAX_SUGGESTIONS, description="How many products; 10 by default.")
+    top: int | None = Field(None, ge=1, le=limits.MAX_SUGGESTIONS, description="The same as `limit`.")
+    exclude: Excluded = []
+
+    @property
+    def count(self) -> int:
+        return min(self.limit or self.top or 10, self.top or limits.MAX_SUGGESTIONS)
+
+
+class SuggestionQuery(ListQuery):
+    at: At = None
+
+
+class CartQuery(SuggestionQuery):
+    checkout: bool = Field(False, description="The cart is meant to be complete: what has been forgotten?")
+
+
+class Discovery(BaseModel):
+    product_id: str = Field(examples=["46149"])
+    name: str | None = Field(examples=["Zero Calorie Cola"])
+    probability: float = Field(description="That the next order holds it.", examples=[0.03])
+
+
+class Discoveries(BaseModel):
+    user_id: str = Field(examples=["1"])
+    items: list[Discovery] = Field(description="Likeliest first.")
+    model_version: str = Field(examples=["20250131-183000-5f2c"])
+    degraded: Degraded = False
+
+
+class CartSuggestion(Discovery):
+    probability: float = Field(
+        description="That it is still to be added, if anything is. At checkout: that it is the forgotten one.",
+        examples=[0.31],
+    )
+    new: bool = Field(description="Whether the customer has never bought it.")
+
+
+class CartSuggestions(BaseModel):
+    user_id: str | None = Field(examples=["1"])
+    items: list[CartSuggestion] = Field(description="Likeliest first.")
+    model_version: str = Field(examples=["20250131-183000-5f2c"])
+    degraded: Degraded = False
 
 
 class ProductUpdate(Strict):
@@ -175,6 +244,10 @@ class OrderItem(Strict):
     product_id: Id = Field(examples=["196"])
     quantity: float = Field(1, strict=True, ge=1 / limits.MAX_AMOUNT, le=limits.MAX_AMOUNT)
     price: float | None = Field(None, strict=True, ge=0, le=limits.MAX_AMOUNT, description="Per unit.")
+
+
+class CartContents(Strict):
+    items: list[OrderItem] = Field(max_length=limits.MAX_ORDER_LINES, description="In the order of adding.")
 
 
 class Order(Strict):

@@ -13,14 +13,21 @@ from buyagain.bundle.lightgbm_text import parse_forest
 from buyagain.bundle.manifest import FORMAT, Manifest
 from buyagain.bundle.neighbours import Neighbours
 from buyagain.catalogue import ProductFacts
-from buyagain.engine.columns import NONE_NAMES, REORDER_NAMES, TABLE_WIDTH
+from buyagain.engine.columns import NONE_NAMES, REORDER_NAMES, SUBSTITUTES, TABLE_WIDTH
+from buyagain.engine.forest import Forest
+from buyagain.engine.likeness import NameIndex
+from buyagain.engine.market import LINKS, Demand, Market
 from buyagain.engine.model import Model
+from buyagain.engine.suggestion_columns import HINT_NAMES
 from buyagain.errors import BundleError
+from buyagain.words import Names
 
-FEATURES = {"reorder": REORDER_NAMES, "none": NONE_NAMES, "basket": REORDER_NAMES}  # that each forest may read
+# The columns that each forest may read.
+_MODEL = {"reorder": REORDER_NAMES, "none": NONE_NAMES, "basket": REORDER_NAMES}
+_SUGGESTIONS = {"discovery": HINT_NAMES, "cart": HINT_NAMES}
 MANIFEST = "manifest.json"
-_PRODUCTS, _CATEGORIES, _INDEX = "products.json", "categories.json", "neighbours.ann"
-_TABLES = ["statistics", "vectors", "substitutes"]
+_PRODUCTS, _CATEGORIES, _WORDS, _INDEX = "products.json", "categories.json", "words.json", "neighbours.ann"
+_FACTS, _NAME_INDEX = ["statistics", "vectors", "substitutes"], [f"name_{field}" for field in NameIndex._fields]
 
 
 class Contents(NamedTuple):
@@ -28,13 +35,19 @@ class Contents(NamedTuple):
     product_ids: list[str]
     guessed: list[list[str | None]]  # a category, then a department, by row
     facts: ProductFacts
+    market: Market
+    names: Names
     neighbours: Neighbours
     others: dict[str, bytes]  # files that serving does not read
 
 
 def parse_model(forests: dict[str, str]) -> Model:
     """From each named forest's LightGBM text."""
-    return Model(**{name: parse_forest(forests[name], names) for name, names in FEATURES.items() if name in forests})
+    return Model(**{name: parse_forest(forests[name], names) for name, names in _MODEL.items() if name in forests})
+
+
+def parse_suggestion_forests(forests: dict[str, str]) -> list[Forest | None]:
+    return [parse_forest(forests[name], names) if name in forests else None for name, names in _SUGGESTIONS.items()]
 
 
 class Bundle:
@@ -47,13 +60,17 @@ class Bundle:
             for name, checksum in manifest.checksums.items():
                 if _checksum(folder / name) != checksum:
                     raise BundleError(f"{name} is damaged (its checksum does not match)")
-            self.model = parse_model({name: self.file(f"{name}.txt").read_text() for name in manifest.features})
+            forests = {name: self.file(f"{name}.txt").read_text() for name in manifest.features}
+            self.model, self.suggestion_forests = parse_model(forests), parse_suggestion_forests(forests)
             self.product_ids: list[str] = json.loads(self.file(_PRODUCTS).read_bytes())
             self.rows = {product_id: row for row, product_id in enumerate(self.product_ids)}
             self.guessed: list[list[str | None]] = json.loads(self.file(_CATEGORIES).read_bytes())
-            statistics, vectors, substitutes = map(self.table, _TABLES)
-            if statistics.shape[1] != TABLE_WIDTH:
-                raise BundleError("its statistics are those of another release")
+            statistics, vectors, substitutes = map(self._array, _FACTS)
+            self.market = market = Market(*map(self._array, Market._fields))
+            self.names = Names(json.loads(self.file(_WORDS).read_bytes()), NameIndex(*map(self._array, _NAME_INDEX)))
+            shapes = [table.shape for table in (statistics, substitutes, market.demand, market.links)]
+            if shapes != [(len(self.rows), width) for width in (TABLE_WIDTH, SUBSTITUTES, len(Demand), LINKS)]:
+                raise BundleError("its tables do not match its products")
             self.facts = ProductFacts(statistics, vectors, substitutes, manifest.tables_as_of)
             self.neighbours = Neighbours.load(self.file(_INDEX), vectors, manifest.search)
         except (BundleError, OSError, ValueError, LookupError, TypeError) as error:
@@ -66,12 +83,9 @@ class Bundle:
             raise BundleError(f"{MANIFEST} does not list {name}")
         return self.folder / name
 
-    def table(self, name: str) -> NDArray[Any]:
+    def _array(self, name: str) -> NDArray[Any]:
         """Mapped, so that workers share one copy."""
-        table = np.asarray(np.load(self.file(f"{name}.npy"), mmap_mode="r"))
-        if len(table) != len(self.rows):
-            raise BundleError("its tables do not match its products")
-        return table
+        return np.asarray(np.load(self.file(f"{name}.npy"), mmap_mode="r"))
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -90,8 +104,10 @@ def write_bundle(folder: Path, manifest: Manifest, contents: Contents) -> Manife
         (folder / f"{name}.txt").write_text(text)
     for name, content in contents.others.items():
         (folder / name).write_bytes(content)
-    for name in _TABLES:
-        np.save(folder / f"{name}.npy", getattr(contents.facts, name))
+    arrays = {name: getattr(contents.facts, name) for name in _FACTS} | contents.market._asdict()
+    for name, array in (arrays | dict(zip(_NAME_INDEX, contents.names.index, strict=True))).items():
+        np.save(folder / f"{name}.npy", np.ascontiguousarray(array))
+    (folder / _WORDS).write_text(json.dumps(contents.names.rarities))
     (folder / _PRODUCTS).write_text(json.dumps(contents.product_ids))
     (folder / _CATEGORIES).write_text(json.dumps(contents.guessed))
     contents.neighbours.save(folder / _INDEX)

@@ -47,6 +47,11 @@ def parse_forest(text: str, feature_names: list[str]) -> Forest:
     )
 
 
+def columns_of(text: str) -> list[str]:
+    """The features that a model was trained on."""
+    return _fields(text.partition("\nTree=")[0])["feature_names"].split()
+
+
 def _layout(left: list[int], right: list[int]) -> tuple[list[int], list[int]]:
     """The tree's leaves from left to right, and each split's mask. A negative child is a leaf."""
     order: list[int] = []

@@ -6,7 +6,7 @@ import numpy as np
 from annoy import AnnoyIndex
 
 from buyagain.bundle.manifest import Search
-from buyagain.engine.kernel import Floats
+from buyagain.engine.kernel import Floats, Ints
 from buyagain.errors import BundleError
 
 _TREES = 16
@@ -57,6 +57,16 @@ class Neighbours:
         items, distances = self._index.get_nns_by_item(item, count + 1, nodes, include_distances=True)
         pairs = zip(self._rows[items].tolist(), distances, strict=True)
         return [(other, 1 - distance**2 / 2) for other, distance in pairs if other != row][:count]
+
+    def lists(self, count: int) -> tuple[Ints, Floats]:
+        """[row, rank]: the nearest rows by a quick search, and their cosines. Zeros where there are no more."""
+        rows = np.zeros((len(self._vectors), count), np.int32)
+        for item, row in enumerate(self._rows.tolist()):
+            others = [
+                other for other in self._index.get_nns_by_item(item, count + 1, 2 * _TREES * count) if other != item
+            ]
+            rows[row, : len(others[:count])] = self._rows[others[:count]]
+        return rows, np.einsum("ij,ikj->ik", self._vectors, self._vectors[rows])
 
     def recall(self, queries: int) -> float:
         """The share of the exact nearest that the index finds, over evenly spaced products."""

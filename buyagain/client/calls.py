@@ -15,6 +15,9 @@ from buyagain.limits import MAX_BATCH, MAX_BODY_BYTES
 from buyagain.schemas import (
     Basket,
     BasketRequest,
+    BoughtWith,
+    CartSuggestions,
+    Discoveries,
     OrderItem,
     OrderReceipt,
     Product,
@@ -42,6 +45,8 @@ class Options(TypedDict, total=False):
     limit: int | None
     none: bool
     explain: bool
+    include_new: bool
+    substitutes: bool
 
 
 class ProductFields(TypedDict, total=False):
@@ -56,16 +61,41 @@ def next_basket(
     user_id: str, *, at: datetime | None = None, exclude: Sequence[str] = (), **options: Unpack[Options]
 ) -> Call[Basket]:
     """The basket if they order at `at`, or now."""
-    excluded = [exclude] if isinstance(exclude, str) else list(exclude)
-    query = _given({**options, "at": at.isoformat() if isinstance(at, datetime) else at, "exclude": excluded})
-    return _read(Basket, (yield Request("GET", _path("users", user_id, "next-basket"), query)))
+    return _read(Basket, (yield Request("GET", _path("users", user_id, "next-basket"), _query(at, exclude, **options))))
+
+
+def discover(
+    user_id: str, *, at: datetime | None = None, limit: int | None = None, exclude: Sequence[str] = ()
+) -> Call[Discoveries]:
+    """Products to try for the first time."""
+    return _read(
+        Discoveries, (yield Request("GET", _path("users", user_id, "discover"), _query(at, exclude, limit=limit)))
+    )
+
+
+def cart_next(
+    user_id: str | None,
+    items: Iterable[OrderItem | str],
+    *,
+    checkout: bool = False,
+    at: datetime | None = None,
+    limit: int | None = None,
+    exclude: Sequence[str] = (),
+) -> Call[CartSuggestions]:
+    """What is added next, or was forgotten. `items` is in the order of adding. A `user_id` of None is a visitor."""
+    path = "/cart/next" if user_id is None else _path("users", user_id, "cart", "next")
+    query, body = (
+        _query(at, exclude, limit=limit, checkout=checkout or None),
+        _body(schemas.CartContents, {"items": _lines(items)}),
+    )
+    return _read(CartSuggestions, (yield Request("POST", path, query, body)))
 
 
 def next_baskets(requests: Iterable[BasketRequest], **options: Unpack[Options]) -> Call[list[Basket]]:
     """In request order. Any number of requests: they are sent in batches."""
     baskets = []
     for body in _batches(requests):
-        response = yield Request("POST", "/next-basket/batch", _given({**options}), body)
+        response = yield Request("POST", "/next-basket/batch", _query(None, (), **options), body)
         baskets += _read(schemas.BatchResults, response).results
     return baskets
 
@@ -90,10 +120,7 @@ def put_order(
     updated_at: datetime | None = None,
 ) -> Call[OrderReceipt]:
     """Stores or replaces an order. An item may be just a product id. Raises `DeletedError` for a deleted order."""
-    if isinstance(items, str):
-        raise InputError("items must be a list")
-    lines = [{"product_id": item} if isinstance(item, str | int) else item for item in items]
-    body = _body(schemas.Order, {"placed_at": placed_at, "items": lines, "updated_at": updated_at})
+    body = _body(schemas.Order, {"placed_at": placed_at, "items": _lines(items), "updated_at": updated_at})
     return _read(OrderReceipt, (yield Request("PUT", _path("users", user_id, "orders", order_id), body=body)))
 
 
@@ -129,10 +156,16 @@ def product(product_id: str) -> Call[Product]:
     return _read(Product, (yield Request("GET", _path("products", product_id))))
 
 
-def similar(product_id: str, *, limit: int | None = None) -> Call[SimilarProducts]:
-    """Raises `NotFoundError` for an unknown product."""
-    request = Request("GET", _path("products", product_id, "similar"), _given({"limit": limit}))
+def similar(product_id: str, *, limit: int | None = None, exclude: Sequence[str] = ()) -> Call[SimilarProducts]:
+    """Products to buy instead. Raises `NotFoundError` for an unknown product."""
+    request = Request("GET", _path("products", product_id, "similar"), _query(None, exclude, limit=limit))
     return _read(SimilarProducts, (yield request))
+
+
+def bought_with(product_id: str, *, limit: int | None = None, exclude: Sequence[str] = ()) -> Call[BoughtWith]:
+    """Association rules from the product. Raises `NotFoundError` for an unknown one."""
+    request = Request("GET", _path("products", product_id, "bought-with"), _query(None, exclude, limit=limit))
+    return _read(BoughtWith, (yield request))
 
 
 def health() -> Call[Status]:
@@ -176,8 +209,16 @@ def _path(*parts: str) -> str:
     return "".join(f"/{quote(str(part), safe='')}" for part in parts).replace(".", "%2E")
 
 
-def _given(query: dict[str, Any]) -> dict[str, Any]:
+def _query(at: datetime | None, exclude: Sequence[str], **others: object) -> dict[str, Any]:
+    excluded = [exclude] if isinstance(exclude, str) else list(exclude)
+    query = {**others, "at": at.isoformat() if isinstance(at, datetime) else at, "exclude": excluded}
     return {name: value for name, value in query.items() if value is not None}
+
+
+def _lines(items: Iterable[OrderItem | str]) -> list[object]:
+    if isinstance(items, str):
+        raise InputError("items must be a list")
+    return [{"product_id": item} if isinstance(item, str | int) else item for item in items]
 
 
 def _batches(requests: Iterable[BasketRequest]) -> Iterator[str]:

@@ -94,6 +94,8 @@ class Client(_Connection[httpx.Client]):
 
     next_basket = _blocking(calls.next_basket)
     next_baskets = _blocking(calls.next_baskets)
+    discover = _blocking(calls.discover)
+    cart_next = _blocking(calls.cart_next)
     kaggle_file = _blocking(calls.kaggle_file)
     put_order = _blocking(calls.put_order)
     delete_order = _blocking(calls.delete_order)
@@ -102,6 +104,7 @@ class Client(_Connection[httpx.Client]):
     put_product = _blocking(calls.put_product)
     product = _blocking(calls.product)
     similar = _blocking(calls.similar)
+    bought_with = _blocking(calls.bought_with)
     health = _blocking(calls.health)
     ready = _blocking(calls.ready)
     metrics = _blocking(calls.metrics)
@@ -135,6 +138,8 @@ class AsyncClient(_Connection[httpx.AsyncClient]):
 
     next_basket = _awaitable(calls.next_basket)
     next_baskets = _awaitable(calls.next_baskets)
+    discover = _awaitable(calls.discover)
+    cart_next = _awaitable(calls.cart_next)
     kaggle_file = _awaitable(calls.kaggle_file)
     put_order = _awaitable(calls.put_order)
     delete_order = _awaitable(calls.delete_order)
@@ -143,6 +148,7 @@ class AsyncClient(_Connection[httpx.AsyncClient]):
     put_product = _awaitable(calls.put_product)
     product = _awaitable(calls.product)
     similar = _awaitable(calls.similar)
+    bought_with = _awaitable(calls.bought_with)
     health = _awaitable(calls.health)
     ready = _awaitable(calls.ready)
     metrics = _awaitable(calls.metrics)

@@ -67,7 +67,7 @@ def _candidate_features(words: Ints, at: int, offset: int, tables: ProductTables
     x = np.zeros((len(keys), _WIDTH), np.float32)
     if len(keys) == 0:
         return keys, x
-    rows = _look_up(tables.rows, keys)
+    rows = look_up(tables.rows, keys)
     past = timeline(orders, candidates, at, offset, tables.clock)
     if not tables.quantities:
         orders.quantities[:] = 1
@@ -77,8 +77,8 @@ def _candidate_features(words: Ints, at: int, offset: int, tables: ProductTables
     volume_columns(x, past)
     x[:, Feature.tables_age.value] = max(at / DAY - tables.as_of / DAY, 0)
     _product_columns(x, past, tables.statistics, rows)
-    _category_columns(x, past, _look_up(tables.aisles, keys), Feature.aisle_rate.value)
-    _category_columns(x, past, _look_up(tables.departments, keys), Feature.department_rate.value)
+    _category_columns(x, past, look_up(tables.aisles, keys), Feature.aisle_rate.value)
+    _category_columns(x, past, look_up(tables.departments, keys), Feature.department_rate.value)
     if tables.steps >> Step.median_gap.value & 1:
         median_gap_columns(x, past)
     if tables.steps >> Step.companions.value & 1:
@@ -91,7 +91,7 @@ def _candidate_features(words: Ints, at: int, offset: int, tables: ProductTables
 
 
 @kernel
-def _look_up(table: Ints, keys: Ints) -> Ints:
+def look_up(table: Ints, keys: Ints) -> Ints:
     values = np.empty(len(keys), np.int32)
     for i, key in enumerate(keys):
         if not 0 <= key < len(table):

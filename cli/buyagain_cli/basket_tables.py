@@ -9,6 +9,7 @@ from typing import BinaryIO
 import polars as pl
 
 from buyagain.predictor import Json
+from buyagain.schemas import BasketOptions
 from buyagain_cli.csv_files import write_frames
 
 _COLUMNS = pl.Schema(
@@ -20,26 +21,28 @@ _COLUMNS = pl.Schema(
         "probability": pl.Float64,
         "quantity": pl.Float64,
         "model_version": pl.String,
+        "substitute_for": pl.String,
+        "new": pl.Boolean,
         "explanation": pl.String,
     }
 )
 
 
-def write_csv(chunks: Iterable[list[Json]], file: BinaryIO, explain: bool) -> None:
-    write_frames((_table(baskets, explain) for baskets in chain([[]], chunks)), file)
+def write_csv(chunks: Iterable[list[Json]], file: BinaryIO, options: BasketOptions) -> None:
+    write_frames((_table(baskets, options) for baskets in chain([[]], chunks)), file)
 
 
-def write_parquet(chunks: Iterable[list[Json]], file: BinaryIO, explain: bool) -> None:
+def write_parquet(chunks: Iterable[list[Json]], file: BinaryIO, options: BasketOptions) -> None:
     """Polars cannot append to a Parquet file, but it can stream many into one."""
     with TemporaryDirectory() as scratch:
         parts = []
         for number, baskets in enumerate(chain([[]], chunks)):
             parts.append(Path(scratch, f"{number}.parquet"))
-            _table(baskets, explain).write_parquet(parts[-1], compression="lz4")
+            _table(baskets, options).write_parquet(parts[-1], compression="lz4")
         pl.scan_parquet(parts, glob=False).sink_parquet(file)
 
 
-def _table(baskets: list[Json], explain: bool) -> pl.DataFrame:
+def _table(baskets: list[Json], options: BasketOptions) -> pl.DataFrame:
     rows = [
         (
             basket["user_id"],
@@ -49,10 +52,14 @@ def _table(baskets: list[Json], explain: bool) -> pl.DataFrame:
             item["probability"],
             item["quantity"],
             basket["model_version"],
-            item["explanation"]["text"] if explain else None,
+            item.get("substitute_for"),
+            item.get("new"),
+            item["explanation"]["text"] if options.explain else None,
         )
         for basket in baskets
         for rank, item in enumerate(basket["items"], 1)
     ]
     table = pl.DataFrame(rows, _COLUMNS, orient="row")
-    return table if explain else table.drop("explanation")
+    return table.drop(
+        name for name, asked in (("new", options.include_new), ("explanation", options.explain)) if not asked
+    )

@@ -59,5 +59,5 @@ def export_baskets(settings: Settings, out: Path, origin: Origin, file_format: s
                 yield baskets
 
         with replacing(out) as file, step("Predicting", database.customer_count()) as advance:
-            write(chunks(advance), file, query.explain)
+            write(chunks(advance), file, query)
     print(f"Wrote the baskets of {customers:,} customers to {out}.", file=sys.stderr)

@@ -72,6 +72,7 @@ class Format(StrEnum):
     kaggle = "kaggle"
     csv = "csv"
     parquet = "parquet"
+    rules = "rules"
 
 
 def _settings() -> "Settings":
@@ -209,13 +210,17 @@ def export(
     out: Annotated[Path, typer.Argument(help="The file to write.")],
     file_format: Annotated[
         Format,
-        typer.Option("--format", help="kaggle: a submission for the test orders. Otherwise every customer's basket."),
+        typer.Option(
+            "--format",
+            help="csv, parquet: every customer's basket. kaggle: a submission. rules: bought-with, as CSV.",
+        ),
     ],
     url: Annotated[str | None, typer.Option(help="Ask this running service, in place of loading the model.")] = None,
     at: Annotated[str | None, typer.Option(help="If they order then (ISO 8601). The default is now.")] = None,
     top: Annotated[int | None, typer.Option(help="The k likeliest products, in place of the best basket.")] = None,
     limit: Annotated[int | None, typer.Option(help="At most this many products a customer.")] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Add a column of facts from the history.")] = False,
+    include_new: Annotated[bool, typer.Option("--include-new", help="Rank products never bought too.")] = False,
     ensemble: Annotated[
         bool, typer.Option("--ensemble", help="Predict with the whole ensemble of a model from --preset best.")
     ] = False,
@@ -227,12 +232,19 @@ def export(
     if url and ensemble:
         raise InputError("a service does not run the ensemble, so --ensemble cannot go with --url")
     origin = Origin(url, ensemble)
-    if file_format is not Format.kaggle:
-        exports.export_baskets(_settings(), out, origin, file_format, at=at, top=top, limit=limit, explain=explain)
-    elif explain or (at, top, limit) != (None, None, None):
-        raise InputError("--at, --top, --limit and --explain are for --format csv or parquet")
-    else:
+    if file_format in (Format.csv, Format.parquet):
+        options = {"at": at, "top": top, "limit": limit, "explain": explain, "include_new": include_new}
+        exports.export_baskets(_settings(), out, origin, file_format, **options)
+    elif explain or include_new or (at, top, limit) != (None, None, None):
+        raise InputError("--at, --top, --limit, --explain and --include-new are for --format csv or parquet")
+    elif file_format is Format.kaggle:
         exports.export_kaggle(_settings(), out, origin)
+    elif url or ensemble:
+        raise InputError("--format rules reads the active model itself, so it takes neither --url nor --ensemble")
+    else:
+        from buyagain_cli.rule_tables import export_rules
+
+        export_rules(_settings(), out)
 
 
 def _shelf() -> "Shelf":

@@ -21,6 +21,7 @@ def print_scores(evaluation: Evaluation, in_full: bool) -> None:
         leads = {name: [lead_of(row, m) for m in _FULL] for name, row in scores.items() if name != MODEL}
         _table(f"{MODEL}'s lead", titles[:-1], leads)
         _print_calibration(evaluation)
+        _print_suggestions(evaluation)
         print("A lead is paired by order, and ± gives its standard error.")
     print("f1: the default basket, on orders with a reorder. kaggle_f1: with None as an item, on all orders.")
     if evaluation.rule:
@@ -47,6 +48,17 @@ def _print_calibration(evaluation: Evaluation) -> None:
         for one in reports["reorder model"]["bins"]
     }
     _table("predicted chance", ["bought", "candidates"], bins)
+
+
+def _print_suggestions(evaluation: Evaluation) -> None:
+    print(
+        f"{f'recall@{evaluation.k}':<24}{'orders':>8}{MODEL:>10}{'baseline':>10}{'ratio':>7}{'lead':>16}  the baseline"
+    )
+    for task, row in evaluation.suggestions.items():
+        ours, theirs = row["recall"], row["baseline_recall"]
+        figures = f"{row['orders']:8,}{ours:10.4f}{theirs:10.4f}{f'{ours / theirs:.2f}' if theirs else '-':>7}"
+        print(f"{task:<24}{figures}{lead_of(row, 'recall'):>16}  {row['baseline']}")
+    print()
 
 
 def _number(value: float | None, measure: str) -> str:

@@ -44,7 +44,7 @@ class _Remote:
         self._client = client
 
     def baskets(self, requests: list[BasketRequest], options: BasketOptions) -> list[Json]:
-        baskets = self._client.next_baskets(requests, top=options.top, limit=options.limit, explain=options.explain)
+        baskets = self._client.next_baskets(requests, **options.model_dump(include=set(BasketOptions.model_fields)))
         if any(basket.degraded for basket in baskets):
             raise UnavailableError("the service has lost its database, so its answers may be stale")
         return [basket.model_dump() for basket in baskets]

@@ -1,7 +1,9 @@
 """Changes and looks up single products."""
 
-from buyagain.predictor import Json
-from buyagain.schemas import Product, ProductUpdate
+from collections.abc import Callable, Sequence
+
+from buyagain.predictor import Json, Predictor
+from buyagain.schemas import ListQuery, Product, ProductUpdate
 from buyagain.store.live import Writer
 from buyagain_service.threads import Threads
 from buyagain_service.view import ShopView
@@ -21,7 +23,9 @@ class ProductDesk:
         catalogue = self._view.catalogue
         return Product(product_id=product_id, **catalogue.products[catalogue.key_of(product_id)]._asdict())
 
-    async def similar(self, product_id: str, limit: int) -> Json:
+    async def related(
+        self, work: Callable[[Predictor, str, Sequence[str], int], Json], product_id: str, query: ListQuery
+    ) -> Json:
         if product_id not in self._view.catalogue.keys and self._view.in_touch:
             await self._view.refresh_for_request()  # another worker may have just added it
-        return self._view.predictor.similar(product_id, limit)
+        return work(self._view.predictor, product_id, query.exclude, query.count)

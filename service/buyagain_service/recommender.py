@@ -28,10 +28,13 @@ class Recommender:
         self._view, self._histories = view, histories
         self._threads, self._batches = Threads(1), asyncio.Semaphore(_MOST_BATCHES)
 
-    async def next_basket(self, question: Question, options: BasketOptions) -> Json:
+    async def answer(self, work: Callable[..., Json], question: Question, *arguments: object) -> Json:
+        """`work` takes the predictor, the question, the customer's history and then the arguments."""
+        if not question.user_id:
+            return work(self._view.predictor, question, b"", *arguments)
         degraded = self.degraded
         (history,) = await self._histories.read((stored_id(question.user_id),))
-        return await self._basket(question, history, options, degraded)
+        return await self._answer(work, question, history, arguments, degraded)
 
     async def next_baskets(self, questions: Sequence[Question], options: BasketOptions) -> list[Json]:
         if self._batches.locked():
@@ -42,7 +45,7 @@ class Recommender:
                 some, degraded = questions[first : first + _SLICE], self.degraded
                 histories = await self._histories.read([stored_id(question.user_id) for question in some])
                 for question, history in zip(some, histories, strict=True):
-                    baskets.append(await self._basket(question, history, options, degraded))
+                    baskets.append(await self._answer(Predictor.next_basket, question, history, [options], degraded))
                     if time.monotonic() > turn_ends:
                         await asyncio.sleep(0)
                         turn_ends = time.monotonic() + _TURN
@@ -53,12 +56,14 @@ class Recommender:
         """Whether a history that is read now may be stale."""
         return not self._view.in_touch and self._histories.cached
 
-    async def _basket(self, question: Question, history: bytes, options: BasketOptions, degraded: bool) -> Json:
-        basket = await self.predict(history, lambda predictor: predictor.next_basket(question, history, options))
+    async def _answer(
+        self, work: Callable[..., Json], question: Question, history: bytes, arguments: Sequence[object], degraded: bool
+    ) -> Json:
+        answer = await self.predict(history, lambda predictor: work(predictor, question, history, *arguments))
         if degraded:
-            basket["degraded"] = True
+            answer["degraded"] = True
             metrics.degraded_answers.inc()
-        return basket
+        return answer
 
     async def predict(self, history: bytes, work: Callable[[Predictor], Result]) -> Result:
         """Runs the model on a history: off the loop if it is long, and again if it has products new to us."""

@@ -31,6 +31,10 @@ class Calibration:
             sums += np.bincount(bins, weights, _BINS)
         self._squares += float(np.square(chances - happened).sum())
 
+    def merge(self, other: "Calibration") -> None:
+        self._sums += other._sums
+        self._squares += other._squares
+
     def report(self) -> CalibrationReport:
         counts, predicted, actual = self._sums
         total = max(float(counts.sum()), 1)

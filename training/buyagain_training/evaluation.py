@@ -1,7 +1,7 @@
 """Scores a model beside simple rules, on orders that it has not seen."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from buyagain.engine.history import unpack
 from buyagain.engine.kernel import Mask
 from buyagain.engine.model import Model
 from buyagain.engine.rules import ALWAYS_NONE, RULES
+from buyagain.substitutes import Substitutes
 from buyagain_training.calibration import Calibration, CalibrationReport
 from buyagain_training.cuts import Layer, held_out
 from buyagain_training.ensemble import Ensemble, has_ensemble
@@ -24,7 +25,9 @@ from buyagain_training.extras import missing_extra
 from buyagain_training.progress import step
 from buyagain_training.sales import Sales
 from buyagain_training.sheets import Part, Sheet, each_sheet, moment_of
-from buyagain_training.tables import Relations, find_all_relations, identity_rows, product_facts
+from buyagain_training.suggestions.measures import Examiner, Measured
+from buyagain_training.surveys import stage_of, survey
+from buyagain_training.tables import Relations, identity_rows, product_facts
 from buyagain_training.tally import Scores, measures_of, paired
 
 MODEL = "buyagain"  # what is served
@@ -53,17 +56,23 @@ class Evaluation:
     always_none: bool  # the same, with None as an item
     scores: dict[str, Scores]  # by method, then measure; None where there are too few orders to say
     calibration: dict[str, CalibrationReport]
+    suggestions: dict[str, Measured] = field(default_factory=dict)  # by task
 
 
 def evaluate_bundle(sales: Sales, bundle: Bundle, k: int = 10) -> Evaluation:
     """The bundle's own tables have seen the held-out orders, so its forests get tables that have not."""
     split = bundle.manifest.split
     layer = held_out(sales, split)
-    (relations,) = find_all_relations(sales, [layer.known])
+    (found,), _ = survey(sales, [layer.known], [])
     # The network knows products by their rows, which are their keys only in the catalogue that it was trained on.
     same_rows = [product.id for product in sales.catalogue.products] == bundle.product_ids
     ensemble = Ensemble.load(bundle) if has_ensemble(bundle) and same_rows and not missing_extra("torch") else None
-    return evaluate(sales, split, layer, relations, {MODEL: Contender.of(bundle)}, ensemble, k)
+    evaluation = evaluate(sales, split, layer, found.relations, {MODEL: Contender.of(bundle)}, ensemble, k)
+    stage = stage_of(sales, layer, found, bundle.suggestion_forests)
+    substitutes = Substitutes(sales.catalogue, sales.names, found.neighbours, stage.adviser)
+    examiner = Examiner(sales, layer.known, stage, bundle.model, substitutes, k)
+    evaluation.suggestions, evaluation.calibration["discovery model"] = examiner.scores()
+    return evaluation
 
 
 def evaluate(

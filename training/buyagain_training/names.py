@@ -8,18 +8,24 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import SGDClassifier
 
-from buyagain.words import words_of
+from buyagain.engine.kernel import frozen
+from buyagain.engine.likeness import NameIndex
+from buyagain.words import Names, words_of
 
-_MOST_WORDS, _MOST_CLASSES, _MOST_EXAMPLES = 20_000, 500, 60_000
+_MOST_WORDS, _MOST_CLASSES, _MOST_EXAMPLES = 50_000, 500, 60_000
 _BLOCK = 10_000  # products
 
 
-def word_weights(names: Sequence[str | None]) -> sparse.csr_array:
-    """[product, word]. A row has unit length, or is empty."""
-    if not any(map(words_of, names)):
-        return sparse.csr_array((len(names), 1), dtype=np.float32)
-    vectorizer = TfidfVectorizer(analyzer=words_of, max_features=_MOST_WORDS, dtype=np.float32)
-    return sparse.csr_array(vectorizer.fit_transform([name or "" for name in names]))
+def index_names(names: Sequence[str | None]) -> tuple[sparse.csr_array, Names]:
+    """[product, word], where a row has unit length or is empty; and the same by word."""
+    weights, rarities = sparse.csr_array((len(names), 1), dtype=np.float32), {}
+    if any(map(words_of, names)):
+        vectorizer = TfidfVectorizer(analyzer=words_of, max_features=_MOST_WORDS, dtype=np.float32)
+        weights = sparse.csr_array(vectorizer.fit_transform([name or "" for name in names]))
+        rarities = dict(zip(vectorizer.get_feature_names_out(), vectorizer.idf_.tolist(), strict=True))
+    by_word = weights.tocsc()
+    arrays = by_word.indptr.astype(np.int32), by_word.indices.astype(np.int32), by_word.data
+    return weights, Names(rarities, NameIndex(*map(frozen, arrays)))
 
 
 def infer_missing(words: sparse.csr_array, labels: Sequence[str | None]) -> list[str | None]:

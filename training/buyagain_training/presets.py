@@ -17,6 +17,7 @@ class Preset(NamedTuple):
     most_rows: int
     trees: Trees  # of the forest that is served
     columns: list[str]
+    suggestion_orders: int  # that the discovery and cart forests are fitted on
     teachers: Teachers | None = None
     refit_under: int = 250_000  # rows; the forest is then fitted again with the set-aside customers
 
@@ -26,7 +27,9 @@ _LARGE = Trees(
     400, 0.05, num_leaves=160, min_data_in_leaf=200, lambda_l2=200, feature_fraction_bynode=0.3, bagging_fraction=0.5
 )
 
-FAST = Preset("fast", 2_500_000, Trees(150, 0.15), _COLUMNS)
-DEFAULT = Preset("default", 9_000_000, Trees(500, 0.08), _COLUMNS, refit_under=4_000_000)
-BEST = Preset("best", 12_000_000, Trees(600, 0.15), _COLUMNS, Teachers(_LARGE, 2, 250_000_000), refit_under=4_000_000)
+FAST = Preset("fast", 2_500_000, Trees(150, 0.15), _COLUMNS, 15_000)
+DEFAULT = Preset("default", 9_000_000, Trees(500, 0.08), _COLUMNS, 70_000, refit_under=4_000_000)
+BEST = Preset(
+    "best", 12_000_000, Trees(600, 0.15), _COLUMNS, 70_000, Teachers(_LARGE, 2, 250_000_000), refit_under=4_000_000
+)
 PRESETS = {preset.name: preset for preset in (FAST, DEFAULT, BEST)}

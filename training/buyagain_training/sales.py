@@ -14,7 +14,8 @@ from buyagain.engine.kernel import Ints, Longs, Mask, kernel
 from buyagain.engine.numbering import renumber
 from buyagain.store.database import Database
 from buyagain.store.records import Calendar
-from buyagain_training.names import infer_missing, word_weights
+from buyagain.words import Names
+from buyagain_training.names import index_names, infer_missing
 
 _LATEST_SHARES, _LATEST_ORDERS = np.array([0.08, 0.015]), (3, 1)
 
@@ -50,8 +51,17 @@ class Sales:
         return _count_candidates(self.orders.starts, self.orders.products, self.first_orders)
 
     @cached_property
+    def _names(self) -> tuple[sparse.csr_array, Names]:
+        return index_names([product.name for product in self.catalogue.products])
+
+    @property
     def words(self) -> sparse.csr_array:
-        return word_weights([product.name for product in self.catalogue.products])
+        """[product key, word]"""
+        return self._names[0]
+
+    @property
+    def names(self) -> Names:
+        return self._names[1]
 
     @cached_property
     def guessed(self) -> list[list[str | None]]:

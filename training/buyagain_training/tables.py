@@ -1,7 +1,6 @@
 """The product tables, as they would have stood with only some of the orders known."""
 
-from collections.abc import Collection, Sequence
-from functools import partial
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +10,7 @@ from buyagain.engine.columns import REORDER_NAMES, SUBSTITUTES
 from buyagain.engine.features import ProductTables
 from buyagain.engine.history import END_OF_TIME
 from buyagain.engine.kernel import Floats, Ints, Mask, frozen
-from buyagain_training.batches import on_all_cores
 from buyagain_training.embeddings import item2vec
-from buyagain_training.progress import step
 from buyagain_training.sales import Sales
 from buyagain_training.statistics import product_statistics
 from buyagain_training.switching import Switching, observed_switching
@@ -28,14 +25,6 @@ class Relations(NamedTuple):
 
 def find_relations(sales: Sales, known: Mask) -> Relations:
     return Relations(item2vec(sales, known), observed_switching(sales, known, SUBSTITUTES))
-
-
-def find_all_relations(sales: Sales, masks: Sequence[Mask]) -> list[Relations]:
-    """For each set of known orders. Each search uses one core, so they run side by side."""
-    distinct = {mask.tobytes(): mask for mask in masks}
-    with step("item2vec and switching"):
-        found = dict(zip(distinct, on_all_cores(partial(find_relations, sales), distinct.values()), strict=True))
-    return [found[mask.tobytes()] for mask in masks]
 
 
 def product_facts(sales: Sales, known: Mask, relations: Relations) -> ProductFacts:

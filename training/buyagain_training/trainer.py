@@ -4,19 +4,20 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from buyagain.bundle.contents import Contents, parse_model, write_bundle
+from buyagain.bundle.lightgbm_text import columns_of
 from buyagain.bundle.manifest import Manifest
-from buyagain.bundle.neighbours import Neighbours
 from buyagain.bundle.shelf import Shelf, new_version
-from buyagain.engine.columns import NONE_NAMES
 from buyagain_training.course import Course, check_enough, prepare
 from buyagain_training.cuts import choose_split, held_out, not_held_out, training_layers
 from buyagain_training.ensemble import Ensemble
 from buyagain_training.evaluation import MODEL, Contender, Evaluation, evaluate, with_unbeaten_rules
 from buyagain_training.fitting import fit_forests
 from buyagain_training.presets import DEFAULT, Preset
-from buyagain_training.progress import step
 from buyagain_training.sales import Sales
-from buyagain_training.tables import find_all_relations, product_facts
+from buyagain_training.suggestions.fitting import fit_suggestions, latest_layers
+from buyagain_training.suggestions.markets import market_of
+from buyagain_training.surveys import stage_of, survey
+from buyagain_training.tables import product_facts
 
 ACTIVE = "active model"
 _NOISE = 0.001  # of f1
@@ -51,10 +52,10 @@ def train(
     trained_at = datetime.now(UTC)
     version = new_version(trained_at)
     with shelf.adding(version) as folder:
-        everything = unseen.known | True
-        earliest, before_held_out, relations = find_all_relations(sales, [layers[-1].known, unseen.known, everything])
-        with step("Annoy index"):
-            neighbours, search = Neighbours.build(relations.vectors)
+        everything, recent = unseen.known | True, latest_layers(layers, preset.suggestion_orders)
+        (whole, before_recent), (earliest, before_held_out) = survey(
+            sales, [everything, recent[-1].known], [layers[-1].known, unseen.known]
+        )
         forests, ensemble, tuned, trials = _fit(
             prepare(sales, layers, not_held_out(sales, split), earliest, preset.columns), preset, tuning_seconds
         )
@@ -63,7 +64,8 @@ def train(
         served = with_unbeaten_rules(new, evaluation.scores)
         if served.rule or served.always_none:
             evaluation = evaluate(sales, split, unseen, before_held_out, {MODEL: served, **rivals}, ensemble)
-        facts = product_facts(sales, everything, relations)
+        forests |= fit_suggestions(sales, [stage_of(sales, layer, before_recent) for layer in recent], new.model)
+        facts, market = product_facts(sales, everything, whole.relations), market_of(sales, everything, whole.links)
         manifest = Manifest(
             version=version,
             trained_at=trained_at,
@@ -74,15 +76,15 @@ def train(
             traits=sales.traits,
             rule=served.rule,
             always_none=served.always_none,
-            features={name: NONE_NAMES if name == "none" else preset.columns for name in forests},
+            features={name: columns_of(text) for name, text in forests.items()},
             tables_as_of=facts.as_of,
-            search=search,
+            cart_order=whole.links.cart_order,
+            search=whole.search,
             scores=evaluation.scores,
         )
         product_ids, others = [product.id for product in sales.catalogue.products], ensemble.files() if ensemble else {}
-        manifest = write_bundle(
-            folder, manifest, Contents(forests, product_ids, sales.guessed, facts, neighbours, others)
-        )
+        contents = Contents(forests, product_ids, sales.guessed, facts, market, sales.names, whole.neighbours, others)
+        manifest = write_bundle(folder, manifest, contents)
     if activate is None:
         activate = not clearly_worse(evaluation)
     if activate:

@@ -6,7 +6,7 @@ from fastapi import FastAPI, Query, Request, Response
 
 from buyagain import kaggle_csv
 from buyagain.errors import InputError, UnavailableError
-from buyagain.predictor import Question
+from buyagain.predictor import Predictor, Question
 from buyagain.schemas import Basket, BasketOptions, BasketQuery, Batch, BatchResults
 from buyagain_service.routes.declaring import UserId, declare
 from buyagain_service.wire import JsonResponse
@@ -19,7 +19,7 @@ async def next_basket(request: Request, user_id: UserId, query: Annotated[Basket
     A customer with no history gets no items.
     """
     question = Question(user_id, query.at, query.exclude)
-    return JsonResponse(await worker_of(request).recommender.next_basket(question, query))
+    return JsonResponse(await worker_of(request).recommender.answer(Predictor.next_basket, question, query))
 
 
 async def next_baskets(request: Request, batch: Batch, options: Annotated[BasketOptions, Query()]) -> Response:
@@ -28,6 +28,8 @@ async def next_baskets(request: Request, batch: Batch, options: Annotated[Basket
     questions = list(map(Question.of, batch.requests))
     if not request.headers.get("accept", "").startswith("text/csv"):
         return JsonResponse({"results": await recommender.next_baskets(questions, options)})
+    if options.include_new:
+        raise InputError("the Kaggle file holds only reorders, so it cannot go with include_new")
     if any(question.order_id is None for question in questions):
         raise InputError("the Kaggle file needs an order_id in every request")
     baskets = await recommender.next_baskets(questions, options.model_copy(update={"none": True}))

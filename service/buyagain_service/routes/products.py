@@ -4,15 +4,21 @@ from typing import Annotated
 
 from fastapi import FastAPI, Query, Request, Response
 
-from buyagain.schemas import Product, ProductUpdate, SimilarProducts, SimilarQuery
+from buyagain import suggester
+from buyagain.schemas import BoughtWith, ListQuery, Product, ProductUpdate, SimilarProducts
 from buyagain_service.routes.declaring import ProductId, declare
 from buyagain_service.wire import JsonResponse
 from buyagain_service.worker import worker_of
 
 
-async def similar(request: Request, product_id: ProductId, query: Annotated[SimilarQuery, Query()]) -> Response:
-    """Products on offer that turn up in the same kinds of basket. One that has hardly sold has none."""
-    return JsonResponse(await worker_of(request).products.similar(product_id, query.limit))
+async def similar(request: Request, product_id: ProductId, query: Annotated[ListQuery, Query()]) -> Response:
+    """Products on offer to buy instead of this one. A name is enough for a new product to have some."""
+    return JsonResponse(await worker_of(request).products.related(suggester.similar, product_id, query))
+
+
+async def bought_with(request: Request, product_id: ProductId, query: Annotated[ListQuery, Query()]) -> Response:
+    """Products on offer that share an order with this one more often than by chance."""
+    return JsonResponse(await worker_of(request).products.related(suggester.bought_with, product_id, query))
 
 
 async def get_product(request: Request, product_id: ProductId) -> Product:
@@ -27,5 +33,6 @@ async def put_product(request: Request, product_id: ProductId, update: ProductUp
 
 def add_routes(app: FastAPI) -> None:
     declare(app, "GET /products/{product_id:id}/similar", similar, SimilarProducts, lean=True)
+    declare(app, "GET /products/{product_id:id}/bought-with", bought_with, BoughtWith, lean=True)
     declare(app, "GET /products/{product_id:id}", get_product, Product)
     declare(app, "PUT /products/{product_id:id}", put_product, Product)

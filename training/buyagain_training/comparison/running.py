@@ -23,7 +23,8 @@ from buyagain_training.learners.none_model import NoneRows, none_rows
 from buyagain_training.progress import step
 from buyagain_training.sales import Sales
 from buyagain_training.sheets import Part, Sheet, each_sheet, moment_of
-from buyagain_training.tables import find_all_relations, tables_of
+from buyagain_training.surveys import survey
+from buyagain_training.tables import tables_of
 from buyagain_training.tally import Scores, measures_of, paired
 
 _TIMED_ORDERS, _TIMING_PATIENCE = 200, 1.0  # seconds for a method
@@ -67,7 +68,7 @@ def compare(sales: Sales, names: Sequence[str], k: int = 10) -> Comparison:
     check_enough(sales, layers)
     if not len(unseen.cuts):
         raise TooLittleDataError("there are no held-out orders to compare the methods on")
-    earliest, before_held_out = find_all_relations(sales, [layers[-1].known, unseen.known])
+    earliest, before_held_out = survey(sales, [], [layers[-1].known, unseen.known])[1]
     course = prepare(sales, layers, not_held_out(sales, split), earliest, REORDER_NAMES)
     fits = _fit(course, names)
     guessers = _guessers(course, {name: fits[name] for name in names})

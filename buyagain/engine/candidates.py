@@ -1,0 +1,124 @@
+"""Finds the products to suggest: those linked to the customer's and to the cart's, and those that are popular now."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from buyagain.engine.features import ProductTables, look_up
+from buyagain.engine.kernel import Floats, Ints, Longs, kernel
+from buyagain.engine.market import ALONGSIDE, FOLLOWS, LINKS, NEAR, PEERS, SWITCHES, Demand, Market, Stock, largest
+from buyagain.engine.numbering import renumber
+from buyagain.engine.suggestion_columns import SOURCES, Hint
+
+_SEEDS, _CART_SEEDS = 20, 16  # the customer's products whose links are followed, and the cart's last
+
+
+class Cart(NamedTuple):
+    keys: Ints  # in the order of adding, each once
+    excluded: Ints
+    at_checkout: bool
+
+
+class Pool(NamedTuple):
+    """Products by slot: the customer's own, then those in the cart or excluded, then those that may be suggested."""
+
+    keys: Ints
+    sources: Floats  # the first columns of `Hint`
+    cart: Ints  # slots
+    excluded: Ints
+    first_new: int
+
+
+@kernel
+def gather(
+    own: Ints, weights: Floats, cart: Cart, tables: ProductTables, market: Market, stock: Stock, count: int
+) -> Pool:
+    """`weights` says how much each of the customer's products counts. `count` popular ones are sure to be new."""
+    seeds = largest(weights, _SEEDS)
+    seed_rows, cart_rows = look_up(tables.rows, own[seeds]), look_up(tables.rows, cart.keys[-_CART_SEEDS:])
+    given = len(own) + len(cart.keys) + len(cart.excluded)
+    entries = np.empty(given + (len(seeds) + len(cart_rows)) * LINKS + count + min(given, 2 * count), np.int32)
+    entries[:given] = np.concatenate((own, cart.keys, cart.excluded))
+    end = given
+    for row in seed_rows:
+        for link in range(PEERS[0], LINKS):
+            if not FOLLOWS[0] <= link < FOLLOWS[1]:
+                entries[end], end = stock.keys[market.links[row, link]], end + 1
+    for row in cart_rows:
+        for link in range(LINKS):
+            if not PEERS[0] <= link < PEERS[1]:
+                entries[end], end = stock.keys[market.links[row, link]], end + 1
+    last = end + count + min(given, 2 * count)
+    for row in market.popular:
+        if end < last and stock.offered[stock.keys[row]]:
+            entries[end], end = stock.keys[row], end + 1
+        elif end == last:
+            break
+    slots, keys = renumber(entries[:end])
+    sources = np.zeros((len(keys), SOURCES), np.float32)
+    used = _add_own_links(sources, slots[given:], seed_rows, np.sqrt(weights[seeds]), market.strengths)
+    _add_cart_links(sources, slots[given + used :], cart_rows, market.strengths)
+    in_cart = len(own) + len(cart.keys)
+    return Pool(keys, sources, slots[len(own) : in_cart], slots[in_cart:given], slots[:given].max() + 1 if given else 0)
+
+
+@kernel
+def _add_own_links(sources: Floats, slots: Ints, rows: Ints, weights: Floats, strengths: Floats) -> int:
+    total, entry = weights.sum(), 0
+    for row, weight in zip(rows, weights):  # noqa: B905 (Numba's zip takes no keyword)
+        for link in range(PEERS[0], LINKS):
+            if FOLLOWS[0] <= link < FOLLOWS[1]:
+                continue
+            slot, strength, entry = slots[entry], strengths[row, link], entry + 1
+            if link < PEERS[1]:
+                sources[slot, Hint.peers] += strength * weight / total
+                sources[slot, Hint.peer_links] += 1
+            elif link < NEAR[1]:
+                sources[slot, Hint.near] += strength * weight / total
+            else:
+                sources[slot, Hint.switches] += strength * weight
+    return entry
+
+
+@kernel
+def _add_cart_links(sources: Floats, slots: Ints, rows: Ints, strengths: Floats) -> None:
+    entry = 0
+    for place, row in enumerate(rows):
+        last = place == len(rows) - 1
+        for link in range(LINKS):
+            if PEERS[0] <= link < PEERS[1]:
+                continue
+            slot, strength, entry = slots[entry], strengths[row, link], entry + 1
+            if link < ALONGSIDE[1]:
+                sources[slot, Hint.rule_sum] += strength
+                sources[slot, Hint.rule_best] = max(sources[slot, Hint.rule_best], strength)
+                sources[slot, Hint.rule_of_last] += strength * last
+            elif link < NEAR[1]:
+                sources[slot, Hint.near_cart] = max(sources[slot, Hint.near_cart], strength)
+            elif link < SWITCHES[0]:
+                sources[slot, Hint.follows_cart] += strength
+                sources[slot, Hint.follows_last] += strength * last
+            else:
+                sources[slot, Hint.switches_cart] += strength
+
+
+@kernel
+def likeliest_new(
+    pool: Pool, known: bool, tables: ProductTables, market: Market, stock: Stock, count: int
+) -> tuple[Longs, Floats]:
+    """Their slots, and a rough chance of each. To a customer who is not `known`, usual products are new too."""
+    guesses = np.zeros(len(pool.keys), np.float32)
+    for slot in range(pool.first_new, len(guesses)):
+        if stock.offered[pool.keys[slot]]:
+            row, sources = tables.rows[pool.keys[slot]], pool.sources
+            demand = market.demand[row]
+            rate = demand[Demand.first_rate] + demand[Demand.first_share] if known else 2 * demand[Demand.lately_share]
+            lift = 0.3 + 2 * sources[slot, Hint.peers] / demand[Demand.buyer_share] + 5 * sources[slot, Hint.near]
+            linked = (
+                0.01 * sources[slot, Hint.switches]
+                + 0.1 * sources[slot, Hint.rule_sum]
+                + 0.3 * sources[slot, Hint.follows_last]
+            )
+            guesses[slot] = rate * lift + linked + 1e-7
+    slots = largest(guesses, count)
+    return slots, guesses[slots] / (np.float32(1) + guesses[slots])

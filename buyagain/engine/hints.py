@@ -1,0 +1,231 @@
+"""The one feature function of the suggestion forests. Discovery is the case of an empty cart and no old candidates."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from buyagain.engine.candidates import Cart, Pool, gather, likeliest_new
+from buyagain.engine.columns import DAY_PARTS, HOUR_LIFTS, WEEKDAY_LIFTS
+from buyagain.engine.features import ProductTables, look_up
+from buyagain.engine.habits import UNKNOWN, Timeline, size_of, timeline
+from buyagain.engine.history import DAY, unpack_words
+from buyagain.engine.kernel import Doubles, Floats, Ints, Longs, kernel
+from buyagain.engine.market import Demand, Market, Stock, dot
+from buyagain.engine.numbering import renumber
+from buyagain.engine.suggestion_columns import DEMAND, HINT_NAMES, SOURCES, STATISTICS, Hint
+
+_WIDTH = len(HINT_NAMES)
+_OLD = 64  # candidates from the reorder model
+_DECAY = 0.9  # for each older order
+
+
+class Own(NamedTuple):
+    """By the customer's product, in order of first purchase."""
+
+    keys: Ints
+    rates: Floats  # the share of orders that hold it, the latest counting most
+    novelty: Floats  # the weight of the order that it was first in; nothing for the customer's first
+    last_orders: Longs
+
+
+@kernel
+def hint_features(
+    words: Ints,
+    at: int,
+    offset: int,
+    tables: ProductTables,
+    market: Market,
+    stock: Stock,
+    cart: Cart,
+    ranked: Ints,
+    chances: Doubles,
+    new_count: int,
+) -> tuple[Ints, Floats, int]:
+    """The candidates' keys and rows, and how many at the start are old. `ranked` is empty, or the reorder model's."""
+    orders = unpack_words(words, at)
+    lines, keys = renumber(orders.products)
+    past = timeline(orders, lines, at, offset, tables.clock)
+    own = _own(past, keys)
+    pool = gather(keys, own.rates, cart, tables, market, stock, new_count)
+    own_chances = np.zeros(pool.first_new, np.float32)
+    ranked_slots = renumber(np.concatenate((keys, ranked)))[0][len(keys) :]
+    for place, slot in enumerate(ranked_slots):
+        own_chances[slot] = chances[place]
+    old = _old_slots(pool, ranked_slots, stock)
+    new, guesses = likeliest_new(pool, len(keys) > 0, tables, market, stock, new_count)
+    slots, guesses = np.concatenate((old, new)), np.concatenate((own_chances[old], guesses))
+    x, chosen = np.zeros((len(slots), _WIDTH), np.float32), pool.keys[slots]
+    for c, slot in enumerate(slots):
+        for source in range(SOURCES):
+            x[c, source] = pool.sources[slot, source]
+        x[c, Hint.first_guess] = np.log((guesses[c] + 1e-7) / (1 + 1e-7 - guesses[c]))
+        x[c, Hint.tables_age] = max(at / DAY - tables.as_of / DAY, 0)
+    rows = look_up(tables.rows, chosen)
+    _product_columns(x, past, tables.statistics, market.demand, rows)
+    _customer_columns(x, past, own)
+    _taste_columns(x, look_up(tables.rows, keys), own.rates, tables.vectors, market.tastes, rows)
+    everything = np.concatenate((keys, cart.keys, chosen))
+    _category_columns(x, past, own, look_up(tables.aisles, everything), Hint.aisle_rate.value)
+    _category_columns(x, past, own, look_up(tables.departments, everything), Hint.department_rate.value)
+    for c in range(len(x)):
+        x[c, Hint.aisle_lift] = x[c, Hint.aisle_rate] / (
+            x[c, Hint.mean_size] * x[c, DEMAND + Demand.aisle_share] + 0.01
+        )
+    if len(cart.keys):
+        _cart_columns(x, cart, pool, own, own_chances)
+        _cart_likeness_columns(x, look_up(tables.rows, cart.keys), tables.vectors, market.tastes, rows)
+    _habit_columns(x, past, own, pool, old)
+    return chosen, x, len(old)
+
+
+@kernel
+def _own(past: Timeline, keys: Ints) -> Own:
+    count = len(past.recency)
+    rates, novelty, last_orders = (
+        np.zeros(len(keys), np.float32),
+        np.zeros(len(keys), np.float32),
+        np.full(len(keys), -1),
+    )
+    for order in range(count):
+        weight = max(_DECAY ** (count - 1 - order), 1e-6) * (1 - _DECAY) / (1 - _DECAY**count)
+        for own in past.candidates[past.starts[order] : past.starts[order + 1]]:
+            rates[own] += weight
+            if order and last_orders[own] < 0:
+                novelty[own] = past.recency[order] / (1 - past.recency[0])
+            last_orders[own] = order
+    return Own(keys, rates, novelty, last_orders)
+
+
+@kernel
+def _old_slots(pool: Pool, ranked_slots: Ints, stock: Stock) -> Longs:
+    free = stock.offered[pool.keys[: pool.first_new]]
+    free[pool.cart] = False
+    free[pool.excluded] = False
+    return ranked_slots[free[ranked_slots]][:_OLD].astype(np.int64)
+
+
+@kernel
+def _product_columns(x: Floats, past: Timeline, statistics: Floats, demand: Floats, rows: Ints) -> None:
+    weekday, part = int(past.weekdays[-1]), int(past.hours[-1] * DAY_PARTS / 24)
+    for c, row in enumerate(rows):
+        for column in range(demand.shape[1]):
+            x[c, DEMAND + column] = demand[row, column]
+        for column in range(WEEKDAY_LIFTS):
+            x[c, STATISTICS + column] = statistics[row, column]
+        x[c, Hint.weekday_lift] = statistics[row, WEEKDAY_LIFTS + weekday]
+        x[c, Hint.hour_lift] = statistics[row, HOUR_LIFTS + part]
+        x[c, Hint.peer_lift] = x[c, Hint.peers] / demand[row, Demand.buyer_share]
+        x[c, Hint.rule_lift] = x[c, Hint.rule_best] / (demand[row, Demand.order_share] + 1e-6)
+
+
+@kernel
+def _customer_columns(x: Floats, past: Timeline, own: Own) -> None:
+    count = len(past.recency)
+    if count == 0:
+        return
+    before_last = past.candidates[: past.starts[count - 1]].max() + 1 if count > 1 else 0
+    recent_new = own.novelty.sum() if count > 1 else len(own.keys) / 2
+    for c in range(len(x)):
+        x[c, Hint.orders], x[c, Hint.gap] = count, past.ages[count - 1]
+        x[c, Hint.mean_size], x[c, Hint.distinct_products] = len(past.candidates) / count, len(own.keys)
+        x[c, Hint.recent_new], x[c, Hint.last_new] = recent_new, len(own.keys) - before_last
+
+
+@kernel
+def _direction(table: Floats, rows: Ints, weights: Floats) -> Floats:
+    """Of the rows' weighted sum."""
+    total = np.zeros(table.shape[1], np.float32)
+    for i, row in enumerate(rows):
+        for axis in range(len(total)):
+            total[axis] += weights[i] * table[row, axis]
+    total /= np.float32(np.sqrt(dot(total, total)) + 1e-12)
+    return total
+
+
+@kernel
+def _taste_columns(x: Floats, own_rows: Ints, rates: Floats, vectors: Floats, tastes: Floats, rows: Ints) -> None:
+    weights = np.sqrt(rates)
+    usual, taste = _direction(vectors, own_rows, weights), _direction(tastes, own_rows, weights)
+    for c, row in enumerate(rows):
+        x[c, Hint.like_usual], x[c, Hint.taste] = dot(usual, vectors[row]), dot(taste, tastes[row])
+        x[c, Hint.taste_cosine] = x[c, Hint.taste] / (np.sqrt(dot(tastes[row], tastes[row])) + 1e-12)
+
+
+@kernel
+def _category_columns(x: Floats, past: Timeline, own: Own, categories: Ints, first_column: int) -> None:
+    """`categories` holds those of the customer's products, of the cart's and of the candidates."""
+    groups, distinct = renumber(categories)
+    first_candidate, shift = len(groups) - len(x), first_column - Hint.aisle_rate
+    sums = np.zeros((len(distinct), Hint.department_rate.value), np.float32)
+    sums[:, Hint.aisle_orders_since.value] = sums[:, Hint.aisle_places_back.value] = 1_000
+    for i in range(len(own.keys)):
+        row = sums[groups[i]]
+        row[Hint.aisle_rate] += own.rates[i]
+        row[Hint.aisle_products] += 1
+        row[Hint.aisle_recent_new] += own.novelty[i]
+        row[Hint.aisle_orders_since] = min(row[Hint.aisle_orders_since], len(past.recency) - 1 - own.last_orders[i])
+    for i in range(len(own.keys), first_candidate):
+        sums[groups[i], Hint.aisle_in_cart] += 1
+        sums[groups[i], Hint.aisle_places_back] = first_candidate - 1 - i
+    for c in range(len(x)):
+        for column in range(Hint.aisle_rate.value, Hint.department_rate.value):
+            x[c, column + shift] = sums[groups[first_candidate + c], column]
+
+
+@kernel
+def _cart_columns(x: Floats, cart: Cart, pool: Pool, own: Own, own_chances: Floats) -> None:
+    size, taken, everything = len(cart.keys), own_chances[pool.cart].sum(), own_chances.sum()
+    new_share = (pool.cart >= len(own.keys)).sum() / size
+    for c in range(len(x)):
+        x[c, Hint.cart_size], x[c, Hint.at_checkout] = size, cart.at_checkout
+        x[c, Hint.cart_against_usual] = size / x[c, Hint.mean_size] if len(own.keys) else UNKNOWN
+        x[c, Hint.cart_new_share], x[c, Hint.cart_chance] = new_share, taken / size
+        x[c, Hint.chances_left] = everything - taken
+
+
+@kernel
+def _cart_likeness_columns(x: Floats, cart_rows: Ints, vectors: Floats, tastes: Floats, rows: Ints) -> None:
+    even = np.ones(len(cart_rows), np.float32)
+    middle, taste = _direction(vectors, cart_rows, even), _direction(tastes, cart_rows, even)
+    for c, row in enumerate(rows):
+        x[c, Hint.like_cart], x[c, Hint.like_last] = (
+            dot(middle, vectors[row]),
+            dot(vectors[cart_rows[-1]], vectors[row]),
+        )
+        x[c, Hint.taste_of_cart] = dot(taste, tastes[row]) / (np.sqrt(dot(tastes[row], tastes[row])) + 1e-12)
+
+
+@kernel
+def _habit_columns(x: Floats, past: Timeline, own: Own, pool: Pool, old: Longs) -> None:
+    """Of the old candidates: how the customer's own orders relate them to the cart's products."""
+    if len(old) == 0:
+        return
+    in_cart = np.zeros(pool.first_new, np.bool_)
+    in_cart[pool.cart] = True
+    last = pool.cart[-1] if len(pool.cart) else -1
+    purchases, positions, with_cart, after, follows = np.zeros((5, pool.first_new), np.float32)
+    total = 0.0
+    for order in range(len(past.recency)):
+        size, lines = size_of(past, order), past.candidates[past.starts[order] : past.starts[order + 1]]
+        shared = before = 0
+        for slot in lines:
+            shared += in_cart[slot]
+        weight, last_at = (shared**2 / size + 0.02) * past.recency[order] ** 0.25, -3
+        total += weight
+        for position, slot in enumerate(lines):
+            purchases[slot] += 1
+            positions[slot] += (position + 0.5) / size
+            with_cart[slot] += weight
+            after[slot] += (2 * before - shared) / (shared + 1)
+            follows[slot] += position - last_at <= 2
+            before += in_cart[slot]
+            last_at = position if slot == last else last_at
+    cart_position = (positions[pool.cart].sum() + 0.5) / (purchases[pool.cart].sum() + 1)
+    x[:, Hint.cart_position.value] = cart_position
+    for c, slot in enumerate(old):
+        x[c, Hint.purchases], x[c, Hint.own_rate] = purchases[slot], own.rates[slot]
+        x[c, Hint.own_position] = (positions[slot] + 0.5) / (purchases[slot] + 1)
+        x[c, Hint.rate_with_cart] = with_cart[slot] / (total + 1e-9)
+        x[c, Hint.lift_with_cart] = (x[c, Hint.rate_with_cart] + 0.02) / (own.rates[slot] + 0.02)
+        x[c, Hint.after_cart] = after[slot] / (purchases[slot] + 1)
+        x[c, Hint.own_follows_last] = follows[slot] / (purchases[last] + 1) if last >= 0 else 0

@@ -1,0 +1,65 @@
+"""What all customers' orders say of the demand for each product, and of the links between products."""
+
+from enum import auto
+from typing import NamedTuple
+
+import numpy as np
+
+from buyagain.engine.columns import SUBSTITUTES, Columns
+from buyagain.engine.kernel import Floats, Ints, Longs, Mask, kernel
+
+# A product's links stand side by side in one row, strongest first in each range. Row 0 is no link.
+ALONGSIDE = (0, 24)  # in the same order; the strength is the rule's confidence
+PEERS = (24, 44)  # by the same customers; the share of its buyers, beyond that of all customers
+NEAR = (44, 54)  # Annoy's neighbours; the cosine
+FOLLOWS = (54, 62)  # put in the cart just after it; the share of its sales
+SWITCHES = (62, 62 + SUBSTITUTES)  # customers move to it; the share of its drops
+LINKS = SWITCHES[1]
+
+
+class Demand(Columns):
+    order_share = auto()  # its support, in the orders that the rules are from
+    buyer_share = auto()
+    lately_share = auto()  # of the latest orders
+    very_lately_share = auto()
+    first_rate = auto()  # chance that an order holds it, where the customer has never bought it
+    first_share = auto()  # of the very latest orders, in which it is new to the customer
+    aisle_share = auto()  # its aisle's share of all lines
+
+
+class Market(NamedTuple):
+    """By product row, but for `popular`."""
+
+    demand: Floats
+    links: Ints
+    strengths: Floats
+    tastes: Floats  # factors of who bought what; the dot product of two says how much their buyers overlap
+    popular: Ints  # the rows that have sold, by how much they sell lately
+
+
+class Stock(NamedTuple):
+    """The catalogue as it is now."""
+
+    keys: Ints  # by row; 0 for a product that it lacks
+    offered: Mask  # by key
+
+
+@kernel
+def largest(values: Floats, count: int) -> Longs:
+    """The positions of the largest positive values, in no order."""
+    places = np.flatnonzero(values > 0)
+    if len(places) <= count or count == 0:
+        return places[:count]
+    least = np.partition(values[places], len(places) - count)[len(places) - count]
+    above = np.flatnonzero(values > least)
+    return np.concatenate((above, np.flatnonzero(values == least)[: count - len(above)]))
+
+
+@kernel
+def dot(a: Floats, b: Floats) -> float:
+    """Four sums at once, since one would wait for each addition."""
+    first = second = third = fourth = np.float32(0)
+    for i in range(0, len(a) - 3, 4):
+        first, second = first + a[i] * b[i], second + a[i + 1] * b[i + 1]
+        third, fourth = third + a[i + 2] * b[i + 2], fourth + a[i + 3] * b[i + 3]
+    return float(first + second + third + fourth)

@@ -1,0 +1,48 @@
+"""Products to buy instead of one, and their place in a basket where a usual product is unavailable."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from buyagain.bundle.neighbours import Neighbours
+from buyagain.catalogue import Catalogue
+from buyagain.engine.kernel import Doubles, Ints
+from buyagain.engine.likeness import most_alike
+from buyagain.engine.suggestions import NO_KEYS, Adviser
+from buyagain.words import Names
+
+_CONSIDERED = 20
+_LEAST_LIKENESS = 0.4  # of a substitute
+_FAMILIAR = 0.15  # added for a product that the customer has bought
+
+
+class Substitutes(NamedTuple):
+    catalogue: Catalogue
+    names: Names
+    neighbours: Neighbours
+    adviser: Adviser
+
+    def most_alike(self, key: int, count: int) -> tuple[Ints, Doubles]:
+        """Among the products on offer that the model knows. The product itself may be newer."""
+        _, _, tables, market, stock = self.adviser
+        name, shop = self.names.weigh(self.catalogue.products[key].name), (self.names.index, tables, market, stock)
+        keys, likeness = most_alike(key, *name, NO_KEYS, *shop, count)
+        if len(keys) < count and (far := self.neighbours.nearest(int(tables.rows[key]), 5 * count + 50)):
+            return most_alike(key, *name, np.array([row for row, _ in far], np.int32), *shop, count)
+        return keys, likeness
+
+    def stand_ins(self, missing: Iterable[int], taken: Iterable[int], familiar: Ints) -> dict[int, int]:
+        """For each missing product that has one, the best substitute that is not taken, nor stands in for another."""
+        used, known, chosen = set(taken), set(familiar.tolist()), {}
+        for key in missing:
+            others, likeness = self.most_alike(key, _CONSIDERED)
+            merits = {
+                other: alike + _FAMILIAR * (other in known)
+                for other, alike in zip(others.tolist(), likeness.tolist(), strict=True)
+                if alike >= _LEAST_LIKENESS and other not in used
+            }
+            if merits:
+                chosen[key] = max(merits, key=merits.__getitem__)
+                used.add(chosen[key])
+        return chosen

@@ -1,0 +1,97 @@
+"""Builds the `Market` from the known orders."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
+
+from buyagain.bundle.neighbours import Neighbours
+from buyagain.engine.kernel import Doubles, Floats, Ints, Longs, Mask, frozen, kernel
+from buyagain.engine.market import ALONGSIDE, FOLLOWS, LINKS, NEAR, PEERS, SWITCHES, Demand, Market
+from buyagain_training.sales import Sales
+from buyagain_training.suggestions.cart_order import added_next, has_cart_order
+from buyagain_training.suggestions.partners import customer_matrix, order_matrix, partners_in
+from buyagain_training.tables import Relations
+
+_TASTES = 32
+_PRIOR = 100  # orders at a product's overall share, that its latest shares start from
+
+
+class Links(NamedTuple):
+    """The parts of a market that are slow to find, so that layers share them."""
+
+    links: Ints
+    strengths: Floats
+    tastes: Floats
+    order_shares: Doubles
+    buyer_shares: Doubles
+    cart_order: bool
+
+
+def find_links(sales: Sales, known: Mask, relations: Relations, neighbours: Neighbours) -> Links:
+    products, customers = len(sales.catalogue.products), customer_matrix(sales, known)
+    links, strengths = np.zeros((products, LINKS), np.int32), np.zeros((products, LINKS), np.float32)
+
+    def put(span: tuple[int, int], others: Ints, values: np.ndarray) -> None:
+        links[:, slice(*span)], strengths[:, slice(*span)] = others, np.maximum(values, 0) * (others > 0)
+
+    rules, peers = (
+        partners_in(order_matrix(sales, known), len(range(*ALONGSIDE))),
+        partners_in(customers, len(range(*PEERS))),
+    )
+    put(ALONGSIDE, rules.products, rules.confidences)
+    buyers = peers.shares[:, None] * customers.shape[0]
+    put(PEERS, peers.products, (peers.confidences - peers.shares[peers.products]) * buyers / (buyers + 20))
+    put(NEAR, *neighbours.lists(len(range(*NEAR))))
+    put(SWITCHES, *relations.switching)
+    if cart_order := has_cart_order(sales, known):
+        put(FOLLOWS, *added_next(sales, known, len(range(*FOLLOWS))))
+    return Links(frozen(links), frozen(strengths), _tastes(customers), rules.shares, peers.shares, cart_order)
+
+
+def market_of(sales: Sales, known: Mask, links: Links) -> Market:
+    products, sizes, count = sales.orders.products, sales.sizes, len(sales.catalogue.products)
+    firsts = _first_purchases(products, sales.orders.starts, sales.first_orders, count)
+
+    def share(orders: Mask, lines: Mask | bool = True, prior: Doubles | float = 0) -> Doubles:
+        sold = np.bincount(products[np.repeat(orders, sizes) & lines], minlength=count)
+        return np.asarray((sold + _PRIOR * prior) / (orders.sum() + _PRIOR), np.float64)
+
+    later = known & (sales.candidate_counts > 0)
+    (lately, very_lately), overall, first_rate = sales.lately(known), share(known), share(later, firsts)
+    lately_share, buyer_share = share(lately, prior=overall), links.buyer_shares + 1e-4
+    first_rate = (first_rate + share(lately & later, firsts, first_rate)) / 2
+    columns = {
+        Demand.order_share: links.order_shares,
+        Demand.buyer_share: buyer_share,
+        Demand.lately_share: lately_share,
+        Demand.very_lately_share: share(very_lately, prior=lately_share),
+        Demand.first_rate: first_rate / np.maximum(1 - buyer_share, 0.2),
+        Demand.first_share: share(very_lately & later, firsts, first_rate),
+        Demand.aisle_share: np.bincount(sales.groups.aisles, overall)[sales.groups.aisles] / max(overall.sum(), 1e-9),
+    }
+    demand = np.column_stack([columns[column] for column in Demand]).astype(np.float32)
+    heat = lately_share + columns[Demand.very_lately_share]
+    popular = np.argsort(-heat, kind="stable")[: np.count_nonzero(heat)].astype(np.int32)
+    return Market(frozen(demand), links.links, links.strengths, links.tastes, frozen(popular))
+
+
+def _tastes(customers: sparse.csr_array) -> Floats:
+    """A truncated SVD, with heavy buyers and best sellers damped."""
+    tastes = np.zeros((customers.shape[1], _TASTES), np.float32)
+    if customers.nnz:
+        rows, columns = (sparse.diags_array((customers.sum(axis=axis) + 5) ** -0.35) for axis in (1, 0))
+        rank = min(_TASTES + 1, *customers.shape)
+        axes = randomized_svd((rows @ customers @ columns).astype(np.float32), rank, n_iter=3, random_state=0)[2]
+        tastes[:, : rank - 1] = axes[1:].T  # the first says only how much a product sells
+    return frozen(tastes)
+
+
+@kernel
+def _first_purchases(products: Ints, starts: Longs, first_orders: Longs, count: int) -> Mask:
+    firsts, seen_by = np.zeros(len(products), np.bool_), np.full(count, -1)
+    for customer in range(len(first_orders) - 1):
+        for line in range(starts[first_orders[customer]], starts[first_orders[customer + 1]]):
+            firsts[line], seen_by[products[line]] = seen_by[products[line]] != customer, customer
+    return firsts
