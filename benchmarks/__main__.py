@@ -7,8 +7,8 @@ from pathlib import Path
 from benchmarks import commands
 from benchmarks.bench import Bench
 
-QUICK = ["own_files", "exports", "forest", "rates", "stalls"]
-LONG = ["shapes", "faults", "soak"]
+QUICK = ["own_files", "exports", "forest", "rates", "routes", "stalls"]
+LONG = ["presets", "shapes", "faults", "soak"]
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("data", type=Path, help="the Instacart folder")

@@ -46,6 +46,13 @@ class Bench(ExitStack):
         path.write_text("\n".join(quote(one, safe="") for one in self.histories))
         return path
 
+    @cached_property
+    def basket_requests(self) -> Path:
+        """For wrk."""
+        path = self.work / "baskets.txt"
+        path.write_text("\n".join(f"/users/{one}/next-basket" for one in self.ids.read_text().split()))
+        return path
+
     def warm(self, service: Service) -> None:
         with Client(service.url, timeout=60) as client:
             client.next_baskets((BasketRequest(user_id=one) for one in self.histories), top=1)

@@ -15,13 +15,17 @@ import treelite
 from onnxmltools.convert.common.data_types import FloatTensorType
 
 from benchmarks.bench import Bench
+from buyagain.bundle.lightgbm_text import parse_forest
 from buyagain.bundle.shelf import Shelf
+from buyagain.engine.columns import REORDER_NAMES
+from buyagain.engine.features import candidate_features
 from buyagain.engine.forest import probabilities
-from buyagain.engine.kernel import Floats, frozen
+from buyagain.engine.kernel import Floats
+from buyagain.predictor import Predictor
 from buyagain.store.opening import open_database
 from buyagain_training.cuts import held_out
-from buyagain_training.examples import examples, product_tables
 from buyagain_training.sales import Sales
+from buyagain_training.sheets import moment_of
 
 CUSTOMERS, ROUNDS = 1_000, 5
 
@@ -60,12 +64,15 @@ def measure(bench: Bench) -> None:
     booster = lightgbm.Booster(model_file=work / "models" / bundle.manifest.version / "reorder.txt")
     with open_database(bench.sqlite_url) as database:
         sales = Sales.read(database)
-    known, cuts = held_out(sales, bundle.manifest.split)
-    tables = product_tables(sales, known, frozen(np.array(bundle.vectors)))
-    customers = [example.x for example in examples(sales, cuts[:CUSTOMERS], tables)]
+    predictor = Predictor(bundle, sales.catalogue, None)
+    cuts = held_out(sales, bundle.manifest.split).cuts[:CUSTOMERS]
+    customers = [candidate_features(*moment_of(sales, order, predictor.tables))[1] for order in cuts]
+    # Each gets the forest's own columns, so that none pays for picking them.
+    customers = [x.take([REORDER_NAMES.index(name) for name in booster.feature_name()], 1) for x in customers]
+    forest = parse_forest(booster.model_to_string(), booster.feature_name())
     with tempfile.TemporaryDirectory() as scratch:
         scorers = {
-            "buyagain": lambda x: probabilities(bundle.model.reorder, x),
+            "buyagain": lambda x: probabilities(forest, x),
             **peers(booster, Path(scratch)),
         }
         errors = {

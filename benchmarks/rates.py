@@ -20,9 +20,20 @@ class Load(NamedTuple):
     p99: float
 
 
-def wrk(url: str, ids: Path, connections: int, seconds: int = SECONDS, pause: float = 0) -> Load:
-    script = Path(__file__).with_name("customers.lua")
-    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "-s", str(script), url, "--", str(ids), str(pause)]
+def wrk(url: str, requests: Path, connections: int, seconds: int = SECONDS, pause: float = 0) -> Load:
+    script = Path(__file__).with_name("requests.lua")
+    command = [
+        "wrk",
+        "-t1",
+        f"-c{connections}",
+        f"-d{seconds}s",
+        "-s",
+        str(script),
+        url,
+        "--",
+        str(requests),
+        str(pause),
+    ]
     *figures, errors = subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()[-4:]
     if int(errors):
         sys.exit(f"{errors} requests to {url} failed")
@@ -43,17 +54,17 @@ def measure(bench: Bench) -> None:
         for service in services.values():
             running.enter_context(service)
         bench.warm(services[CACHED])
-        saturated = compare(services, bench.ids, connections=32)
-        compare(services, bench.ids, connections=1)
+        saturated = compare(services, bench.basket_requests, connections=32)
+        compare(services, bench.basket_requests, connections=1)
         print(f"\n{'at half of saturation':24}{'a second':>10}{'of full':>10}{'p50 ms':>10}{'p99 ms':>10}")
         for name in (CACHED, "SQLite"):
-            load = paced(services[name].url, bench.ids, saturated[name] / 2)
+            load = paced(services[name].url, bench.basket_requests, saturated[name] / 2)
             print_row(name, load, load.rate / saturated[name])
 
 
-def compare(services: dict[str, Service], ids: Path, connections: int) -> dict[str, float]:
+def compare(services: dict[str, Service], requests: Path, connections: int) -> dict[str, float]:
     """In turns, so that a drift in the machine's speed falls on all alike. Gives each one's rate."""
-    rounds = [{name: wrk(one.url, ids, connections) for name, one in services.items()} for _ in range(ROUNDS)]
+    rounds = [{name: wrk(one.url, requests, connections) for name, one in services.items()} for _ in range(ROUNDS)]
     print(f"\n{f'connections: {connections}':24}{'a second':>10}{'of bare':>10}{'p50 ms':>10}{'p99 ms':>10}")
     rates = {}
     for name in services:
@@ -63,12 +74,12 @@ def compare(services: dict[str, Service], ids: Path, connections: int) -> dict[s
     return rates
 
 
-def paced(url: str, ids: Path, rate: float) -> Load:
+def paced(url: str, requests: Path, rate: float) -> Load:
     """wrk has no rate setting, so many connections each pause at random between requests."""
     connections = 64
     pause = 1000 * connections / rate
-    trial = wrk(url, ids, connections, SECONDS, pause)
-    return wrk(url, ids, connections, 5 * SECONDS, 2 * pause - 1000 * connections / trial.rate)
+    trial = wrk(url, requests, connections, SECONDS, pause)
+    return wrk(url, requests, connections, 5 * SECONDS, 2 * pause - 1000 * connections / trial.rate)
 
 
 def print_row(name: str, load: Load, ratio: float) -> None:

@@ -54,7 +54,7 @@ def measure(bench: Bench) -> None:
                 done = threading.Event()
                 asking = pool.submit(repeat, ask, done)
                 try:
-                    load = wrk(service.url, bench.ids, connections=1)
+                    load = wrk(service.url, bench.basket_requests, connections=1)
                 finally:
                     done.set()
                 asking.result()

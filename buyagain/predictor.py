@@ -12,7 +12,7 @@ from buyagain.catalogue import Catalogue, Groups, product_tables
 from buyagain.clock import to_engine_time
 from buyagain.engine.choice import Choice, among, choose, choose_by_rule, choose_none
 from buyagain.engine.columns import Clock
-from buyagain.engine.history import SECOND, just_after, unpack
+from buyagain.engine.history import SECOND, just_after, local_day, unpack
 from buyagain.engine.kernel import Ints, frozen
 from buyagain.engine.market import Stock
 from buyagain.engine.model import Ranking
@@ -68,8 +68,9 @@ class Predictor:
 
     def warm(self) -> None:
         """Loads or compiles every kernel that an answer needs."""
-        self.next_basket(Question(""), b"", BasketOptions(explain=True, include_new=True))
+        self.next_basket(Question(""), b"", BasketOptions(explain=True, curve=True, include_new=True))
         self.substitutes.most_alike(0, 1)
+        local_day(0, 0)  # for explanations
         renumber(np.zeros(0, np.int32))  # for the rules
 
     def time_of(self, question: Question, history: bytes) -> tuple[int, int]:
@@ -125,6 +126,8 @@ class Predictor:
             "expected_f1": choice.expected_f1,
             "model_version": self.version,
         }
+        if options.curve:
+            basket["curve"] = choice.curve().tolist()
         if rule:
             basket["rule"] = rule
         if question.order_id is not None:

@@ -48,6 +48,7 @@ Id = Annotated[
     BeforeValidator(_whole_number_as_text),
 ]
 Name = Annotated[str, StringConstraints(max_length=limits.MAX_NAME_LENGTH, pattern=r"^[^\x00]*$")]
+Search = Annotated[str, StringConstraints(max_length=limits.MAX_ID_LENGTH, pattern=r"^[^\x00]*$")]
 Excluded = Annotated[
     list[Annotated[str, BeforeValidator(_whole_number_as_text)]],
     Field(
@@ -79,6 +80,7 @@ class BasketOptions(Strict):
     limit: int | None = Field(None, ge=1, le=limits.MAX_BASKET, description="At most this many products.")
     none: bool = Field(False, description="Treat 'no reorder' as an item. The basket may then be empty.")
     explain: bool = Field(False, description="Give each item the facts from the customer's history.")
+    curve: bool = Field(False, description="Give the expected F1 of each size of basket.")
     include_new: bool = Field(False, description="Rank products that the customer has never bought among the others.")
     substitutes: bool = Field(True, description="Offer a substitute for a usual product that is unavailable.")
 
@@ -141,6 +143,7 @@ class Basket(BaseModel):
         examples=[0.62],
     )
     model_version: str = Field(examples=["20250131-183000-5f2c"])
+    curve: list[float] | None = Field(None, description="Only with `curve`: expected F1 for 1 product, for 2...")
     rule: str | None = Field(None, description="Only where this simple rule chose the items, as it beat the model.")
     degraded: Degraded = False
 
@@ -292,6 +295,40 @@ class History(BaseModel):
     user_id: str = Field(examples=["1"])
     orders: list[StoredOrder] = Field(description="Newest first.")
     next_offset: int | None = Field(description="The `offset` of the next page; null on the last.")
+
+
+class CustomerQuery(Strict):
+    prefix: Search = Field("", description="The start of an id, or a whole e-mail address.")
+    limit: int = Field(20, ge=1, le=limits.MAX_SUGGESTIONS)
+
+
+class Customer(BaseModel):
+    user_id: str = Field(examples=["1"])
+    orders: int
+
+
+class Customers(BaseModel):
+    users: list[Customer] = Field(description="In order of id, as text.")
+
+
+class ProductQuery(Strict):
+    search: Search = Field("", description="An id, or words that the name must all hold.")
+    limit: int = Field(20, ge=1, le=limits.MAX_SUGGESTIONS)
+
+
+class Products(BaseModel):
+    items: list[Product] = Field(description="Best sellers first.")
+
+
+class ActiveModel(BaseModel):
+    model_version: str = Field(examples=["20250131-183000-5f2c"])
+    preset: str = Field(examples=["default"])
+    trained_at: datetime
+    customers: int = Field(description="That it was trained with, as are `orders`.")
+    orders: int
+    clock: Literal["sequence", "days", "hours"] = Field(description="How much it knows of time.")
+    rule: str | None = Field(description="The simple rule that chooses the default basket, if one does.")
+    scores: dict[str, dict[str, float | None]] = Field(description="On held-out orders, by method and measure.")
 
 
 class Status(BaseModel):

@@ -26,11 +26,15 @@ class Substitutes(NamedTuple):
     def most_alike(self, key: int, count: int) -> tuple[Ints, Doubles]:
         """Among the products on offer that the model knows. The product itself may be newer."""
         _, _, tables, market, stock = self.adviser
-        name, shop = self.names.weigh(self.catalogue.products[key].name), (self.names.index, tables, market, stock)
-        keys, likeness = most_alike(key, *name, NO_KEYS, *shop, count)
-        if len(keys) < count and (far := self.neighbours.nearest(int(tables.rows[key]), 5 * count + 50)):
-            return most_alike(key, *name, np.array([row for row, _ in far], np.int32), *shop, count)
-        return keys, likeness
+        words, weights = self.names.weigh(self.catalogue.products[key].name)
+
+        def search(more: Ints) -> tuple[Ints, Doubles]:
+            return most_alike(key, words, weights, more, self.names.index, tables, market, stock, count)
+
+        found = search(NO_KEYS)
+        if len(found[0]) < count and (far := self.neighbours.nearest(int(tables.rows[key]), 5 * count + 50)):
+            return search(np.array([row for row, _ in far], np.int32))
+        return found
 
     def stand_ins(self, missing: Iterable[int], taken: Iterable[int], familiar: Ints) -> dict[int, int]:
         """For each missing product that has one, the best substitute that is not taken, nor stands in for another."""

@@ -105,6 +105,8 @@ def test_a_damaged_bundle(work):
         ("export --format kaggle --top 3 out", {}, "--top"),
         ("export --format kaggle --url localhost out", {}, "http://"),
         ("export --format kaggle no/such/out", {}, "cannot write"),
+        ("export --format kaggle --ensemble --url http://localhost out", {}, "--ensemble"),
+        ("train --preset quick", {}, "--preset"),
         ("models activate nothing", {}, "no model 'nothing'"),
         ("serve --port 0", {"database_url": "mysql://u:hunter2@127.0.0.1/shop"}, "BUYAGAIN_DATABASE_URL"),
         ("serve --port 0", {"database_url": f"postgresql://u:hunter2@127.0.0.1:{free_port()}/s"}, "cannot use the"),
@@ -134,4 +136,4 @@ def test_serving_imports_no_training_library():
     code = "import sys, buyagain_cli.main, buyagain_cli.serving; print(*sys.modules)"
     loaded = set(subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split())
     assert "buyagain_service.app" in loaded
-    assert not loaded & {"gensim", "lightgbm", "polars", "torch"}
+    assert not loaded & {"gensim", "lightgbm", "polars", "sklearn", "torch"}

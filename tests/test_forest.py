@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from buyagain.bundle.lightgbm_text import parse_forest
-from buyagain.engine.forest import probabilities
+from buyagain.engine.forest import log_odds, mean_of, probabilities
 from buyagain.errors import BundleError
 
 NAMES = list("abcde")
@@ -18,7 +18,14 @@ def fit(categorical="auto", **options):
 
 
 @pytest.mark.parametrize(
-    "options", [{"num_leaves": 2}, {"num_leaves": 7}, {"num_leaves": 32}, {"min_data_in_leaf": 9999}]
+    "options",
+    [
+        {"num_leaves": 2},
+        {"num_leaves": 7},
+        {"num_leaves": 32},
+        {"min_data_in_leaf": 9999},
+        {"objective": "cross_entropy"},
+    ],
 )
 @pytest.mark.parametrize("rows", [1, 31, 32, 33, 1000])
 def test_the_kernel_equals_lightgbm(options, rows):
@@ -53,6 +60,16 @@ def test_a_model_that_the_kernel_cannot_reproduce_is_refused(options, reason):
         parse_forest(fit(**options).model_to_string(), NAMES)
 
 
-def test_other_features_are_refused():
+def test_features_are_found_by_name():
+    booster, wider = fit(), np.ascontiguousarray(np.column_stack([X[:, ::-1], X[:, 0]]))
+    forest = parse_forest(booster.model_to_string(), [*NAMES[::-1], "later"])
+    np.testing.assert_allclose(probabilities(forest, wider), booster.predict(X), rtol=0, atol=1e-5)
     with pytest.raises(BundleError, match="other features"):
-        parse_forest(fit().model_to_string(), NAMES[::-1])
+        parse_forest(booster.model_to_string(), NAMES[1:])
+
+
+def test_a_bag_of_forests_gives_their_mean():
+    forests = [parse_forest(fit(num_leaves=leaves).model_to_string(), NAMES) for leaves in (3, 20)]
+    np.testing.assert_allclose(
+        log_odds(mean_of(forests), X), np.mean([log_odds(one, X) for one in forests], 0), atol=1e-5
+    )

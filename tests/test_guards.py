@@ -43,7 +43,7 @@ def test_every_route_but_the_probes_needs_the_right_key(work):
                 expected[2] = 403 if method in ("put", "delete") else None
                 assert [status if status in (401, 403) else None for status in statuses] == expected, path
                 checked += 1
-        assert checked == 12
+        assert checked == 19
         with Client(service.url, READ) as client, pytest.raises(AccessError, match="write key"):
             client.erase_user("1")
         assert service.http.get("/healthz", headers={"Host": "shop.example"}).status_code == 200

@@ -11,9 +11,12 @@ import pytest
 from buyagain.bundle.shelf import Shelf
 from buyagain.errors import BundleError
 from buyagain_training import trainer
+from buyagain_training.presets import DEFAULT
 from tests import shop
 from tests.conftest import assert_refused
 from tests.processes import Service, buyagain, eventually
+
+STARVED = DEFAULT._replace(most_rows=700)
 
 
 def copy_of(shelf, version):
@@ -71,11 +74,11 @@ def test_a_clearly_worse_model_is_not_activated_unasked(tmp_path):
     orders, shelf = shop.simulate(1000), Shelf(tmp_path)
     sales = shop.sales_of(orders, dated=True)
     good = trainer.train(sales, shelf)
-    starved = trainer.train(sales, shelf, most_rows=700)
+    starved = trainer.train(sales, shelf, STARVED)
     assert starved.evaluation.scores[trainer.ACTIVE]["f1"] == good.evaluation.scores["buyagain"]["f1"]
     assert (starved.activated, shelf.active()) == (False, good.manifest.version)
     assert trainer.train(sales, shelf).activated
-    assert trainer.train(sales, shelf, activate=True, most_rows=700).manifest.version == shelf.active()
+    assert trainer.train(sales, shelf, STARVED, activate=True).manifest.version == shelf.active()
 
 
 def test_all_workers_swap_without_a_failed_request_and_refuse_damage(work):

@@ -159,7 +159,7 @@ def test_what_the_data_lacks_is_off_in_serving_too(orders, tmp_path, when, clock
     with open_database(f"sqlite:///{tmp_path / 'shop.db'}", create=True) as database:
         save(OrderFiles([write_export(tmp_path / "orders.csv", orders, when)], Options(), lambda *_: None), database)
         sales = Sales.read(database)
-    manifest, evaluation, _ = trainer.train(sales, Shelf(tmp_path))
+    manifest, evaluation, *_ = trainer.train(sales, Shelf(tmp_path))
     assert manifest.traits.model_dump() == {"clock": clock} | dict.fromkeys(
         ["categories", "departments", "quantities", "prices"], False
     )
@@ -185,7 +185,7 @@ def test_a_rule_is_served_where_the_model_cannot_beat_it(tmp_path):
         for n in range(8)
     ]
     sales = shop.sales_of(orders, dated=True)
-    manifest, evaluation, _ = trainer.train(sales, Shelf(tmp_path))
+    manifest, evaluation, *_ = trainer.train(sales, Shelf(tmp_path))
     assert manifest.rule == evaluation.rule == "last order"
     bundle = Shelf(tmp_path).load_active()
     assert evaluate_bundle(sales, bundle).scores == manifest.scores
@@ -222,7 +222,7 @@ def test_none_alone_is_served_where_the_model_cannot_beat_it(orders, tmp_path):
     sales = shop.sales_of(
         [o._replace(products=[p for p in o.products if p < 200 or o.day > 50] or [1]) for o in late], True
     )
-    manifest, evaluation, _ = trainer.train(sales, Shelf(tmp_path))
+    manifest, evaluation, *_ = trainer.train(sales, Shelf(tmp_path))
     assert manifest.always_none
     assert evaluation.scores[MODEL]["kaggle_f1"] == 1
     predictor = Predictor(Shelf(tmp_path).load_active(), sales.catalogue, None)

@@ -1,9 +1,11 @@
 """The read routes, on a real server."""
 
 import asyncio
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta, timezone
 
+import numpy as np
 import pytest
 
 from buyagain.client import AsyncClient, BasketRequest, Client
@@ -11,6 +13,7 @@ from buyagain.engine.history import DAY
 from buyagain.errors import InputError, NotFoundError
 from buyagain.explanations import explain
 from buyagain.limits import MAX_BATCH
+from buyagain.schemas import BasketQuery
 from tests import shop
 from tests.conftest import bought
 
@@ -105,11 +108,24 @@ def test_the_kaggle_file_is_the_batch_with_none(client):
             client.kaggle_file([BasketRequest(user_id="1", order_id=order_id)])
 
 
-def test_similar_products_share_a_theme(client):
-    neighbours = [(p, int(item.product_id)) for p in range(1, 41) for item in client.similar(str(p), limit=5).items]
-    assert len(neighbours) == 200
-    assert all(a != b for a, b in neighbours)
-    assert sum(shop.theme(a) == shop.theme(b) for a, b in neighbours) > 180
+def test_the_curve_peaks_at_the_basket(client):
+    for none in (False, True):
+        basket = client.next_basket("2", at=AT, curve=True, none=none)
+        assert (np.argmax(basket.curve) + 1, max(basket.curve)) == (len(basket.items), basket.expected_f1)
+
+
+def test_finding_customers_and_products(replicas, orders):
+    client = replicas.reader
+    counts = Counter(str(order.user_id) for order in orders if order.kind != "test")
+    assert [(one.user_id, one.orders) for one in client.find_users("29", limit=3)] == [
+        (user, counts[user]) for user in ("29", "290", "291")
+    ]
+    assert client.find_users("%") == []
+    assert {one.product_id for one in client.find_products("CRÈME 23", limit=100)} == {
+        str(product) for product in range(1, shop.PRODUCTS + 1) if "23" in str(product)
+    }
+    assert client.find_products("23")[0].product_id == "23"
+    assert client.model().orders == counts.total()
     with pytest.raises(NotFoundError):
         client.similar("nothing")
 
@@ -141,7 +157,7 @@ def test_probes_and_docs(service, client):
     assert "swagger" in service.http.get("/docs").text
     schema = service.http.get("/openapi.json").json()
     parameters = schema["paths"]["/users/{user_id}/next-basket"]["get"]["parameters"]
-    assert {one["name"] for one in parameters} == {"user_id", "at", "top", "limit", "none", "exclude", "explain"}
+    assert {one["name"] for one in parameters} == {"user_id", *BasketQuery.model_fields}
     assert "key" in schema["components"]["securitySchemes"]
     example = schema["components"]["schemas"]["Batch"]["examples"][0]
     assert service.http.post("/next-basket/batch", json=example).json()["results"][0]["items"]

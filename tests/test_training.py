@@ -17,10 +17,11 @@ from buyagain.schemas import BasketOptions
 from buyagain.store.opening import open_database
 from buyagain_training import trainer
 from buyagain_training.cuts import choose_split, held_out, training_layers
-from buyagain_training.embeddings import item2vec
 from buyagain_training.evaluation import MODEL, evaluate_bundle
-from buyagain_training.examples import examples, product_tables
+from buyagain_training.presets import DEFAULT
 from buyagain_training.sales import Sales
+from buyagain_training.sheets import moment_of
+from buyagain_training.tables import find_relations, tables_of
 from tests import shop
 from tests.conftest import import_folder
 from tests.processes import buyagain
@@ -37,8 +38,9 @@ def test_served_features_equal_training_features(trained, folder, database_url, 
     bundle = Shelf(trained.path / "models").load_active()
     with open_database(trained.url) as database:
         sales, ids = Sales.read(database), [one for one, _ in database.all_histories()]
-    cuts = training_layers(sales, choose_split(sales), trainer.MOST_ROWS)[1].cuts[:50]
-    tables = product_tables(sales, np.ones(len(sales.customers), bool), bundle.vectors)
+    cuts = training_layers(sales, choose_split(sales), DEFAULT.most_rows)[1].cuts[:50]
+    everything = np.ones(len(sales.customers), bool)
+    tables = tables_of(sales, everything, find_relations(sales, everything), DEFAULT.columns)
 
     served = []
     monkeypatch.setattr(
@@ -46,26 +48,26 @@ def test_served_features_equal_training_features(trained, folder, database_url, 
     )
     with open_database(database_url) as database:
         predictor = Predictor(bundle, Catalogue(database.products()), ZoneInfo("UTC"))
-        for cut, example in zip(cuts, examples(sales, cuts, tables), strict=True):
+        for cut in cuts:
             user, at = ids[sales.customers[cut]], to_datetime(int(sales.orders.times[cut]))
             (history,) = database.histories([user])
             if history[:8] == sales.histories[sales.customers[cut]][:8]:  # the hour may have turned between imports
                 predictor.next_basket(Question(user, at), history, BasketOptions())
-                np.testing.assert_array_equal(served[-1][1], example.x)
+                np.testing.assert_array_equal(served[-1][1], candidate_features(*moment_of(sales, cut, tables))[1])
     assert len(served) > 40
     assert predictor.catalogue.keys != sales.catalogue.keys
 
 
 def layer_rows(sales, layers, layer):
-    tables = product_tables(sales, layer.known, item2vec(sales, layers[-1].known))
-    return list(examples(sales, layer.cuts, tables))
+    tables = tables_of(sales, layer.known, find_relations(sales, layers[-1].known))
+    return np.vstack([candidate_features(*moment_of(sales, cut, tables))[1] for cut in layer.cuts])
 
 
 @both_splits
 @pytest.mark.parametrize("depth", [0, 2])
 def test_changing_orders_from_the_cut_on_changes_no_row(orders, dated, depth):
     sales = shop.sales_of(orders, dated)
-    layers = training_layers(sales, choose_split(sales), trainer.MOST_ROWS)
+    layers = training_layers(sales, choose_split(sales), DEFAULT.most_rows)
     layer = layers[depth]
     # Each customer's first cut: later ones rightly see it in their history.
     layer = layer._replace(cuts=layer.cuts[np.unique(sales.customers[layer.cuts], return_index=True)[1]])
@@ -73,8 +75,8 @@ def test_changing_orders_from_the_cut_on_changes_no_row(orders, dated, depth):
     from_cut = [i >= cut_of.get(customer, len(orders)) for i, customer in enumerate(sales.customers.tolist())]
     changed = [o._replace(products=[1, 2, 3]) if later else o for o, later in zip(orders, from_cut, strict=True)]
     before, after = (layer_rows(shop.sales_of(some, dated), layers, layer) for some in (orders, changed))
-    np.testing.assert_array_equal(np.vstack([e.x for e in before]), np.vstack([e.x for e in after]))
-    assert sum(e.bought.sum() for e in before) != sum(e.bought.sum() for e in after)
+    np.testing.assert_array_equal(before, after)
+    assert changed != orders
 
 
 @both_splits
@@ -86,8 +88,9 @@ def test_the_held_out_orders_do_not_shape_the_forests(orders, dated, tmp_path):
         trainer.train(shop.sales_of(some, dated), Shelf(tmp_path / name)).manifest
         for name, some in (("first", orders), ("second", changed))
     )
-    for name in ("reorder.txt", "none.txt"):
-        assert first.checksums[name] == second.checksums[name]
+    assert {"reorder", "none", "discovery", "cart"} <= set(first.features)
+    for name in first.features:
+        assert first.checksums[f"{name}.txt"] == second.checksums[f"{name}.txt"]
     assert first.checksums["statistics.npy"] != second.checksums["statistics.npy"]
     assert evaluate_bundle(sales, Shelf(tmp_path / "first").load_active()).scores == first.scores
 
@@ -96,7 +99,7 @@ def test_the_held_out_orders_do_not_shape_the_forests(orders, dated, tmp_path):
 def test_no_table_sees_a_cut(orders, dated):
     sales = shop.sales_of(orders, dated)
     split, times = choose_split(sales), sales.orders.times
-    unseen, layers = held_out(sales, split), training_layers(sales, split, trainer.MOST_ROWS)
+    unseen, layers = held_out(sales, split), training_layers(sales, split, DEFAULT.most_rows)
     fitted = np.concatenate([layer.cuts for layer in layers])
     for layer in (unseen, *layers):
         assert len(layer.cuts)

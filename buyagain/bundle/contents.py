@@ -22,9 +22,8 @@ from buyagain.engine.suggestion_columns import HINT_NAMES
 from buyagain.errors import BundleError
 from buyagain.words import Names
 
-# The columns that each forest may read.
 _MODEL = {"reorder": REORDER_NAMES, "none": NONE_NAMES, "basket": REORDER_NAMES}
-_SUGGESTIONS = {"discovery": HINT_NAMES, "cart": HINT_NAMES}
+_SUGGESTIONS = ["discovery", "cart"]
 MANIFEST = "manifest.json"
 _PRODUCTS, _CATEGORIES, _WORDS, _INDEX = "products.json", "categories.json", "words.json", "neighbours.ann"
 _FACTS, _NAME_INDEX = ["statistics", "vectors", "substitutes"], [f"name_{field}" for field in NameIndex._fields]
@@ -46,8 +45,9 @@ def parse_model(forests: dict[str, str]) -> Model:
     return Model(**{name: parse_forest(forests[name], names) for name, names in _MODEL.items() if name in forests})
 
 
-def parse_suggestion_forests(forests: dict[str, str]) -> list[Forest | None]:
-    return [parse_forest(forests[name], names) if name in forests else None for name, names in _SUGGESTIONS.items()]
+def parse_suggestion_forests(forests: dict[str, str]) -> tuple[Forest | None, Forest | None]:
+    discovery, cart = (parse_forest(forests[name], HINT_NAMES) if name in forests else None for name in _SUGGESTIONS)
+    return discovery, cart
 
 
 class Bundle:

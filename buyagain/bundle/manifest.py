@@ -16,6 +16,9 @@ class Split(BaseModel):
     by: Literal["customer", "time"]
     time: datetime | None = None
 
+    def in_words(self) -> str:
+        return f"those placed from {self.time:%Y-%m-%d} on" if self.time else "the latest of one customer in seven"
+
 
 class DataSummary(BaseModel):
     customers: int

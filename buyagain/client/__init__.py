@@ -9,10 +9,12 @@ Every failure is a `buyagain.errors.BuyagainError`.
 
 from buyagain.client.clients import AsyncClient, Client
 from buyagain.schemas import (
+    ActiveModel,
     Basket,
     BasketRequest,
     BoughtWith,
     CartSuggestions,
+    Customer,
     Discoveries,
     OrderItem,
     OrderReceipt,
@@ -23,12 +25,14 @@ from buyagain.schemas import (
 )
 
 __all__ = [
+    "ActiveModel",
     "AsyncClient",
     "Basket",
     "BasketRequest",
     "BoughtWith",
     "CartSuggestions",
     "Client",
+    "Customer",
     "Discoveries",
     "OrderItem",
     "OrderReceipt",

@@ -13,10 +13,12 @@ from buyagain import kaggle_csv, schemas
 from buyagain.errors import InputError, UnavailableError
 from buyagain.limits import MAX_BATCH, MAX_BODY_BYTES
 from buyagain.schemas import (
+    ActiveModel,
     Basket,
     BasketRequest,
     BoughtWith,
     CartSuggestions,
+    Customer,
     Discoveries,
     OrderItem,
     OrderReceipt,
@@ -45,6 +47,7 @@ class Options(TypedDict, total=False):
     limit: int | None
     none: bool
     explain: bool
+    curve: bool
     include_new: bool
     substitutes: bool
 
@@ -140,6 +143,13 @@ def orders(user_id: str) -> Call[list[StoredOrder]]:
     return list(found.values())
 
 
+def find_users(prefix: str = "", *, limit: int | None = None) -> Call[list[Customer]]:
+    """Customers whose id starts with the prefix."""
+    return _read(
+        schemas.Customers, (yield Request("GET", "/users", _query(None, (), prefix=prefix, limit=limit)))
+    ).users
+
+
 def erase_user(user_id: str) -> Call[None]:
     """Deletes all the customer's orders, and refuses any that were placed before now."""
     yield Request("DELETE", _path("users", user_id))
@@ -156,6 +166,12 @@ def product(product_id: str) -> Call[Product]:
     return _read(Product, (yield Request("GET", _path("products", product_id))))
 
 
+def find_products(search: str = "", *, limit: int | None = None) -> Call[list[Product]]:
+    """By id, or by words of the name."""
+    request = Request("GET", "/products", _query(None, (), search=search, limit=limit))
+    return _read(schemas.Products, (yield request)).items
+
+
 def similar(product_id: str, *, limit: int | None = None, exclude: Sequence[str] = ()) -> Call[SimilarProducts]:
     """Products to buy instead. Raises `NotFoundError` for an unknown product."""
     request = Request("GET", _path("products", product_id, "similar"), _query(None, exclude, limit=limit))
@@ -166,6 +182,11 @@ def bought_with(product_id: str, *, limit: int | None = None, exclude: Sequence[
     """Association rules from the product. Raises `NotFoundError` for an unknown one."""
     request = Request("GET", _path("products", product_id, "bought-with"), _query(None, exclude, limit=limit))
     return _read(BoughtWith, (yield request))
+
+
+def model() -> Call[ActiveModel]:
+    """The model that is served, with its held-out scores."""
+    return _read(ActiveModel, (yield Request("GET", "/model")))
 
 
 def health() -> Call[Status]:

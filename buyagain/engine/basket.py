@@ -56,28 +56,36 @@ def expected_f1(chances: Doubles, largest: int) -> Doubles:
 
 
 @kernel
-def best_basket(
-    chances: Doubles, none_chance: float, with_none: bool, smallest: int, largest: int
-) -> tuple[int, bool, float]:
-    """How many of the products to take, whether to add None, and the expected F1 of that.
+def f1_by_size(chances: Doubles, none_chance: float, with_none: bool, smallest: int) -> Doubles:
+    """[n, k]: the expected F1 of the first k products, without None and with it. k goes at least to `smallest`.
 
-    `chances` is sorted, highest first, unless the size is fixed.
-    With None as an item the basket may hold no product. Without it,
-    the basket is the best one given that something is reordered, and holds at least one.
+    Unless None is an item, this is given that something is reordered.
     """
     given, expected, some = chances.copy(), 0.0, max(1 - none_chance, 1e-12)
     for i in range(len(given)):
         if not with_none:
             given[i] = min(given[i] / some, 1.0)
         expected += given[i]
+    scores = expected_f1(given, min(max(_EXACT, smallest, int(3 * expected)), len(chances), MAX_BASKET))
+    for k in range(scores.shape[1]):
+        scores[1, k] = scores[1, k] + none_chance * 2 / (k + 2) if with_none else -1
+    return scores
+
+
+@kernel
+def best_basket(
+    chances: Doubles, none_chance: float, with_none: bool, smallest: int, largest: int
+) -> tuple[int, bool, float]:
+    """How many of the products to take, whether to add None, and the expected F1 of that.
+
+    `chances` is sorted, highest first, unless the size is fixed.
+    With None as an item the basket may hold no product. Without it, it holds at least one.
+    """
     smallest = min(max(smallest, 0 if with_none else 1), len(chances))
-    exact = min(max(_EXACT, smallest, int(3 * expected)), len(chances), MAX_BASKET)
-    scores = expected_f1(given, exact)
+    scores = f1_by_size(chances, none_chance, with_none, smallest)
     size, include_none, best = smallest, False, -1.0
-    for k in range(smallest, min(largest, exact) + 1):
-        if scores[0, k] > best:
-            size, include_none, best = k, False, scores[0, k]
-        beside_none = scores[1, k] + none_chance * 2 / (k + 2)
-        if with_none and beside_none > best:
-            size, include_none, best = k, True, beside_none
+    for k in range(smallest, min(largest + 1, scores.shape[1])):
+        for none in range(2):
+            if scores[none, k] > best:
+                size, include_none, best = k, none == 1, scores[none, k]
     return size, include_none, best

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from buyagain.engine.basket import best_basket
+from buyagain.engine.basket import best_basket, f1_by_size
 from buyagain.engine.kernel import Doubles, Ints
 from buyagain.engine.model import Ranking
 from buyagain.limits import MAX_BASKET
@@ -16,6 +16,11 @@ class Choice(NamedTuple):
     chances: Doubles
     include_none: bool
     expected_f1: float
+    sized_from: tuple[Doubles, float, bool]  # the first arguments of `best_basket`
+
+    def curve(self) -> Doubles:
+        """The expected F1 of the first product, of the first two, and so on."""
+        return np.asarray(f1_by_size(*self.sized_from, len(self.keys)).max(axis=0)[1:])
 
 
 def among(keys: Ints, others: Ints) -> NDArray[np.bool_]:
@@ -31,11 +36,12 @@ def choose(ranking: Ranking, with_none: bool = False, top: int | None = None, li
     largest = min(top or MAX_BASKET, limit or MAX_BASKET)
     if merits is not None and not with_none and not top:
         order = np.argsort(-merits, kind="stable")
-        size, _, expected_f1 = best_basket(merits[order], 0.0, False, 0, largest)
+        sized_from = merits[order], 0.0, False
+        size, _, expected_f1 = best_basket(*sized_from, 0, largest)
         chosen = np.sort(order[:size])
-        return Choice(keys[chosen], chances[chosen], False, expected_f1)
+        return Choice(keys[chosen], chances[chosen], False, expected_f1, sized_from)
     size, include_none, expected_f1 = best_basket(chances, none_chance, with_none, largest if top else 0, largest)
-    return Choice(keys[:size], chances[:size], include_none, expected_f1)
+    return Choice(keys[:size], chances[:size], include_none, expected_f1, (chances, none_chance, with_none))
 
 
 def choose_by_rule(ranking: Ranking, picks: Ints, limit: int | None = None) -> Choice:
@@ -47,4 +53,6 @@ def choose_by_rule(ranking: Ranking, picks: Ints, limit: int | None = None) -> C
 
 
 def choose_none(ranking: Ranking) -> Choice:
-    return Choice(ranking.keys[:0], ranking.chances[:0], True, ranking.none_chance)
+    return Choice(
+        ranking.keys[:0], ranking.chances[:0], True, ranking.none_chance, (ranking.chances, ranking.none_chance, True)
+    )

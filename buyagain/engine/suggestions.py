@@ -92,5 +92,6 @@ def whole_basket(suggestions: Suggestions, top: int | None = None, limit: int | 
     keys, chances, new, usual_new = suggestions
     largest = min(top or MAX_BASKET, limit or MAX_BASKET, len(keys))
     unlisted = np.full(_UNLISTED, min(max(usual_new - chances[new].sum(), 0) / _UNLISTED, 0.5))
-    size, _, expected_f1 = best_basket(np.concatenate([chances, unlisted]), 0.0, False, largest if top else 0, largest)
-    return Choice(keys[: min(size, largest)], chances[: min(size, largest)], False, max(expected_f1, 0.0))
+    sized_from = np.concatenate([chances, unlisted]), 0.0, False
+    size, _, expected_f1 = best_basket(*sized_from, largest if top else 0, largest)
+    return Choice(keys[:size], chances[:size], False, max(expected_f1, 0.0), sized_from)

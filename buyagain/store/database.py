@@ -1,6 +1,7 @@
 """What SQLite and Postgres have in common: opening, migrating and reading."""
 
 import secrets
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -141,6 +142,16 @@ class Database(ABC):
                 connection.scalars(sa.select(column).distinct().where(column > after).order_by(column).limit(count))
             )
 
+    def customers_starting(self, prefix: str, count: int) -> list[tuple[str, int]]:
+        """The first so many ids, each with its number of orders."""
+        column = schema.orders.c.customer_id
+        query = sa.select(column, sa.func.count()).where(column.between(prefix, prefix + chr(sys.maxunicode)))
+        with self.transaction() as connection:
+            return [
+                (one, orders)
+                for one, orders in connection.execute(query.group_by(column).order_by(column).limit(count))
+            ]
+
     def customer_count(self) -> int:
         with self.transaction() as connection:
             return connection.scalar(sa.select(sa.func.count(schema.orders.c.customer_id.distinct()))) or 0
@@ -156,13 +167,6 @@ class Database(ABC):
         with self.transaction() as connection:
             rows = connection.execute(query.order_by(c.placed_at.desc(), c.sequence.desc(), c.order_id.desc()))
             return [(order_id, packed) for order_id, packed in rows]
-
-    def busiest_customer(self) -> str | None:
-        """Of the first few: a good one to try a request on."""
-        some = sa.select(schema.orders.c.customer_id).limit(100).subquery().c.customer_id
-        with self.transaction() as connection:
-            ranked = sa.select(some).group_by(some).order_by(sa.func.count().desc(), some)
-            return cast(str | None, connection.scalar(ranked))
 
     def orders_to_predict(self) -> list[OrderToPredict]:
         """In order of id, as numbers where they are numbers."""

@@ -197,6 +197,14 @@ def evaluate(
 
 
 @app.command()
+def report(out: Annotated[Path, typer.Argument(help="The HTML file to write.")]) -> None:
+    """Write charts of the shop and the model to one file that opens offline."""
+    from buyagain_cli.reports import write_report
+
+    write_report(_settings(), out)
+
+
+@app.command()
 def serve(host: Host = LOOPBACK, port: Port = 8000, workers: Workers = 1) -> None:
     """Serve predictions over HTTP."""
     from buyagain_cli import serving

@@ -32,8 +32,7 @@ def print_scores(evaluation: Evaluation, in_full: bool) -> None:
 
 
 def print_held_out(split: Split, orders: int, with_a_reorder: int) -> None:
-    which = f"placed from {split.time:%Y-%m-%d} on" if split.time else "the latest of one customer in seven"
-    print(f"\n{orders:,} held-out orders, {which}; {with_a_reorder:,} hold a reorder.\n")
+    print(f"\n{orders:,} held-out orders, {split.in_words()}; {with_a_reorder:,} hold a reorder.\n")
 
 
 def _print_calibration(evaluation: Evaluation) -> None:

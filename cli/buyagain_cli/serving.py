@@ -1,6 +1,7 @@
 """`serve`."""
 
 import socket
+from operator import itemgetter
 from urllib.parse import quote
 
 from buyagain.settings import Settings
@@ -14,7 +15,7 @@ __all__ = ["reserve", "serve"]
 
 def serve(settings: Settings, listener: socket.socket, workers: int) -> None:
     with open_database(settings.database_url) as database:
-        customer_id = database.busiest_customer() or "1"
+        customer_id = max(database.customers_starting("", 10), key=itemgetter(1), default=("1", 0))[0]
         old_end = notices.end_of_old_data(database)
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "localhost", "::": "localhost"}.get(host, f"[{host}]" if ":" in host else host)
@@ -23,7 +24,7 @@ def serve(settings: Settings, listener: socket.socket, workers: int) -> None:
     def announce() -> None:
         if old_end:
             print(notices.old_data_in_words(old_end))
-        print(f"\nServing on {url}, with the API's docs at {url}/docs. Try:\n")
+        print(f"\nThe console is at {url}/ and the API's docs are at {url}/docs. Try:\n")
         key = """-H "Authorization: Bearer $KEY" """ if settings.api_keys else ""
         print(f"    curl {key}{url}/users/{quote(customer_id, safe='')}/next-basket\n", flush=True)
 

@@ -56,7 +56,7 @@ def evaluate(settings: Settings, as_json: bool, k: int) -> None:
     same_data = sales.summary() == manifest.data
     if as_json:
         about = {"model_version": manifest.version, "same_data_as_training": same_data}
-        print(json.dumps(about | asdict(evaluation) | {"split": evaluation.split.model_dump(mode="json")}, indent=2))
+        print(json.dumps(about | evaluation.as_json(), indent=2))
         return
     print(f"Model {manifest.version}." + ("" if same_data else " The orders have changed since it was trained."))
     print_scores(evaluation, in_full=True)

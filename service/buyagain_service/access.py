@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import ipaddress
 from functools import lru_cache
+from pathlib import Path
 
 from starlette.types import Scope
 
@@ -11,7 +12,11 @@ from buyagain.settings import Role
 
 Headers = dict[bytes, bytes]
 
-OPEN_PATHS = {"/healthz", "/readyz", "/docs", "/openapi.json"}
+CONSOLE_FILES = {
+    "/" if file.suffix == ".html" else f"/console/{file.name}": file
+    for file in sorted(Path(__file__).with_name("console").iterdir())
+}
+OPEN_PATHS = {"/healthz", "/readyz", "/docs", "/openapi.json", *CONSOLE_FILES}
 _READING = {"GET", "HEAD", "POST"}  # POST only asks; every change is a PUT or a DELETE
 _GET_KEYS = "Set BUYAGAIN_API_KEYS to serve others."
 

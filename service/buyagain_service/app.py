@@ -11,7 +11,7 @@ from buyagain_service import logs
 from buyagain_service.access import Access
 from buyagain_service.gate import Gate
 from buyagain_service.problems import explain_failures
-from buyagain_service.routes import baskets, operation, orders, products, suggestions
+from buyagain_service.routes import baskets, console, operation, orders, products, suggestions
 from buyagain_service.routes.declaring import SECURITY_SCHEMES
 from buyagain_service.worker import Worker
 
@@ -38,7 +38,7 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.add_middleware(Gate, settings, access)
     explain_failures(app)
-    for routes in (baskets, suggestions, products, orders, operation):
+    for routes in (baskets, suggestions, products, orders, operation, console):
         routes.add_routes(app)
     app.openapi()["components"]["securitySchemes"] = SECURITY_SCHEMES
     return app

@@ -8,7 +8,7 @@ from buyagain.clock import to_datetime, to_engine_time
 from buyagain.customers import stored_id
 from buyagain.engine.history import Orders, unpack
 from buyagain.predictor import Json
-from buyagain.schemas import HistoryQuery, Order
+from buyagain.schemas import CustomerQuery, HistoryQuery, Order
 from buyagain.store.database import Database
 from buyagain.store.live import Change, Item, NewOrder, Writer, Written
 from buyagain_service.accuracy import LiveAccuracy
@@ -55,6 +55,10 @@ class OrderDesk:
         if (remaining := self._database.lease - self._view.epoch_age(epoch)) > 0:
             await asyncio.sleep(remaining)
         return change
+
+    async def customers(self, query: CustomerQuery) -> Json:
+        found = await self._reads.run(self._database.customers_starting, stored_id(query.prefix), query.limit)
+        return {"users": [{"user_id": user_id, "orders": orders} for user_id, orders in found]}
 
     async def history(self, user_id: str, query: HistoryQuery) -> Json:
         rows = await self._reads.run(self._database.latest_orders, stored_id(user_id), query.offset, query.limit + 1)

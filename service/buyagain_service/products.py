@@ -1,12 +1,18 @@
-"""Changes and looks up single products."""
+"""Changes, finds and looks up products."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
+from buyagain.engine.market import Demand
 from buyagain.predictor import Json, Predictor
-from buyagain.schemas import ListQuery, Product, ProductUpdate
+from buyagain.schemas import ListQuery, Product, ProductQuery, Products, ProductUpdate
 from buyagain.store.live import Writer
 from buyagain_service.threads import Threads
 from buyagain_service.view import ShopView
+
+_SLICE = 1_000  # products
 
 
 class ProductDesk:
@@ -20,8 +26,25 @@ class ProductDesk:
 
     async def get(self, product_id: str) -> Product:
         await self._view.refresh_for_request()
-        catalogue = self._view.catalogue
-        return Product(product_id=product_id, **catalogue.products[catalogue.key_of(product_id)]._asdict())
+        return self._shown(self._view.catalogue.key_of(product_id))
+
+    async def find(self, query: ProductQuery) -> Products:
+        """It reads the whole catalogue, a slice at a time, so that other requests go on."""
+        catalogue, words, found = self._view.catalogue, query.search.casefold().split(), []
+        for first in range(1, len(catalogue.products), _SLICE):
+            some = enumerate(catalogue.products[first : first + _SLICE], first)
+            names = ((key, (product.name or product.id).casefold()) for key, product in some)
+            found += [key for key, name in names if all(map(name.__contains__, words))]
+            await asyncio.sleep(0)
+        _, _, tables, market, _ = self._view.predictor.adviser
+        keys = np.array(found, np.intp)
+        best = keys[np.argsort(-market.demand[tables.rows[keys], Demand.lately_share], kind="stable")[: query.limit]]
+        chosen = dict.fromkeys([*filter(None, [catalogue.keys.get(query.search)]), *best.tolist()])
+        return Products(items=[self._shown(key) for key in chosen][: query.limit])
+
+    def _shown(self, key: int) -> Product:
+        product = self._view.catalogue.products[key]
+        return Product(product_id=product.id, **product._asdict())
 
     async def related(
         self, work: Callable[[Predictor, str, Sequence[str], int], Json], product_id: str, query: ListQuery

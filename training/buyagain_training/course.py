@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,7 +34,8 @@ class Rows(NamedTuple):
     latest: Mask  # whether that order is in the latest layer
 
     def only(self, kept: Mask | Longs) -> "Rows":
-        return self._make(column[kept] for column in self)
+        columns: list[Any] = [column[kept] for column in self]
+        return Rows(*columns)
 
     @staticmethod
     def joined(blocks: Sequence["Rows"]) -> "Rows":

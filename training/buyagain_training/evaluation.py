@@ -1,9 +1,10 @@
 """Scores a model beside simple rules, on orders that it has not seen."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import partial
-from typing import NamedTuple
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from buyagain.engine.accuracy import Guess, Outcome, judge, served_guess
 from buyagain.engine.choice import among
 from buyagain.engine.columns import REORDER_NAMES
 from buyagain.engine.history import unpack
-from buyagain.engine.kernel import Mask
+from buyagain.engine.kernel import Doubles, Mask
 from buyagain.engine.model import Model
 from buyagain.engine.rules import ALWAYS_NONE, RULES
 from buyagain.substitutes import Substitutes
@@ -28,11 +29,14 @@ from buyagain_training.sheets import Part, Sheet, each_sheet, moment_of
 from buyagain_training.suggestions.measures import Examiner, Measured
 from buyagain_training.surveys import stage_of, survey
 from buyagain_training.tables import Relations, identity_rows, product_facts
-from buyagain_training.tally import Scores, measures_of, paired
+from buyagain_training.tally import THRESHOLDS, Scores, f1_by_threshold, mean_of, measures_of, paired
 
 MODEL = "buyagain"  # what is served
 ENSEMBLE = "ensemble"
-_FORESTS = "model alone"
+FORESTS_ALONE = "model alone"
+EVALUATION_FILE = "evaluation.json"  # in the bundle
+_HISTORIES = (1, 2, 3, 5, 10, 20, 50)  # earlier orders, at which bands begin
+_LEAST_IN_BAND = 10
 
 
 class Contender(NamedTuple):
@@ -56,7 +60,12 @@ class Evaluation:
     always_none: bool  # the same, with None as an item
     scores: dict[str, Scores]  # by method, then measure; None where there are too few orders to say
     calibration: dict[str, CalibrationReport]
+    by_history: dict[str, dict[str, Scores]]  # f1, by the number of earlier orders and then by method
+    by_threshold: list[tuple[float, float]]  # f1, where a fixed threshold sizes the model's basket
     suggestions: dict[str, Measured] = field(default_factory=dict)  # by task
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self) | {"split": self.split.model_dump(mode="json")}
 
 
 def evaluate_bundle(sales: Sales, bundle: Bundle, k: int = 10) -> Evaluation:
@@ -87,10 +96,10 @@ def evaluate(
     """`contenders` holds one named `MODEL`, whose lead over the others is measured."""
     model, traits, rule, always_none = contenders[MODEL]
     if rule or always_none:
-        contenders = contenders | {_FORESTS: Contender(model, traits)}
+        contenders = contenders | {FORESTS_ALONE: Contender(model, traits)}
     outcomes: dict[str, list[Outcome]] = defaultdict(list)
     calibration: dict[str, Calibration] = defaultdict(Calibration)
-    any_reorder = []
+    any_reorder, lengths, by_threshold = [], [], []
     with step("Held-out orders", len(layer.cuts)) as advance:
         facts, rows = product_facts(sales, layer.known, relations), identity_rows(sales)
         tables = {
@@ -115,6 +124,9 @@ def evaluate(
             keys, chances, none_chance, _ = rankings[MODEL]
             happened = among(keys, bought)
             any_reorder.append(bool(happened.any()))
+            if happened.any():
+                lengths.append(len(past.times))
+                by_threshold.append(f1_by_threshold(chances, happened))
             for name, guess in guesses.items():
                 outcomes[name].append(judge(guess, keys[happened], k))
             distinct, counts = np.unique(past.products, return_counts=True)
@@ -128,7 +140,18 @@ def evaluate(
         for name, values in sorted(measures.items(), key=lambda one: one[0] == ENSEMBLE)
     }
     reports = {name: one.report() for name, one in calibration.items()}
-    return Evaluation(split, len(layer.cuts), sum(any_reorder), k, rule, always_none, scores, reports)
+    curve = list(zip(THRESHOLDS.tolist(), np.mean(by_threshold, axis=0).tolist(), strict=True)) if lengths else []
+    bands = _by_history(lengths, measures)
+    return Evaluation(split, len(layer.cuts), len(lengths), k, rule, always_none, scores, reports, bands, curve)
+
+
+def _by_history(lengths: list[int], measures: dict[str, dict[str, Doubles]]) -> dict[str, dict[str, Scores]]:
+    bands, numbers = {}, np.searchsorted(_HISTORIES, lengths, "right") - 1
+    for number, (low, end) in enumerate(zip_longest(_HISTORIES, _HISTORIES[1:])):
+        label = f"{low}+" if end is None else f"{low}" if end == low + 1 else f"{low} to {end - 1}"
+        if (chosen := numbers == number).sum() >= _LEAST_IN_BAND:
+            bands[label] = {name: mean_of("f1", measures[name]["f1"][chosen]) for name in (MODEL, *RULES)}
+    return bands
 
 
 def _judge_all(ensemble: Ensemble, model: Model, k: int, sheet: Sheet, bought: Mask) -> list[Outcome]:

@@ -22,7 +22,17 @@ class Preset(NamedTuple):
     refit_under: int = 250_000  # rows; the forest is then fitted again with the set-aside customers
 
 
-_COLUMNS = columns_without()
+# These add nothing to the other groups, on Instacart or on Complete Journey.
+_LEFT_OUT = (
+    "last five orders",
+    "streaks",
+    "longest and median gap",
+    "product names",
+    "embeddings",
+    "replacement",
+    "None-order history",
+)
+_COLUMNS = columns_without(*_LEFT_OUT)
 _LARGE = Trees(
     400, 0.05, num_leaves=160, min_data_in_leaf=200, lambda_l2=200, feature_fraction_bynode=0.3, bagging_fraction=0.5
 )
@@ -30,6 +40,12 @@ _LARGE = Trees(
 FAST = Preset("fast", 2_500_000, Trees(150, 0.15), _COLUMNS, 15_000)
 DEFAULT = Preset("default", 9_000_000, Trees(500, 0.08), _COLUMNS, 70_000, refit_under=4_000_000)
 BEST = Preset(
-    "best", 12_000_000, Trees(600, 0.15), _COLUMNS, 70_000, Teachers(_LARGE, 2, 250_000_000), refit_under=4_000_000
+    "best",
+    12_000_000,
+    Trees(700, 0.12, lambda_l2=10),
+    _COLUMNS,
+    70_000,
+    Teachers(_LARGE, 2, 250_000_000),
+    refit_under=4_000_000,
 )
 PRESETS = {preset.name: preset for preset in (FAST, DEFAULT, BEST)}

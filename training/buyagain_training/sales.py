@@ -11,7 +11,6 @@ from buyagain.catalogue import Catalogue, Groups
 from buyagain.engine.columns import Clock
 from buyagain.engine.history import DAY, SECOND, unpack
 from buyagain.engine.kernel import Ints, Longs, Mask, kernel
-from buyagain.engine.numbering import renumber
 from buyagain.store.database import Database
 from buyagain.store.records import Calendar
 from buyagain.words import Names
@@ -48,7 +47,14 @@ class Sales:
     @cached_property
     def candidate_counts(self) -> Longs:
         """By order: the distinct products in the customer's orders before it."""
-        return _count_candidates(self.orders.starts, self.orders.products, self.first_orders)
+        before = np.append(0, np.add.reduceat(self.first_purchases, self.orders.starts[:-1], dtype=np.int64).cumsum())
+        return np.asarray(before[:-1] - before[self.first_orders[self.customers]], np.int64)
+
+    @cached_property
+    def first_purchases(self) -> Mask:
+        """By line: whether its product is new to the customer."""
+        orders = self.orders
+        return _first_purchases(orders.products, orders.starts, self.first_orders, len(self.catalogue.products))
 
     @cached_property
     def _names(self) -> tuple[sparse.csr_array, Names]:
@@ -122,13 +128,9 @@ class Sales:
 
 
 @kernel
-def _count_candidates(starts: Longs, products: Ints, first_orders: Longs) -> Longs:
-    counts = np.zeros(len(starts) - 1, np.int64)
+def _first_purchases(products: Ints, starts: Longs, first_orders: Longs, count: int) -> Mask:
+    firsts, seen_by = np.zeros(len(products), np.bool_), np.full(count, -1)
     for customer in range(len(first_orders) - 1):
-        first, end = first_orders[customer], first_orders[customer + 1]
-        numbers, seen = renumber(products[starts[first] : starts[end]])[0], 0
-        for order in range(first, end):
-            counts[order] = seen
-            for line in range(starts[order], starts[order + 1]):
-                seen = max(seen, numbers[line - starts[first]] + 1)
-    return counts
+        for line in range(starts[first_orders[customer]], starts[first_orders[customer + 1]]):
+            firsts[line], seen_by[products[line]] = seen_by[products[line]] != customer, customer
+    return firsts

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from buyagain.catalogue import ProductFacts, product_tables
-from buyagain.engine.columns import REORDER_NAMES, SUBSTITUTES
+from buyagain.engine.columns import REORDER_NAMES, STEP_COLUMNS, SUBSTITUTES, Step
 from buyagain.engine.features import ProductTables
 from buyagain.engine.history import END_OF_TIME
 from buyagain.engine.kernel import Floats, Ints, Mask, frozen
@@ -25,6 +25,10 @@ class Relations(NamedTuple):
 
 def find_relations(sales: Sales, known: Mask) -> Relations:
     return Relations(item2vec(sales, known), observed_switching(sales, known, SUBSTITUTES))
+
+
+def reads_relations(columns: Collection[str]) -> bool:
+    return any(name in columns for name in STEP_COLUMNS[Step.embeddings] + STEP_COLUMNS[Step.replacement])
 
 
 def product_facts(sales: Sales, known: Mask, relations: Relations) -> ProductFacts:

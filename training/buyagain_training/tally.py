@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from buyagain.engine.accuracy import Outcome
-from buyagain.engine.kernel import Doubles
+from buyagain.engine.kernel import Doubles, Mask
+
+THRESHOLDS = np.arange(1, 26) / 50
 
 Scores = dict[str, float | None]  # by measure; None where there are too few orders to say
 
@@ -20,8 +22,18 @@ def paired(measures: Mapping[str, Doubles], first: Mapping[str, Doubles], second
     """The means of `measures`, and the lead of the first method over the second with its standard error."""
     scores: Scores = {}
     for name, values in measures.items():
-        lead = first[name] - second[name]
-        scores[name] = float(values.mean()) if len(values) else None
-        scores[f"{name}_lead"] = float(lead.mean()) if len(lead) else None
-        scores[f"{name}_lead_error"] = float(lead.std(ddof=1) / np.sqrt(len(lead))) if len(lead) > 1 else None
+        scores |= mean_of(name, values) | mean_of(f"{name}_lead", first[name] - second[name])
     return scores
+
+
+def mean_of(name: str, values: Doubles) -> Scores:
+    """With its standard error."""
+    error = float(values.std(ddof=1) / np.sqrt(len(values))) if len(values) > 1 else None
+    return {name: float(values.mean()) if len(values) else None, f"{name}_error": error}
+
+
+def f1_by_threshold(chances: Doubles, bought: Mask) -> Doubles:
+    """Of one order's candidates, for each of `THRESHOLDS`. The basket holds at least the likeliest."""
+    hits = bought[np.argsort(-chances, kind="stable")].cumsum()
+    sizes = np.maximum(len(chances) - np.sort(chances).searchsorted(THRESHOLDS, "right"), 1)
+    return np.asarray(2 * hits[sizes - 1] / (sizes + hits[-1]), np.float64)

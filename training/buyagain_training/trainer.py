@@ -1,5 +1,6 @@
 """From the orders in the database to a bundle in the models folder."""
 
+import json
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -10,14 +11,14 @@ from buyagain.bundle.shelf import Shelf, new_version
 from buyagain_training.course import Course, check_enough, prepare
 from buyagain_training.cuts import choose_split, held_out, not_held_out, training_layers
 from buyagain_training.ensemble import Ensemble
-from buyagain_training.evaluation import MODEL, Contender, Evaluation, evaluate, with_unbeaten_rules
+from buyagain_training.evaluation import EVALUATION_FILE, MODEL, Contender, Evaluation, evaluate, with_unbeaten_rules
 from buyagain_training.fitting import fit_forests
 from buyagain_training.presets import DEFAULT, Preset
 from buyagain_training.sales import Sales
 from buyagain_training.suggestions.fitting import fit_suggestions, latest_layers
 from buyagain_training.suggestions.markets import market_of
 from buyagain_training.surveys import stage_of, survey
-from buyagain_training.tables import product_facts
+from buyagain_training.tables import product_facts, reads_relations
 
 ACTIVE = "active model"
 _NOISE = 0.001  # of f1
@@ -53,8 +54,12 @@ def train(
     version = new_version(trained_at)
     with shelf.adding(version) as folder:
         everything, recent = unseen.known | True, latest_layers(layers, preset.suggestion_orders)
+        # Relations are slow to find, so models that read none get those of no orders.
+        read = reads_relations([*preset.columns, *(active.manifest.features["reorder"] if active else ())])
         (whole, before_recent), (earliest, before_held_out) = survey(
-            sales, [everything, recent[-1].known], [layers[-1].known, unseen.known]
+            sales,
+            [everything, recent[-1].known],
+            [layers[-1].known & bool(read or preset.teachers), unseen.known & read],
         )
         forests, ensemble, tuned, trials = _fit(
             prepare(sales, layers, not_held_out(sales, split), earliest, preset.columns), preset, tuning_seconds
@@ -82,7 +87,8 @@ def train(
             search=whole.search,
             scores=evaluation.scores,
         )
-        product_ids, others = [product.id for product in sales.catalogue.products], ensemble.files() if ensemble else {}
+        product_ids = [product.id for product in sales.catalogue.products]
+        others = {EVALUATION_FILE: json.dumps(evaluation.as_json()).encode()} | (ensemble.files() if ensemble else {})
         contents = Contents(forests, product_ids, sales.guessed, facts, market, sales.names, whole.neighbours, others)
         manifest = write_bundle(folder, manifest, contents)
     if activate is None:

@@ -4,7 +4,7 @@ from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from buyagain.errors import UnavailableError
-from buyagain.schemas import Status
+from buyagain.schemas import ActiveModel, Status
 from buyagain_service.metrics import exposition
 from buyagain_service.routes.declaring import declare
 from buyagain_service.worker import worker_of
@@ -30,7 +30,15 @@ async def metrics(request: Request) -> Response:
     return Response(exposition(view.predictor.version, view.in_touch), media_type=CONTENT_TYPE_LATEST)
 
 
+async def active_model(request: Request) -> ActiveModel:
+    """The model that this worker serves, with its scores."""
+    manifest = worker_of(request).view.predictor.bundle.manifest
+    about = {"model_version": manifest.version, "clock": manifest.traits.clock.name}
+    return ActiveModel.model_validate(manifest.model_dump() | manifest.data.model_dump() | about)
+
+
 def add_routes(app: FastAPI) -> None:
+    declare(app, "GET /model", active_model, ActiveModel)
     declare(app, "GET /healthz", health, Status)
     declare(app, "GET /readyz", ready, Status)
     declare(app, "GET /metrics", metrics, also={200: {"content": {"text/plain": {}}}})

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import FastAPI, Query, Request, Response
 
-from buyagain.schemas import History, HistoryQuery, Order, OrderReceipt
+from buyagain.schemas import CustomerQuery, Customers, History, HistoryQuery, Order, OrderReceipt
 from buyagain_service.routes.declaring import OrderId, UserId, declare
 from buyagain_service.wire import JsonResponse
 from buyagain_service.worker import worker_of
@@ -33,7 +33,13 @@ async def erase_user(request: Request, user_id: UserId) -> Response:
     return Response(status_code=204)
 
 
+async def find_users(request: Request, query: Annotated[CustomerQuery, Query()]) -> Response:
+    """Customers whose id starts with the prefix. One who is known by e-mail address is listed by its hash."""
+    return JsonResponse(await worker_of(request).orders.customers(query))
+
+
 def add_routes(app: FastAPI) -> None:
+    declare(app, "GET /users", find_users, Customers)
     declare(app, "PUT /users/{user_id:id}/orders/{order_id:id}", put_order, OrderReceipt)
     declare(app, "DELETE /users/{user_id:id}/orders/{order_id:id}", delete_order, status=204)
     declare(app, "GET /users/{user_id:id}/orders", get_orders, History, lean=True)

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import FastAPI, Query, Request, Response
 
 from buyagain import suggester
-from buyagain.schemas import BoughtWith, ListQuery, Product, ProductUpdate, SimilarProducts
+from buyagain.schemas import BoughtWith, ListQuery, Product, ProductQuery, Products, ProductUpdate, SimilarProducts
 from buyagain_service.routes.declaring import ProductId, declare
 from buyagain_service.wire import JsonResponse
 from buyagain_service.worker import worker_of
@@ -21,6 +21,11 @@ async def bought_with(request: Request, product_id: ProductId, query: Annotated[
     return JsonResponse(await worker_of(request).products.related(suggester.bought_with, product_id, query))
 
 
+async def find_products(request: Request, query: Annotated[ProductQuery, Query()]) -> Products:
+    """Products by id or name, whether or not they are on offer."""
+    return await worker_of(request).products.find(query)
+
+
 async def get_product(request: Request, product_id: ProductId) -> Product:
     """A product as it is stored."""
     return await worker_of(request).products.get(product_id)
@@ -34,5 +39,6 @@ async def put_product(request: Request, product_id: ProductId, update: ProductUp
 def add_routes(app: FastAPI) -> None:
     declare(app, "GET /products/{product_id:id}/similar", similar, SimilarProducts, lean=True)
     declare(app, "GET /products/{product_id:id}/bought-with", bought_with, BoughtWith, lean=True)
+    declare(app, "GET /products", find_products, Products)
     declare(app, "GET /products/{product_id:id}", get_product, Product)
     declare(app, "PUT /products/{product_id:id}", put_product, Product)

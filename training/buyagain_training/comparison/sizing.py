@@ -18,8 +18,8 @@ from buyagain_training.learners.basket_model import fit_basket
 from buyagain_training.learners.boosting import BoostedScorer
 from buyagain_training.learners.none_model import NoneRows, bagged_none, fit_none
 from buyagain_training.sheets import Scorer, Sheet
+from buyagain_training.tally import THRESHOLDS, f1_by_threshold
 
-_THRESHOLDS = np.arange(1, 25) / 50
 _SIZES = {Sizing.last_size: Feature.last_size, Sizing.mean_size: Feature.mean_size}
 
 Guesser = Callable[[Sheet], Iterator[Guess]]
@@ -61,10 +61,7 @@ def guesser(course: Course, fit: Fit, none_rows: list[NoneRows]) -> Guesser:
 
 def _best_threshold(course: Course, scorer: Scorer) -> float:
     def f1_sums(sheet: Sheet, bought: Mask) -> Doubles:
-        chances, starts = sigmoid(sheet.log_odds(scorer)), sheet.bounds[:-1]
-        likeliest = chances == np.maximum.reduceat(chances, starts).repeat(np.diff(sheet.bounds))
-        chosen = (chances[:, None] > _THRESHOLDS) | likeliest[:, None]
-        hits, sizes = np.add.reduceat(chosen & bought[:, None], starts), np.add.reduceat(chosen, starts)
-        return np.asarray((2 * hits / (sizes + np.add.reduceat(bought, starts)[:, None])).sum(axis=0))
+        chances = sigmoid(sheet.log_odds(scorer))
+        return np.asarray(sum(f1_by_threshold(chances[span], bought[span]) for span in sheet.spans()))
 
-    return float(_THRESHOLDS[np.sum(list(course.each_set_aside(f1_sums)), axis=0).argmax()])
+    return float(THRESHOLDS[np.sum(list(course.each_set_aside(f1_sums)), axis=0).argmax()])

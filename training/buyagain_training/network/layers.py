@@ -85,10 +85,10 @@ class _Convolutions(nn.Module):
 
     def forward(self, x: Tensor, level: Level) -> Tensor:
         steps = torch.as_tensor(level.steps, device=x.device)[:, None]
-        x = self.narrow(x)
+        state: Tensor = self.narrow(x)
         for dilation, layer in zip(_DILATIONS, self.layers, strict=True):
-            x = x + layer(torch.cat([x, x.roll(dilation, 0) * (steps >= dilation)], 1)).relu_()
-        return x
+            state = state + layer(torch.cat([state, state.roll(dilation, 0) * (steps >= dilation)], 1)).relu_()
+        return state
 
 
 class _Group(nn.Module):

@@ -1,6 +1,7 @@
 """Scores sheets with a fitted network."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from io import BytesIO
 from itertools import groupby
 
@@ -17,8 +18,18 @@ from buyagain_training.sheets import Moment, Sheet
 
 
 def device() -> torch.device:
-    torch.set_num_threads(1)  # callers run a batch on each core
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Callers run a batch on each core. The setting is OpenMP's, so LightGBM needs it back afterwards."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 class NetworkScorer:
@@ -47,7 +58,7 @@ class NetworkScorer:
         sizes = np.array([len(moments) * len(sheet.places[spans[asked[0][0]]]) for moments, asked in windows])
         for some in in_batches(np.arange(len(windows)), sizes, BATCH_ROWS):
             batch = lay_out([windows[one][0] for one in some])
-            with torch.inference_mode():
+            with torch.inference_mode(), one_thread():
                 outputs = heads.outputs(self._network(batch), batch).cpu().numpy()
             for rows, one in zip(batch.rows, some, strict=True):
                 for moment, position in windows[one][1]:

@@ -13,7 +13,7 @@ from buyagain_training.course import Course
 from buyagain_training.factors import name_factors, purchase_factors
 from buyagain_training.network import heads
 from buyagain_training.network.layers import Network
-from buyagain_training.network.scoring import NetworkScorer, device
+from buyagain_training.network.scoring import NetworkScorer, device, one_thread
 from buyagain_training.network.windows import BATCH_ROWS, WINDOW, Batch, lay_out
 from buyagain_training.progress import step
 from buyagain_training.sales import Sales
@@ -52,7 +52,7 @@ def fit_network(course: Course, most_rows: int) -> NetworkScorer:
         loss = heads.loss(network(batch), batch, torch.as_tensor(bought, device=device()))
         return torch.autograd.grad(loss / (_AT_ONCE * BATCH_ROWS), list(parameters.values()))
 
-    with step("Network", len(updates)) as advance, ThreadPoolExecutor(_AT_ONCE) as pool:
+    with step("Network", len(updates)) as advance, one_thread(), ThreadPoolExecutor(_AT_ONCE) as pool:
         for batches in updates:
             for parameter, first, *others in zip(parameters.values(), *pool.map(gradients, batches), strict=True):
                 parameter.grad = sum(others, first)

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from buyagain.bundle.neighbours import Neighbours
-from buyagain.engine.kernel import Doubles, Floats, Ints, Longs, Mask, frozen, kernel
+from buyagain.engine.kernel import Doubles, Floats, Ints, Mask, frozen
 from buyagain.engine.market import ALONGSIDE, FOLLOWS, LINKS, NEAR, PEERS, SWITCHES, Demand, Market
 from buyagain_training.sales import Sales
 from buyagain_training.suggestions.cart_order import added_next, has_cart_order
@@ -52,7 +52,7 @@ def find_links(sales: Sales, known: Mask, relations: Relations, neighbours: Neig
 
 def market_of(sales: Sales, known: Mask, links: Links) -> Market:
     products, sizes, count = sales.orders.products, sales.sizes, len(sales.catalogue.products)
-    firsts = _first_purchases(products, sales.orders.starts, sales.first_orders, count)
+    firsts = sales.first_purchases
 
     def share(orders: Mask, lines: Mask | bool = True, prior: Doubles | float = 0) -> Doubles:
         sold = np.bincount(products[np.repeat(orders, sizes) & lines], minlength=count)
@@ -86,12 +86,3 @@ def _tastes(customers: sparse.csr_array) -> Floats:
         axes = randomized_svd((rows @ customers @ columns).astype(np.float32), rank, n_iter=3, random_state=0)[2]
         tastes[:, : rank - 1] = axes[1:].T  # the first says only how much a product sells
     return frozen(tastes)
-
-
-@kernel
-def _first_purchases(products: Ints, starts: Longs, first_orders: Longs, count: int) -> Mask:
-    firsts, seen_by = np.zeros(len(products), np.bool_), np.full(count, -1)
-    for customer in range(len(first_orders) - 1):
-        for line in range(starts[first_orders[customer]], starts[first_orders[customer + 1]]):
-            firsts[line], seen_by[products[line]] = seen_by[products[line]] != customer, customer
-    return firsts

@@ -42,10 +42,11 @@ def partners_in(baskets: sparse.csr_array, count: int, beyond_chance: bool = Tru
     """By the baskets that they share beyond chance, less one standard deviation; or else by confidence."""
     by_product = baskets.tocsc()
     shares = np.diff(by_product.indptr) / max(baskets.shape[0], 1)
-    arrays = (
-        one.astype(np.int32, copy=False) for matrix in (baskets, by_product) for one in (matrix.indptr, matrix.indices)
+    starts, keys, basket_starts, holders = (
+        one.astype(np.int32, copy=False)
+        for one in (baskets.indptr, baskets.indices, by_product.indptr, by_product.indices)
     )
-    return Partners(*_best(*arrays, shares * beyond_chance, count), shares)  # type: ignore[call-arg, arg-type]
+    return Partners(*_best(starts, keys, basket_starts, holders, shares * beyond_chance, count), shares)
 
 
 def _within_budget(numbers: Longs, times: Longs, sizes: Longs) -> Longs:

@@ -1,10 +1,12 @@
--- For wrk: asks for the next basket of a random customer, from a file of ids.
+-- For wrk: sends a random one of the requests in a file, which has a path on each line and, after a tab, any body.
 -- The second argument is the mean pause between a connection's requests, in milliseconds.
 local requests = {}
 
 function init(arguments)
-  for id in io.lines(arguments[1]) do
-    requests[#requests + 1] = wrk.format("GET", "/users/" .. id .. "/next-basket")
+  for line in io.lines(arguments[1]) do
+    local path, body = line:match("([^\t]*)\t(.*)")
+    local headers = body and { ["Content-Type"] = "application/json" }
+    requests[#requests + 1] = wrk.format(body and "POST" or "GET", path or line, headers, body)
   end
   local pause = tonumber(arguments[2])
   if pause > 0 then

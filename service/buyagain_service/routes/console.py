@@ -1,0 +1,22 @@
+"""The console's files. They hold no data, so they need no key; the page then calls the API like any client."""
+
+from fastapi import FastAPI, Request, Response
+
+from buyagain_service.access import CONSOLE_FILES
+
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+}
+
+
+async def console(request: Request) -> Response:
+    file = CONSOLE_FILES[request.scope["path"]]
+    return Response(file.read_bytes(), media_type=_TYPES[file.suffix], headers=_HEADERS)
+
+
+def add_routes(app: FastAPI) -> None:
+    for path in CONSOLE_FILES:
+        app.add_api_route(path, console, include_in_schema=False)

@@ -1,0 +1,107 @@
+"""Presets, tuning and the comparison, as a user meets them."""
+
+import json
+import sys
+import time
+
+import numpy as np
+import polars as pl
+import pytest
+
+from buyagain.bundle.shelf import Shelf
+from buyagain.engine.history import DAY
+from buyagain.errors import InputError
+from buyagain.predictor import Predictor, Question
+from buyagain.schemas import BasketOptions
+from buyagain_cli.training import check_installed
+from buyagain_training import trainer, tuning
+from buyagain_training.evaluation import ENSEMBLE, MODEL
+from buyagain_training.extras import missing_extra
+from buyagain_training.learners.boosting import Trees
+from buyagain_training.presets import FAST
+from tests import shop
+from tests.conftest import assert_refused
+from tests.processes import buyagain
+from tests.test_learners import course_of
+
+
+@pytest.mark.skipif(bool(missing_extra("torch")), reason="the extra network is not installed")
+def test_best_serves_a_student_and_exports_with_the_ensemble(work):
+    assert_refused(buyagain("export", "--format", "csv", "--ensemble", "a.csv", cwd=work), "--preset best")
+    result = buyagain("train", "--preset", "best", "--activate", cwd=work)
+    assert result.returncode == 0, result.stderr
+    bundle = Shelf(work / "models").load_active()
+    scores = bundle.manifest.scores
+    assert min(scores[ENSEMBLE]["f1"], scores[MODEL]["f1"]) > scores["personal top-N"]["f1"]
+    assert "objective=cross_entropy" in bundle.file("reorder.txt").read_text()
+    again = json.loads(buyagain("evaluate", "--json", cwd=work).stdout)["scores"]
+    assert again[ENSEMBLE] == pytest.approx(scores[ENSEMBLE])
+
+    tables = []
+    for more in ([], ["--ensemble"]):
+        assert buyagain("export", "--format", "parquet", "--top", "500", *more, "a.parquet", cwd=work).returncode == 0
+        tables.append(pl.read_parquet(work / "a.parquet").sort("user_id", "product_id"))
+    assert tables[0]["user_id", "product_id"].equals(tables[1]["user_id", "product_id"])
+    assert 0.9 < np.corrcoef(tables[0]["probability"], tables[1]["probability"])[0, 1] < 0.9999
+
+
+def test_best_without_its_extra_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    check_installed("default")
+    with pytest.raises(InputError, match=r"\[network\]"):
+        check_installed("best")
+
+
+def test_compare_gives_a_table_and_json(trained):
+    report = json.loads(
+        buyagain("evaluate", "--only", "last order", "--only", "sizing", "--json", cwd=trained.path).stdout
+    )
+    methods, held_out = report["methods"], Shelf(trained.path / "models").load_active().manifest.scores
+    assert methods["last order"]["scores"]["f1"] == pytest.approx(held_out["last order"]["f1"])
+    reference = methods[report["reference"]]["scores"]
+    for method in methods.values():
+        for measure in ("f1", "kaggle_f1", "log_loss"):
+            assert method["scores"][f"{measure}_lead"] == pytest.approx(method["scores"][measure] - reference[measure])
+        assert min(method["training_seconds"], method["serving_microseconds"]) > 0
+    for name in ("a fixed threshold", "no None model", "with the basket forest"):
+        assert methods[name]["scores"]["log_loss"] == reference["log_loss"]
+        assert methods[name]["scores"]["kaggle_f1"] > methods["last order"]["scores"]["kaggle_f1"]
+    printed = buyagain("evaluate", "--compare", "--only", "streaks", cwd=trained.path).stdout
+    assert [line.split("|")[1].strip() for line in printed.splitlines() if "±0" in line] == ["without streaks"]
+    assert_refused(buyagain("evaluate", "--only", "magic", cwd=trained.path), "no method", "TIFU-KNN")
+
+
+def test_tuning_mends_poor_settings(orders, tmp_path):
+    poor = FAST._replace(trees=Trees(20, 0.02, num_leaves=4, min_data_in_leaf=2_000))
+    sales = shop.sales_of(orders, dated=False)
+    plain, tuned = (trainer.train(sales, Shelf(tmp_path / str(seconds)), poor, None, seconds) for seconds in (0, 3))
+    assert (plain.manifest.tuned, set(tuned.manifest.tuned)) == (None, set(tuning.SEARCHED))
+    assert (
+        tuned.evaluation.calibration["reorder model"]["brier"] < plain.evaluation.calibration["reorder model"]["brier"]
+    )
+
+
+def test_tuning_drops_a_trial_that_outlasts_its_time(orders, monkeypatch):
+    course, clock = course_of(shop.sales_of(orders, dated=False)), iter(range(10**6))
+    monkeypatch.setattr(tuning, "time", type(time)("time"))
+    tuning.time.monotonic = lambda: next(clock) / 100
+    assert tuning.search(course, FAST.trees, 0.05) == (FAST.trees, 0)
+
+
+def test_the_basket_forest_is_kept_where_small_orders_hold_other_products(tmp_path):
+    """A small order is fuel alone. Each product of the large ones is likelier, but a hit on it is worth little."""
+    random, orders = np.random.default_rng(0), []
+    for user in range(1, 201):
+        usual = random.choice(np.arange(2, 240), 30, replace=False)
+        for number in range(12):
+            products = [1] if random.random() < 0.4 else [2, *usual[(random.random(30) < 0.7) & (usual > 2)].tolist()]
+            orders.append(shop.Order(0, user, "prior", number, 5 * number, 9, 5, products))
+    sales = shop.sales_of(orders, dated=False)
+    trainer.train(sales, Shelf(tmp_path), FAST)
+    predictor = Predictor(Shelf(tmp_path).load_active(), sales.catalogue, None)
+    ranking = predictor.rank(sales.histories[0], 60 * DAY, 0)
+    assert ranking.keys[0] != 1
+    assert ranking.keys[ranking.merits.argmax()] == 1
+    basket = predictor.next_basket(Question("1"), sales.histories[0], BasketOptions(curve=True, limit=1))
+    assert [item["product_id"] for item in basket["items"]] == ["1"]
+    assert basket["curve"][0] == basket["expected_f1"]
