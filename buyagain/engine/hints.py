@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from buyagain.engine.candidates import Cart, Pool, gather, likeliest_new
+from buyagain.engine.cart_habits import cart_habit_columns
 from buyagain.engine.columns import DAY_PARTS, HOUR_LIFTS, WEEKDAY_LIFTS
 from buyagain.engine.features import ProductTables, look_up
-from buyagain.engine.habits import UNKNOWN, Timeline, size_of, timeline
+from buyagain.engine.habits import UNKNOWN, Timeline, timeline
 from buyagain.engine.history import DAY, unpack_words
 from buyagain.engine.kernel import Doubles, Floats, Ints, Longs, kernel
 from buyagain.engine.market import Demand, Market, Stock, dot
@@ -16,6 +17,7 @@ from buyagain.engine.suggestion_columns import DEMAND, HINT_NAMES, SOURCES, STAT
 
 _WIDTH = len(HINT_NAMES)
 _OLD = 64  # candidates from the reorder model
+_USUAL_SIZE = 8
 _DECAY = 0.9  # for each older order
 
 
@@ -63,7 +65,9 @@ def hint_features(
     rows = look_up(tables.rows, chosen)
     _product_columns(x, past, tables.statistics, market.demand, rows)
     _customer_columns(x, past, own)
-    _taste_columns(x, look_up(tables.rows, keys), own.rates, tables.vectors, market.tastes, rows)
+    own_rows = look_up(tables.rows, keys)
+    _fashion_columns(x, past, market.demand, own_rows)
+    _taste_columns(x, own_rows, own.rates, tables.vectors, market.tastes, rows)
     everything = np.concatenate((keys, cart.keys, chosen))
     _category_columns(x, past, own, look_up(tables.aisles, everything), Hint.aisle_rate.value)
     _category_columns(x, past, own, look_up(tables.departments, everything), Hint.department_rate.value)
@@ -74,7 +78,7 @@ def hint_features(
     if len(cart.keys):
         _cart_columns(x, cart, pool, own, own_chances)
         _cart_likeness_columns(x, look_up(tables.rows, cart.keys), tables.vectors, market.tastes, rows)
-    _habit_columns(x, past, own, pool, old)
+        cart_habit_columns(x, past, own.rates, pool, old)
     return chosen, x, len(old)
 
 
@@ -132,6 +136,22 @@ def _customer_columns(x: Floats, past: Timeline, own: Own) -> None:
 
 
 @kernel
+def _fashion_columns(x: Floats, past: Timeline, demand: Floats, own_rows: Ints) -> None:
+    if len(own_rows) == 0:
+        return
+    last, spikes, best, shares, usual = past.candidates[past.starts[-2] :], 0.0, -9.0, 0.0, 0.0
+    for own in last:
+        now, always = demand[own_rows[own], Demand.very_lately_share], demand[own_rows[own], Demand.order_share]
+        spike = np.log((now + 2e-4) / (always + 2e-4))
+        spikes, best, shares = spikes + spike, max(best, spike), shares + now
+    for row in own_rows:
+        usual += demand[row, Demand.order_share]
+    for c in range(len(x)):
+        x[c, Hint.last_order_spike], x[c, Hint.last_order_best_spike] = spikes / len(last), best
+        x[c, Hint.last_order_share], x[c, Hint.usual_share] = shares / len(last), usual / len(own_rows)
+
+
+@kernel
 def _direction(table: Floats, rows: Ints, weights: Floats) -> Floats:
     """Of the rows' weighted sum."""
     total = np.zeros(table.shape[1], np.float32)
@@ -176,11 +196,15 @@ def _category_columns(x: Floats, past: Timeline, own: Own, categories: Ints, fir
 def _cart_columns(x: Floats, cart: Cart, pool: Pool, own: Own, own_chances: Floats) -> None:
     size, taken, everything = len(cart.keys), own_chances[pool.cart].sum(), own_chances.sum()
     new_share = (pool.cart >= len(own.keys)).sum() / size
+    # A long cart promises a long rest, and at checkout one product is missing. The forest need not learn those.
+    one_in_all = -np.log(np.exp(x[:, Hint.first_guess.value]).sum() + 1.5)
     for c in range(len(x)):
+        usual = x[c, Hint.mean_size] if len(own.keys) else _USUAL_SIZE
+        x[c, Hint.first_guess] += one_in_all if cart.at_checkout else 0.7 * np.log((size + 1) / (usual + 1))
         x[c, Hint.cart_size], x[c, Hint.at_checkout] = size, cart.at_checkout
         x[c, Hint.cart_against_usual] = size / x[c, Hint.mean_size] if len(own.keys) else UNKNOWN
         x[c, Hint.cart_new_share], x[c, Hint.cart_chance] = new_share, taken / size
-        x[c, Hint.chances_left] = everything - taken
+        x[c, Hint.chances_left], x[c, Hint.last_chance] = everything - taken, own_chances[pool.cart[-1]]
 
 
 @kernel
@@ -193,39 +217,3 @@ def _cart_likeness_columns(x: Floats, cart_rows: Ints, vectors: Floats, tastes: 
             dot(vectors[cart_rows[-1]], vectors[row]),
         )
         x[c, Hint.taste_of_cart] = dot(taste, tastes[row]) / (np.sqrt(dot(tastes[row], tastes[row])) + 1e-12)
-
-
-@kernel
-def _habit_columns(x: Floats, past: Timeline, own: Own, pool: Pool, old: Longs) -> None:
-    """Of the old candidates: how the customer's own orders relate them to the cart's products."""
-    if len(old) == 0:
-        return
-    in_cart = np.zeros(pool.first_new, np.bool_)
-    in_cart[pool.cart] = True
-    last = pool.cart[-1] if len(pool.cart) else -1
-    purchases, positions, with_cart, after, follows = np.zeros((5, pool.first_new), np.float32)
-    total = 0.0
-    for order in range(len(past.recency)):
-        size, lines = size_of(past, order), past.candidates[past.starts[order] : past.starts[order + 1]]
-        shared = before = 0
-        for slot in lines:
-            shared += in_cart[slot]
-        weight, last_at = (shared**2 / size + 0.02) * past.recency[order] ** 0.25, -3
-        total += weight
-        for position, slot in enumerate(lines):
-            purchases[slot] += 1
-            positions[slot] += (position + 0.5) / size
-            with_cart[slot] += weight
-            after[slot] += (2 * before - shared) / (shared + 1)
-            follows[slot] += position - last_at <= 2
-            before += in_cart[slot]
-            last_at = position if slot == last else last_at
-    cart_position = (positions[pool.cart].sum() + 0.5) / (purchases[pool.cart].sum() + 1)
-    x[:, Hint.cart_position.value] = cart_position
-    for c, slot in enumerate(old):
-        x[c, Hint.purchases], x[c, Hint.own_rate] = purchases[slot], own.rates[slot]
-        x[c, Hint.own_position] = (positions[slot] + 0.5) / (purchases[slot] + 1)
-        x[c, Hint.rate_with_cart] = with_cart[slot] / (total + 1e-9)
-        x[c, Hint.lift_with_cart] = (x[c, Hint.rate_with_cart] + 0.02) / (own.rates[slot] + 0.02)
-        x[c, Hint.after_cart] = after[slot] / (purchases[slot] + 1)
-        x[c, Hint.own_follows_last] = follows[slot] / (purchases[last] + 1) if last >= 0 else 0

@@ -24,6 +24,7 @@ class Demand(Columns):
     very_lately_share = auto()
     first_rate = auto()  # chance that an order holds it, where the customer has never bought it
     first_share = auto()  # of the very latest orders, in which it is new to the customer
+    part_of_order = auto()  # its mean share of the lines of the latest orders that hold it
     aisle_share = auto()  # its aisle's share of all lines
 
 

@@ -38,6 +38,10 @@ class Hint(Columns):
     distinct_products = auto()
     recent_new = auto()  # products in an order
     last_new = auto()
+    last_order_spike = auto()  # the mean over its products, of the log: whether they buy what is selling now
+    last_order_best_spike = auto()
+    last_order_share = auto()  # how popular its products are now
+    usual_share = auto()
 
     # The customer and its aisle. The department's columns follow in the same order.
     aisle_rate = auto()
@@ -61,6 +65,8 @@ class Hint(Columns):
     cart_chance = auto()  # the mean that the reorder model gave its products
     cart_position = auto()  # the mean that they have had in the customer's orders
     chances_left = auto()
+    cart_in_last_order = auto()  # the share of the cart that the last order held
+    last_chance = auto()  # that the reorder model gave the product that went in last
     rule_lift = auto()
     like_cart = auto()
     like_last = auto()
@@ -74,6 +80,14 @@ class Hint(Columns):
     lift_with_cart = auto()
     after_cart = auto()  # from -1 to 1: whether they add it after the cart's products
     own_follows_last = auto()
+    orders_since_last = auto()
+    rate_with_each = auto()  # its mean share of the orders that held a product of the cart
+    after_latest = auto()  # as `after_cart`, for the products that went in last
+    nearness = auto()  # how soon after those it has come
+    cart_in_its_last_order = auto()  # the share of the cart that its last order held
+    passed_in_its_last_order = auto()  # the share of those that came after it there
+    position_against_cart = auto()
+    place = auto()  # in the reorder model's ranking of what is left
 
 
 SOURCES = int(Hint.first_guess)

@@ -17,7 +17,7 @@ from buyagain.engine.suggestion_columns import DEMAND, Hint
 from buyagain.limits import MAX_BASKET
 
 NO_KEYS, _NO_CHANCES = np.zeros(0, np.int32), np.zeros(0)
-_NEW, _NEW_BESIDE_OLD = 64, 32  # candidates, unless more are asked for
+_NEW = 64  # candidates, unless more are asked for
 _UNLISTED = 400  # products that stand for all the new ones that are not candidates
 
 
@@ -48,7 +48,7 @@ class Adviser(NamedTuple):
     def hints(self, history: bytes, at: int, offset: int, cart: Cart, ranking: Ranking | None, count: int = 0) -> Hints:
         """Without a ranking, only of new products."""
         ranked, chances = ranking[:2] if ranking else (NO_KEYS, _NO_CHANCES)
-        count = max(count, _NEW_BESIDE_OLD if len(ranked) >= _NEW_BESIDE_OLD else _NEW)
+        count = max(count, _NEW - min(len(ranked), _NEW // 2))
         words = np.frombuffer(history, np.int32)
         return Hints(
             *hint_features(words, at, offset, self.tables, self.market, self.stock, cart, ranked, chances, count)

@@ -10,6 +10,7 @@ import numpy as np
 from buyagain.engine.columns import REORDER_NAMES
 from buyagain.engine.features import ProductTables
 from buyagain.engine.forest import sigmoid
+from buyagain.engine.history import END_OF_TIME
 from buyagain.engine.kernel import Floats, Longs, Mask
 from buyagain.errors import TooLittleDataError
 from buyagain_training.cuts import Layer
@@ -31,7 +32,7 @@ class Rows(NamedTuple):
     weights: Floats
     bought: Mask
     reorders: Floats  # in the row's order
-    latest: Mask  # whether that order is in the latest layer
+    latest: Mask  # whether that order is the customer's latest cut
 
     def only(self, kept: Mask | Longs) -> "Rows":
         columns: list[Any] = [column[kept] for column in self]
@@ -72,7 +73,7 @@ class Course:
 
     @property
     def earliest_tables(self) -> ProductTables:
-        """They have seen no cut."""
+        """Their vectors have seen no cut."""
         return self.folds[0].parts[-1].tables
 
     def each_set_aside(self, work: Callable[[Sheet, Mask], Result]) -> Iterator[Result]:
@@ -117,24 +118,33 @@ class Course:
             return replace(self, folds=[Fold(parts, self._rows(parts, one, advance)) for (parts, _), one in pairs])
 
     def _rows(self, parts: list[Part], teacher: Scorer | None, advance: Advance) -> list[Rows]:
-        numbers = [REORDER_NAMES.index(name) for name in self.columns]
+        numbers, cuts = (
+            [REORDER_NAMES.index(name) for name in self.columns],
+            np.concatenate([one.cuts for one in parts]),
+        )
+        last_times = np.full(len(self.sales.lots), -END_OF_TIME)
+        np.maximum.at(last_times, self.sales.customers[cuts], self.sales.orders.times[cuts])
 
         def block(sheet: Sheet, bought: Mask) -> Rows:
             advance(len(sheet.moments))
-            kept, rows = thinned(sheet, bought, parts[0].tables, spare_bought=not teacher)
+            kept, rows = thinned(sheet, bought, spare_bought=not teacher)
             targets = sigmoid(kept.log_odds(teacher)).astype(np.float32) if teacher else rows.targets
-            return rows._replace(x=kept.x.take(numbers, 1), targets=targets)
+            latest = np.repeat(
+                [moment.at for moment in sheet.moments] == last_times[sheet.customers], np.diff(kept.bounds)
+            )
+            return rows._replace(x=kept.x.take(numbers, 1), targets=targets, latest=latest)
 
         return list(each_sheet(self.sales, parts, block))
 
 
-def thinned(sheet: Sheet, bought: Mask, latest: ProductTables | None, spare_bought: bool = True) -> tuple[Sheet, Rows]:
+def thinned(sheet: Sheet, bought: Mask, spare_bought: bool = True) -> tuple[Sheet, Rows]:
     kept, weights = thin(sheet, bought if spare_bought else None)
     some = sheet.only(kept)
     orders = np.repeat(np.arange(len(sheet.moments)), np.diff(some.bounds))
     reorders = np.add.reduceat(bought, sheet.bounds[:-1], dtype=np.float32)[orders]
-    in_latest = np.array([moment.tables is latest for moment in sheet.moments])[orders]
-    return some, Rows(some.x, bought[kept].astype(np.float32), weights, bought[kept], reorders, in_latest)
+    return some, Rows(
+        some.x, bought[kept].astype(np.float32), weights, bought[kept], reorders, np.ones(len(kept), bool)
+    )
 
 
 def check_enough(sales: Sales, layers: list[Layer]) -> None:

@@ -4,6 +4,7 @@ A cut is an order to predict from the customer's earlier ones. Splits by custome
 extra rows from earlier orders all come down to layers of cuts.
 """
 
+from collections.abc import Sequence
 from datetime import UTC
 from itertools import pairwise
 from typing import NamedTuple
@@ -64,8 +65,7 @@ def training_layers(sales: Sales, split: Split, most_rows: int) -> list[Layer]:
     """Latest first, with at most about `most_rows` training rows in all."""
     rows = rows_after_thinning(sales)
     if split.time is None:
-        allowed = held_out(sales, split).known
-        return [Layer(known & allowed, cuts) for known, cuts in _layers_by_customer(sales, rows, most_rows)]
+        return _layers_by_customer(sales, rows, most_rows, not_held_out(sales, split))
     times = sales.orders.times
     before = times[times < to_engine_time(split.time, UTC)[0]]
     if not len(before):
@@ -79,7 +79,7 @@ def training_layers(sales: Sales, split: Split, most_rows: int) -> list[Layer]:
     return [layer for layer in layers if len(layer.cuts)]
 
 
-def _layers_by_customer(sales: Sales, rows: Longs, most_rows: int) -> list[Layer]:
+def _layers_by_customer(sales: Sales, rows: Longs, most_rows: int, allowed: Mask) -> list[Layer]:
     """Each customer's last order, then earlier ones, for as long as there is room."""
     layers: list[Layer] = []
     for after, depth in pairwise(_DEPTHS):
@@ -87,9 +87,21 @@ def _layers_by_customer(sales: Sales, rows: Longs, most_rows: int) -> list[Layer
         cuts = cuts[sales.lots[sales.customers[cuts]] >= _HELD_OUT_CUSTOMERS]
         if not len(cuts) or (layers and (rows[cuts].sum() > most_rows or known.mean() < _LEAST_KNOWN)):
             break
-        layers.append(Layer(known, _spread(sales, cuts, rows, most_rows)))
+        layer = Layer(known & allowed, _spread(sales, cuts, rows, most_rows))
+        layers += _in_halves(sales, layer, after, allowed) if sales.calendar == "sequence" else [layer]
         most_rows -= int(rows[cuts].sum())
     return layers
+
+
+def _in_halves(sales: Sales, layer: Layer, after: int, allowed: Mask) -> list[Layer]:
+    """With no dates, only other customers' latest orders show what sells now. So each half sees the other's."""
+    as_late, odd = _from_the_end(sales, 0, after).known if after else allowed, sales.customers % 2 == 1
+    halves = [Layer(layer.known | (as_late & allowed & ~own), layer.cuts[own[layer.cuts]]) for own in (odd, ~odd)]
+    return [half for half in halves if len(half.cuts)]
+
+
+def known_to_all(layers: Sequence[Layer]) -> Mask:
+    return np.asarray(np.logical_and.reduce([layer.known for layer in layers]))
 
 
 def _from_the_end(sales: Sales, after: int, depths: int | np.ndarray) -> Layer:

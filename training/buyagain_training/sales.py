@@ -96,14 +96,14 @@ class Sales:
         )
 
     def lately(self, known: Mask) -> tuple[Mask, Mask]:
-        """The latest of the known orders, and the very latest. Without real dates, each customer's own."""
+        """The latest known orders, and the very latest. Without real dates, those nearest the ends of histories."""
         if self.calendar == "dates":
             times = self.orders.times
             starts = np.quantile(times[known] if known.any() else times, 1 - _LATEST_SHARES, method="lower")
             return known & (times >= starts[0]), known & (times >= starts[1])
-        ends = self.first_orders[:-1] + np.bincount(self.customers[known], minlength=len(self.lots))
-        to_come = ends[self.customers] - np.arange(len(known))
-        return known & (to_come <= _LATEST_ORDERS[0]), known & (to_come <= _LATEST_ORDERS[1])
+        depths = self.first_orders[1:][self.customers] - np.arange(len(known))
+        depths -= depths[known].min(initial=len(known))
+        return known & (depths < _LATEST_ORDERS[0]), known & (depths < _LATEST_ORDERS[1])
 
     def purchases(self, known: Mask) -> sparse.csr_array:
         """[customer, product key]: the number of known orders that hold it."""

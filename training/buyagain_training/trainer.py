@@ -9,7 +9,7 @@ from buyagain.bundle.lightgbm_text import columns_of
 from buyagain.bundle.manifest import Manifest
 from buyagain.bundle.shelf import Shelf, new_version
 from buyagain_training.course import Course, check_enough, prepare
-from buyagain_training.cuts import choose_split, held_out, not_held_out, training_layers
+from buyagain_training.cuts import choose_split, held_out, known_to_all, not_held_out, training_layers
 from buyagain_training.ensemble import Ensemble
 from buyagain_training.evaluation import EVALUATION_FILE, MODEL, Contender, Evaluation, evaluate, with_unbeaten_rules
 from buyagain_training.fitting import fit_forests
@@ -58,8 +58,8 @@ def train(
         read = reads_relations([*preset.columns, *(active.manifest.features["reorder"] if active else ())])
         (whole, before_recent), (earliest, before_held_out) = survey(
             sales,
-            [everything, recent[-1].known],
-            [layers[-1].known & bool(read or preset.teachers), unseen.known & read],
+            [everything, known_to_all(recent)],
+            [known_to_all(layers) & bool(read or preset.teachers), unseen.known & read],
         )
         forests, ensemble, tuned, trials = _fit(
             prepare(sales, layers, not_held_out(sales, split), earliest, preset.columns), preset, tuning_seconds

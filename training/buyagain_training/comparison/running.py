@@ -16,7 +16,7 @@ from buyagain.errors import InputError, TooLittleDataError
 from buyagain_training.comparison.methods import METHODS, MOST_ROWS, REFERENCE
 from buyagain_training.comparison.sizing import Fit, Guesser, guesser
 from buyagain_training.course import Course, check_enough, prepare
-from buyagain_training.cuts import choose_split, held_out, not_held_out, training_layers
+from buyagain_training.cuts import choose_split, held_out, known_to_all, not_held_out, training_layers
 from buyagain_training.extras import missing_extra
 from buyagain_training.learners.boosting import BoostedScorer
 from buyagain_training.learners.none_model import NoneRows, none_rows
@@ -68,7 +68,7 @@ def compare(sales: Sales, names: Sequence[str], k: int = 10) -> Comparison:
     check_enough(sales, layers)
     if not len(unseen.cuts):
         raise TooLittleDataError("there are no held-out orders to compare the methods on")
-    earliest, before_held_out = survey(sales, [], [layers[-1].known, unseen.known])[1]
+    earliest, before_held_out = survey(sales, [], [known_to_all(layers), unseen.known])[1]
     course = prepare(sales, layers, not_held_out(sales, split), earliest, REORDER_NAMES)
     fits = _fit(course, names)
     guessers = _guessers(course, {name: fits[name] for name in names})

@@ -95,7 +95,7 @@ def _inputs(bases: Sequence[Scorer], sheet: Sheet) -> Matrix:
 
 def next_level(course: Course, bases: Sequence[Scorer]) -> NextLevel:
     def block(sheet: Sheet, bought: Mask) -> Rows:
-        some, rows = thinned(sheet, bought, None)
+        some, rows = thinned(sheet, bought)
         return rows._replace(x=np.asarray(_inputs(bases, some), np.float32))
 
     return NextLevel(Rows.joined(list(course.each_set_aside(block))), len(bases))

@@ -21,12 +21,12 @@ from buyagain_training.progress import step
 from buyagain_training.sales import Sales
 from buyagain_training.sheets import moment_of
 
-_TREES = Trees(150, 0.1, lambda_l2=20)
+_TREES = Trees(250, 0.1, lambda_l2=40, feature_fraction_bynode=0.4)
 _FOLDS = 8  # one stops the boosting
 _LEAST_HITS = 50
 _BLOCK = 500  # orders
 _KEPT_FROM, _LEAST_KEPT = 0.15, 0.15  # a miss is kept in proportion to its first guess, between these
-_ANONYMOUS, _AT_CHECKOUT = 0.25, 0.25  # shares of the cart's examples
+_ANONYMOUS, _AT_CHECKOUT = 0.15, 0.15  # shares of the cart's examples
 
 
 class Stage(NamedTuple):
@@ -88,7 +88,7 @@ def _cart(
         forgotten = random.integers(len(products))
         shown, rest = np.delete(products, forgotten), products[forgotten : forgotten + 1]
     else:
-        shown, rest = np.split(products, [random.integers(1, len(products))])
+        shown, rest = np.split(products, [1 + int(random.beta(2, 2) * (len(products) - 1))])
     moment = moment._replace(history=b"") if random.random() < _ANONYMOUS else moment
     return stage.adviser.hints(*moment[:3], Cart(shown, NO_KEYS, at_checkout), model.rank(*moment)), rest
 

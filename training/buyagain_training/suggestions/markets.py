@@ -62,7 +62,11 @@ def market_of(sales: Sales, known: Mask, links: Links) -> Market:
     (lately, very_lately), overall, first_rate = sales.lately(known), share(known), share(later, firsts)
     lately_share, buyer_share = share(lately, prior=overall), links.buyer_shares + 1e-4
     first_rate = (first_rate + share(lately & later, firsts, first_rate)) / 2
+    late_products = products[np.repeat(lately, sizes)]
+    parts = np.bincount(late_products, np.repeat(1 / sizes[lately], sizes[lately]), count)
     columns = {
+        Demand.part_of_order: (parts + 5 * known.sum() / max(sizes[known].sum(), 1))
+        / (np.bincount(late_products, minlength=count) + 5),
         Demand.order_share: links.order_shares,
         Demand.buyer_share: buyer_share,
         Demand.lately_share: lately_share,
