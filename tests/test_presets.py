@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 from buyagain.bundle.shelf import Shelf
+from buyagain.engine.choice import choose
 from buyagain.engine.history import DAY
 from buyagain.errors import InputError
 from buyagain.predictor import Predictor, Question
@@ -89,19 +90,19 @@ def test_tuning_drops_a_trial_that_outlasts_its_time(orders, monkeypatch):
 
 
 def test_the_basket_forest_is_kept_where_small_orders_hold_other_products(tmp_path):
-    """A small order is fuel alone. Each product of the large ones is likelier, but a hit on it is worth little."""
+    """A small order is fuel alone. Were products independent, the best basket would hold all of them."""
     random, orders = np.random.default_rng(0), []
-    for user in range(1, 201):
+    for user in range(1, 101):
         usual = random.choice(np.arange(2, 240), 30, replace=False)
         for number in range(12):
-            products = [1] if random.random() < 0.4 else [2, *usual[(random.random(30) < 0.7) & (usual > 2)].tolist()]
+            products = [1] if random.random() < 0.45 else usual[random.random(30) < 0.3].tolist() or [2]
             orders.append(shop.Order(0, user, "prior", number, 5 * number, 9, 5, products))
     sales = shop.sales_of(orders, dated=False)
     trainer.train(sales, Shelf(tmp_path), FAST)
     predictor = Predictor(Shelf(tmp_path).load_active(), sales.catalogue, None)
-    ranking = predictor.rank(sales.histories[0], 60 * DAY, 0)
-    assert ranking.keys[0] != 1
-    assert ranking.keys[ranking.merits.argmax()] == 1
-    basket = predictor.next_basket(Question("1"), sales.histories[0], BasketOptions(curve=True, limit=1))
-    assert [item["product_id"] for item in basket["items"]] == ["1"]
-    assert basket["curve"][0] == basket["expected_f1"]
+    baskets = [predictor.next_basket(Question("1"), one, BasketOptions(curve=True)) for one in sales.histories]
+    independent = [choose(predictor.rank(one, 60 * DAY, 0)._replace(merits=None)) for one in sales.histories]
+    assert (
+        np.median([len(one["items"]) for one in baskets]) < 4 < 15 < np.median([len(one.keys) for one in independent])
+    )
+    assert all(one["curve"][len(one["items"]) - 1] == max(one["curve"]) == one["expected_f1"] for one in baskets)

@@ -231,8 +231,11 @@ def test_a_bad_cart_is_named(grocer, body, words):
 def test_evaluate_scores_the_suggestions(grocer):
     report = json.loads(buyagain("evaluate", "--json", "--k", "3", cwd=grocer.path).stdout)
     scores = report["suggestions"]
-    for task in ("discover", "cart/next", "cart/next, anonymous", "cart/next, at checkout", "similar"):
+    for task in ("discover", "cart/next", "cart/next, anonymous", "cart/next, at checkout"):
         assert scores[task]["recall"] > scores[task]["baseline_recall"] > 0, task
+    dropped, kept = scores["similar, to one dropped"], scores["similar, to one kept"]
+    assert dropped["recall"] > 5 * kept["recall"]
+    assert dropped["baseline_recall"] < 5 * kept["baseline_recall"]
     assert report["calibration"]["discovery model"]["error"] < 0.01
 
 

@@ -34,14 +34,14 @@ def choose(ranking: Ranking, with_none: bool = False, top: int | None = None, li
     """The basket with the highest expected F1, or the `top` likeliest."""
     keys, chances, none_chance, merits = ranking
     largest = min(top or MAX_BASKET, limit or MAX_BASKET)
-    if merits is not None and not with_none and not top:
-        order = np.argsort(-merits, kind="stable")
-        sized_from = merits[order], 0.0, False
-        size, _, expected_f1 = best_basket(*sized_from, 0, largest)
-        chosen = np.sort(order[:size])
-        return Choice(keys[chosen], chances[chosen], False, expected_f1, sized_from)
-    size, include_none, expected_f1 = best_basket(chances, none_chance, with_none, largest if top else 0, largest)
-    return Choice(keys[:size], chances[:size], include_none, expected_f1, (chances, none_chance, with_none))
+    if merits is None or with_none:
+        order, sized_from = None, (chances, none_chance, with_none)
+    else:
+        order = None if top else np.argsort(-merits, kind="stable")
+        sized_from = merits if order is None else merits[order], 0.0, False
+    size, include_none, expected_f1 = best_basket(*sized_from, largest if top else 0, largest)
+    chosen = slice(size) if order is None else np.sort(order[:size])
+    return Choice(keys[chosen], chances[chosen], include_none, expected_f1, sized_from)
 
 
 def choose_by_rule(ranking: Ranking, picks: Ints, limit: int | None = None) -> Choice:

@@ -145,7 +145,7 @@ class Database(ABC):
     def customers_starting(self, prefix: str, count: int) -> list[tuple[str, int]]:
         """The first so many ids, each with its number of orders."""
         column = schema.orders.c.customer_id
-        query = sa.select(column, sa.func.count()).where(column.between(prefix, prefix + chr(sys.maxunicode)))
+        query = sa.select(column, sa.func.count()).where(column >= prefix, column <= prefix + chr(sys.maxunicode))
         with self.transaction() as connection:
             return [
                 (one, orders)

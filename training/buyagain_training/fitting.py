@@ -45,12 +45,13 @@ def fit_forests(course: Course, preset: Preset) -> Forests:
     with step("Basket model"):
         tried = [{"reorder": one.text, "none": none, "basket": fit_basket(turn, one.text)} for turn, one in pairs]
         by_turn = (turn.each_set_aside(partial(_f1s, parse_model(one))) for turn, one in zip(turns, tried, strict=True))
-        values = [pair for sheets in by_turn for sheet in sheets for pair in sheet]
-        without, with_basket = np.mean(values or [(0, 0)], axis=0).tolist()
-        texts = {"reorder": final.text, "none": none}
-        if with_basket > without:
+        without, with_basket = np.array(
+            [pair for sheets in by_turn for sheet in sheets for pair in sheet] or [(0, 0)]
+        ).T
+        texts, gains = {"reorder": final.text, "none": none}, with_basket - without
+        if helps := gains.mean() > gains.std() / np.sqrt(len(gains)):
             texts["basket"] = fit_basket(course.whole(), final.text) if refit else tried[0]["basket"]
-    return Forests(texts, max(without, with_basket))
+    return Forests(texts, float((with_basket if helps else without).mean()))
 
 
 def _as_many_as(scorers: Sequence[BoostedScorer], trees: Trees) -> Trees:

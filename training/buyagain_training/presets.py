@@ -18,6 +18,7 @@ class Preset(NamedTuple):
     trees: Trees  # of the forest that is served
     columns: list[str]
     suggestion_orders: int  # that the discovery and cart forests are fitted on
+    cart_cuts: int  # in each of them
     teachers: Teachers | None = None
     refit_under: int = 250_000  # rows; the forest is then fitted again with the set-aside customers
 
@@ -37,14 +38,15 @@ _LARGE = Trees(
     400, 0.05, num_leaves=160, min_data_in_leaf=200, lambda_l2=200, feature_fraction_bynode=0.3, bagging_fraction=0.5
 )
 
-FAST = Preset("fast", 2_500_000, Trees(150, 0.15), _COLUMNS, 15_000)
-DEFAULT = Preset("default", 9_000_000, Trees(500, 0.08), _COLUMNS, 80_000, refit_under=4_000_000)
+FAST = Preset("fast", 2_000_000, Trees(150, 0.15), _COLUMNS, 20_000, 1)
+DEFAULT = Preset("default", 9_000_000, Trees(500, 0.08), _COLUMNS, 80_000, 4, refit_under=4_000_000)
 BEST = Preset(
     "best",
     12_000_000,
     Trees(700, 0.12, lambda_l2=10),
     _COLUMNS,
     80_000,
+    4,
     Teachers(_LARGE, 2, 250_000_000),
     refit_under=4_000_000,
 )

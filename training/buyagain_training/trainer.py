@@ -69,7 +69,8 @@ def train(
         served = with_unbeaten_rules(new, evaluation.scores)
         if served.rule or served.always_none:
             evaluation = evaluate(sales, split, unseen, before_held_out, {MODEL: served, **rivals}, ensemble)
-        forests |= fit_suggestions(sales, [stage_of(sales, layer, before_recent) for layer in recent], new.model)
+        stages = [stage_of(sales, layer, before_recent) for layer in recent]
+        forests |= fit_suggestions(sales, stages, new.model, preset.cart_cuts)
         facts, market = product_facts(sales, everything, whole.relations), market_of(sales, everything, whole.links)
         manifest = Manifest(
             version=version,

@@ -21,11 +21,12 @@ from buyagain_training.progress import step
 from buyagain_training.sales import Sales
 from buyagain_training.sheets import moment_of
 
-_TREES = Trees(250, 0.1, lambda_l2=40, feature_fraction_bynode=0.4)
+_TREES = Trees(300, 0.11, lambda_l2=40, feature_fraction_bynode=0.4)
 _FOLDS = 8  # one stops the boosting
 _LEAST_HITS = 50
 _BLOCK = 500  # orders
 _KEPT_FROM, _LEAST_KEPT = 0.15, 0.15  # a miss is kept in proportion to its first guess, between these
+_SHORT_CART = 2  # products; a longer one is kept less often
 _ANONYMOUS, _AT_CHECKOUT = 0.15, 0.15  # shares of the cart's examples
 
 
@@ -55,13 +56,14 @@ def as_added(sales: Sales, order: int, cart_order: bool, random: np.random.Gener
     return sales.products_of(order).copy() if cart_order else random.permutation(sales.products_of(order))
 
 
-def fit_suggestions(sales: Sales, stages: Sequence[Stage], model: Model) -> dict[str, str]:
-    """LightGBM's text of each forest that there is enough to fit."""
+def fit_suggestions(sales: Sales, stages: Sequence[Stage], model: Model, cart_cuts: int) -> dict[str, str]:
+    """LightGBM's text of each forest that there is enough to fit. Each order gives up to `cart_cuts` carts."""
     forests = {}
-    tasks = (("discovery", DISCOVER_NAMES, _discovery), ("cart", HINT_NAMES, partial(_cart, model)))
-    for name, columns, example in tasks:
+    tasks = (("discovery", DISCOVER_NAMES, _discovery, 1), ("cart", HINT_NAMES, partial(_cart, model), cart_cuts))
+    for name, columns, example, repeats in tasks:
         with step(f"{name.capitalize()} model"):
-            fitted, unseen = (list(_rows(sales, stages, example, columns, aside)) for aside in (False, True))
+            repeated = [stage._replace(cuts=stage.cuts.repeat(repeats)) for stage in stages]
+            fitted, unseen = (list(_rows(sales, repeated, example, columns, aside)) for aside in (False, True))
             if sum(rows.bought.sum() for rows in fitted) >= _LEAST_HITS:
                 start = partial(_column, columns.index(Hint.first_guess.name))
                 forests[name] = boost(_TREES, columns, fitted, unseen, start).model_to_string()
@@ -89,6 +91,8 @@ def _cart(
         shown, rest = np.delete(products, forgotten), products[forgotten : forgotten + 1]
     else:
         shown, rest = np.split(products, [1 + int(random.beta(2, 2) * (len(products) - 1))])
+    if random.random() * (len(shown) + 2) > _SHORT_CART + 2:  # long carts would have most of the hits to learn from
+        return None
     moment = moment._replace(history=b"") if random.random() < _ANONYMOUS else moment
     return stage.adviser.hints(*moment[:3], Cart(shown, NO_KEYS, at_checkout), model.rank(*moment)), rest
 

@@ -33,7 +33,8 @@ BASELINES = {
     "cart/next": "next-basket without the cart",
     "cart/next, anonymous": "rules by confidence",
     "cart/next, at checkout": "next-basket without the cart",
-    "similar": "item2vec neighbours",
+    "similar, to one dropped": "item2vec neighbours",
+    "similar, to one kept": "item2vec neighbours",
 }
 
 
@@ -94,10 +95,14 @@ class Examiner:
             ours = adviser.next_in_cart(history, at, offset, Cart(shown, NO_KEYS, True), ranking, k)
             yield Trial("cart/next, at checkout", bought[[forgotten]], ours.keys, _without(ranking.keys, shown))
         past = unpack(history, at)
-        if len(dropped := _without(last := past.products[past.starts[-2] :], bought)):
-            key, arrived = int(random.choice(dropped)), _without(bought, last)
-            ours_keys = self._substitutes.most_alike(key, k)[0]
-            yield Trial("similar", arrived, ours_keys, adviser.market.links[key, slice(*NEAR)])
+        last = past.products[past.starts[-2] :]
+        arrived, stayed = _without(bought, last), among(last, bought)
+        if stayed.any() and not stayed.all():  # a substitute arrives in place of a product, and less often beside it
+            for task, keys in (("similar, to one dropped", last[~stayed]), ("similar, to one kept", last[stayed])):
+                key = int(random.choice(keys))
+                yield Trial(
+                    task, arrived, self._substitutes.most_alike(key, k)[0], adviser.market.links[key, slice(*NEAR)]
+                )
 
     def _by_confidence(self, cart: Ints) -> Ints:
         """Each product by its most confident rule from the cart; then the most popular."""
