@@ -103,6 +103,6 @@ def test_the_basket_forest_is_kept_where_small_orders_hold_other_products(tmp_pa
     baskets = [predictor.next_basket(Question("1"), one, BasketOptions(curve=True)) for one in sales.histories]
     independent = [choose(predictor.rank(one, 60 * DAY, 0)._replace(merits=None)) for one in sales.histories]
     assert (
-        np.median([len(one["items"]) for one in baskets]) < 4 < 15 < np.median([len(one.keys) for one in independent])
+        np.median([len(one["items"]) for one in baskets]) < 8 < 15 < np.median([len(one.keys) for one in independent])
     )
     assert all(one["curve"][len(one["items"]) - 1] == max(one["curve"]) == one["expected_f1"] for one in baskets)

@@ -75,7 +75,7 @@ class Neighbours:
             return 1.0
         shares = []
         for row in self._rows[:: -(-len(self._rows) // queries)].tolist():
-            cosines = self._vectors @ self._vectors[row]
+            cosines = np.einsum("ij,j", self._vectors, self._vectors[row])  # BLAS would wait for its threads
             farthest = np.partition(cosines[self._rows], -count - 1)[-count - 1] - 1e-6
             shares.append(sum(cosines[other] >= farthest for other, _ in self.nearest(row, count)) / count)
         return float(np.mean(shares))

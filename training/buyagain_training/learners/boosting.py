@@ -15,6 +15,7 @@ from buyagain.engine.lanes import MAX_LEAVES
 from buyagain_training.course import Course, Rows
 from buyagain_training.sheets import Sheet
 
+_FEW_ROWS = 100_000  # threads then gain little, and lose much while they wait for one that has no core
 _PATIENCE = 30  # trees that do not help, before boosting stops
 
 
@@ -31,8 +32,9 @@ class Trees(NamedTuple):
     max_bin: int = 63
     seed: int = 0
 
-    def parameters(self) -> dict[str, Any]:
+    def parameters(self, rows: int) -> dict[str, Any]:
         fixed = {"use_missing": False, "deterministic": True, "force_row_wise": True, "verbosity": -1}
+        fixed["num_threads"] = int(rows < _FEW_ROWS)  # 0 is all
         return self._asdict() | fixed | {"objective": "binary", "bagging_freq": int(self.bagging_fraction < 1)}
 
 
@@ -56,7 +58,9 @@ def boost(
         return lgb.Dataset(matrices, targets, like, weights, init_score=first, feature_name=list(columns))
 
     taught = any((block.targets != block.bought).any() for block in rows)
-    parameters = trees.parameters() | ({"objective": "cross_entropy"} if taught else {})
+    parameters = trees.parameters(sum(len(block.x) for block in rows)) | (
+        {"objective": "cross_entropy"} if taught else {}
+    )
     fitted = dataset(rows)
     watched = [dataset(unseen, fitted)] if any(len(block.x) for block in unseen) else []
     callbacks: list[Any] = [lambda _: each_tree(), *([lgb.early_stopping(_PATIENCE, verbose=False)] if watched else [])]

@@ -36,9 +36,9 @@ def fit_none(blocks: Iterable[NoneRows], seeds: int = 1) -> list[str]:
     start = x[:, NoneFeature.independent_log_odds].astype(np.float64)
     rows = lgb.Dataset(x, nothing, init_score=start, feature_name=NONE_NAMES, free_raw_data=False)
     stop = lgb.early_stopping(20, verbose=False)
-    losses = lgb.cv(_TREES.parameters(), rows, nfold=min(_FOLDS, len(x)), stratified=False, callbacks=[stop])
+    losses = lgb.cv(_TREES.parameters(len(x)), rows, nfold=min(_FOLDS, len(x)), stratified=False, callbacks=[stop])
     trees = _TREES._replace(num_iterations=len(losses["valid binary_logloss-mean"]))  # type: ignore[arg-type]
-    return [lgb.train(trees._replace(seed=seed).parameters(), rows).model_to_string() for seed in range(seeds)]
+    return [lgb.train(trees._replace(seed=seed).parameters(len(x)), rows).model_to_string() for seed in range(seeds)]
 
 
 def bagged_none(texts: Iterable[str]) -> Forest:
