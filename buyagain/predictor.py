@@ -21,7 +21,6 @@ from buyagain.engine.quantities import usual_quantities
 from buyagain.engine.rules import ALWAYS_NONE, RULES, Picks
 from buyagain.engine.suggestions import NO_KEYS, Adviser, old_and_new, whole_basket
 from buyagain.explanations import explain
-from buyagain.limits import MAX_SUGGESTIONS
 from buyagain.schemas import BasketOptions, BasketRequest
 from buyagain.substitutes import Substitutes
 
@@ -103,9 +102,9 @@ class Predictor:
     def next_basket(
         self, question: Question, history: bytes, options: BasketOptions, ranking: Ranking | None = None
     ) -> Json:
-        """A `Basket`, from the served model's ranking unless another is given."""
+        """A `Basket`, by the served model; or from another model's ranking, which no rule overrules."""
         (time, offset), excluded = self.time_of(question, history), self.excluded(question)
-        ranking = ranking or self.rank(history, time, offset)
+        served, ranking = ranking is None, ranking or self.rank(history, time, offset)
         wanted, stand_ins = ranking.only(~among(ranking.keys, excluded)) if len(excluded) else ranking, {}
         if not (offered := self.catalogue.offered[wanted.keys]).all():
             if options.substitutes and not options.none:
@@ -114,10 +113,12 @@ class Predictor:
             wanted = wanted.only((offered | among(wanted.keys, swapped[0])) & ~among(wanted.keys, swapped[1]))
         if options.include_new:
             unwanted = np.append(excluded, np.array(list(stand_ins.values()), np.int32))
-            new = self.adviser.discover(history, time, offset, unwanted, min(options.top or 0, MAX_SUGGESTIONS))
+            new = self.adviser.discover(history, time, offset, unwanted, options.top or 0)
             rule, choice = None, whole_basket(old_and_new(wanted, new), options.top, options.limit)
-        else:
+        elif served:
             rule, choice = self._choose(wanted, history, time, options)
+        else:
+            rule, choice = None, choose(wanted, options.none, options.top, options.limit)
         basket = {
             "user_id": question.user_id,
             "items": self._basket_items(choice, stand_ins, ranking, (history, time, offset), options),
@@ -149,8 +150,12 @@ class Predictor:
         if self.catalogue.offered[recommendable.keys].all():
             return {}
         usual = self._choose(recommendable, history, time, BasketOptions())[1].keys
-        missing = usual[~self.catalogue.offered[usual]].tolist()
-        return self.substitutes.stand_ins(missing, [*usual.tolist(), *excluded.tolist()], ranking.keys)
+        missing = usual[~self.catalogue.offered[usual]]
+        # A product that is likelier than a missing one keeps its own place.
+        likelier = ranking.keys[ranking.chances > ranking.chances[among(ranking.keys, missing)].min(initial=1)]
+        return self.substitutes.stand_ins(
+            missing.tolist(), np.concatenate([usual, likelier, excluded]).tolist(), ranking.keys
+        )
 
     def _basket_items(
         self,

@@ -86,6 +86,8 @@ def test_time_and_replay_by_keyboard(page, store):
     predicted = {item.product_id for item in store.client.next_basket("1", at=last.placed_at).items}
     expect(page.locator("#basket .banner")).to_be_visible()
     expect(page.get_by_text("✓ bought")).to_have_count(len(predicted & {item.product_id for item in last.items}))
+    for item in last.items:
+        expect(page.locator("#basket")).to_contain_text(item.name)
     expect(page.locator("#history thead button[aria-pressed=true]")).to_be_focused()
     page.keyboard.press("Enter")
     expect(page.locator("#basket .banner")).to_have_count(0)
@@ -127,6 +129,11 @@ def test_empty_loading_and_error_states(page, store):
     expect(page.locator("#basket")).to_contain_text("no orders")
     page.fill("#customer", "zzz")
     expect(page.locator("#customers")).to_contain_text("No customer")
+    page.fill("#customer", "ana@shop.example")
+    with page.expect_response("**/users?prefix=ana*"):
+        page.press("#customer", "Enter")
+    expect(page.locator("#customers[aria-busy=false]")).to_contain_text("No customer")
+    assert "ana" not in page.url
     held = []
     page.route("**/next-basket?*", lambda route: held.append(route))
     page.fill("#customer", "3")
@@ -135,6 +142,7 @@ def test_empty_loading_and_error_states(page, store):
     expect(page.locator("#basket[aria-busy=true]")).to_contain_text("Loading")
     held[0].abort()
     expect(page.locator("#basket [role=alert]")).to_contain_text("cannot be reached")
+    expect(page.locator("#history table")).to_be_visible()
     page.unroute("**/next-basket?*")
     page.locator("#basket button").click()
     expect(page.locator("#basket .curve")).to_be_visible()

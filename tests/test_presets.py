@@ -19,7 +19,7 @@ from buyagain_training import trainer, tuning
 from buyagain_training.evaluation import ENSEMBLE, MODEL
 from buyagain_training.extras import missing_extra
 from buyagain_training.learners.boosting import Trees
-from buyagain_training.presets import FAST
+from buyagain_training.presets import FAST, PRESETS
 from tests import shop
 from tests.conftest import assert_refused
 from tests.processes import buyagain
@@ -106,3 +106,29 @@ def test_the_basket_forest_is_kept_where_small_orders_hold_other_products(tmp_pa
         np.median([len(one["items"]) for one in baskets]) < 8 < 15 < np.median([len(one.keys) for one in independent])
     )
     assert all(one["curve"][len(one["items"]) - 1] == max(one["curve"]) == one["expected_f1"] for one in baskets)
+
+
+@pytest.mark.parametrize("preset", PRESETS.values(), ids=PRESETS)
+def test_a_tiny_shop_with_tied_times_and_one_regular(preset, tmp_path):
+    """Only one customer ever buys anything again, and everyone's first two orders share a time."""
+    if preset.teachers and missing_extra("torch"):
+        pytest.skip("the extra network is not installed")
+    orders = [
+        shop.Order(
+            0, user, "prior", n, max(n - 1, 0), 9, 1, [1 + (user + 16 * n) % 200, *range(230, 240 * (user == 3))]
+        )
+        for user in range(16)
+        for n in range(12)
+    ]
+    sales = shop.sales_of(orders, dated=True)
+    trainer.train(
+        sales,
+        Shelf(tmp_path),
+        preset._replace(teachers=preset.teachers and preset.teachers._replace(network_rows=2_000)),
+    )
+    predictor = Predictor(Shelf(tmp_path).load_active(), sales.catalogue, None)
+    predictor.warm()
+    ranking = predictor.rank(sales.histories[3], 11 * DAY, 0)
+    basket = predictor.next_basket(Question("3"), sales.histories[3], BasketOptions(), ranking)
+    assert basket["items"]
+    assert "rule" not in basket

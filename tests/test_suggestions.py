@@ -112,6 +112,14 @@ def test_a_customer_with_no_history_gets_what_is_popular_now(client):
     assert client.next_basket("nobody", include_new=True).items[0].new
 
 
+def test_discover_goes_on_to_the_last_product(service):
+    with Client(service.url) as client:
+        seen = []
+        while page := ids(client.discover("nobody", limit=30, exclude=seen)):
+            seen += page
+        assert len(set(seen)) == len(seen) == len(client.next_basket("nobody", include_new=True, top=500).items) == 240
+
+
 def test_include_new_merges_the_two_lists(client):
     old, new = client.next_basket("1", at=AT, top=500), client.discover("1", at=AT, limit=100)
     both = client.next_basket("1", at=AT, top=100, include_new=True, explain=True).items
@@ -169,6 +177,8 @@ def test_similar_products_are_to_buy_instead(client):
         assert [kind(item) for item in client.similar(f"Acme-{one}", limit=3).items] == [one] * 3
     client.put_product("new", name="Finest PESTO, 200 g")
     assert [kind(item) for item in client.similar("new").items] == ["pesto"] * 4
+    client.put_product("odd", name="Cheap kennel")
+    assert client.similar("odd").items[0].similarity < 0.4
 
 
 def test_an_unavailable_usual_product_gets_a_substitute(client, withdraw):

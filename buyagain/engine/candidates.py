@@ -37,7 +37,7 @@ def gather(
     seeds = largest(weights, _SEEDS)
     seed_rows, cart_rows = look_up(tables.rows, own[seeds]), look_up(tables.rows, cart.keys[-_CART_SEEDS:])
     given = len(own) + len(cart.keys) + len(cart.excluded)
-    entries = np.empty(given + (len(seeds) + len(cart_rows)) * LINKS + count + min(given, 2 * count), np.int32)
+    entries = np.empty(given + (len(seeds) + len(cart_rows)) * LINKS + count + given, np.int32)
     entries[:given] = np.concatenate((own, cart.keys, cart.excluded))
     end = given
     for row in seed_rows:
@@ -48,7 +48,7 @@ def gather(
         for link in range(LINKS):
             if not PEERS[0] <= link < PEERS[1]:
                 entries[end], end = stock.keys[market.links[row, link]], end + 1
-    last = end + count + min(given, 2 * count)
+    last = end + count + given
     for row in market.popular:
         if end < last and stock.offered[stock.keys[row]]:
             entries[end], end = stock.keys[row], end + 1

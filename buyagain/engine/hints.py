@@ -16,7 +16,7 @@ from buyagain.engine.numbering import renumber
 from buyagain.engine.suggestion_columns import DEMAND, HINT_NAMES, SOURCES, STATISTICS, Hint
 
 _WIDTH = len(HINT_NAMES)
-_OLD = 64  # candidates from the reorder model
+_OLD = 64  # candidates from the reorder model, unless more are asked for
 _USUAL_SIZE = 8
 _DECAY = 0.9  # for each older order
 
@@ -53,7 +53,7 @@ def hint_features(
     ranked_slots = renumber(np.concatenate((keys, ranked)))[0][len(keys) :]
     for place, slot in enumerate(ranked_slots):
         own_chances[slot] = chances[place]
-    old = _old_slots(pool, ranked_slots, stock)
+    old = _old_slots(pool, ranked_slots, stock)[: max(_OLD, new_count)]
     new, guesses = likeliest_new(pool, len(keys) > 0, tables, market, stock, new_count)
     slots, guesses = np.concatenate((old, new)), np.concatenate((own_chances[old], guesses))
     x, chosen = np.zeros((len(slots), _WIDTH), np.float32), pool.keys[slots]
@@ -105,7 +105,7 @@ def _old_slots(pool: Pool, ranked_slots: Ints, stock: Stock) -> Longs:
     free = stock.offered[pool.keys[: pool.first_new]]
     free[pool.cart] = False
     free[pool.excluded] = False
-    return ranked_slots[free[ranked_slots]][:_OLD].astype(np.int64)
+    return ranked_slots[free[ranked_slots]].astype(np.int64)
 
 
 @kernel

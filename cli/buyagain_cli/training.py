@@ -10,7 +10,8 @@ from buyagain.store.opening import open_database
 from buyagain_cli import notices
 from buyagain_cli.scores import print_scores
 from buyagain_training import trainer
-from buyagain_training.evaluation import evaluate_bundle
+from buyagain_training.ensemble import has_ensemble
+from buyagain_training.evaluation import ENSEMBLE, evaluate_bundle
 from buyagain_training.extras import require
 from buyagain_training.presets import PRESETS
 from buyagain_training.progress import step
@@ -43,6 +44,9 @@ def train(settings: Settings, preset: str, activate: bool | None = None, tuning_
             print(f"{inferred:,} products have no {level}, and the model infers one from their names.")
     if missing := notices.missing_traits(manifest.traits):
         print(f"The orders have no {', '.join(missing)}, so those features are off.")
+    for forest in ("discovery", "cart"):
+        if forest not in manifest.features:
+            print(f"There is too little to fit a {forest} model on, so its probabilities are rough guesses.")
     if old_end:
         print(notices.old_data_in_words(old_end))
     print_scores(evaluation, in_full=False)
@@ -59,6 +63,8 @@ def evaluate(settings: Settings, as_json: bool, k: int) -> None:
         print(json.dumps(about | evaluation.as_json(), indent=2))
         return
     print(f"Model {manifest.version}." + ("" if same_data else " The orders have changed since it was trained."))
+    if has_ensemble(bundle) and evaluation.orders and ENSEMBLE not in evaluation.scores:
+        print("Its ensemble is left out: that needs PyTorch, and the database that it was trained on.")
     print_scores(evaluation, in_full=True)
 
 

@@ -52,7 +52,7 @@ def held_out(sales: Sales, split: Split) -> Layer:
         known, cuts = _from_the_end(sales, 0, np.where(theirs, depths, 1))
         return Layer(known, _spread(sales, cuts[theirs[sales.customers[cuts]]], np.ones(len(known)), _MOST_HELD_OUT))
     known = sales.orders.times < to_engine_time(split.time, UTC)[0]
-    return Layer(known, _spread(sales, np.flatnonzero(~known & _has_past(sales)), np.ones(len(known)), _MOST_HELD_OUT))
+    return Layer(known, _spread(sales, np.flatnonzero(~known & has_past(sales)), np.ones(len(known)), _MOST_HELD_OUT))
 
 
 def not_held_out(sales: Sales, split: Split) -> Mask:
@@ -71,10 +71,10 @@ def training_layers(sales: Sales, split: Split, most_rows: int) -> list[Layer]:
     if not len(before):
         return []
     starts = np.quantile(before, np.linspace(_FIRST_TRAINED_ORDERS, 1, _PERIODS, endpoint=False), method="higher")
-    bounds, has_past = np.unique(np.append(starts, before.max() + 1)), _has_past(sales)
+    bounds, later = np.unique(np.append(starts, before.max() + 1)), has_past(sales)
     layers = []
     for start, end in zip(bounds[-2::-1], bounds[:0:-1], strict=True):
-        cuts = np.flatnonzero((start <= times) & (times < end) & has_past)
+        cuts = np.flatnonzero((start <= times) & (times < end) & later)
         layers.append(Layer(times < start, _spread(sales, cuts, rows, most_rows // (len(bounds) - 1))))
     return [layer for layer in layers if len(layer.cuts)]
 
@@ -110,10 +110,11 @@ def _from_the_end(sales: Sales, after: int, depths: int | np.ndarray) -> Layer:
     starts = np.maximum(firsts[1:] - depths, firsts[:-1])[sales.customers]
     positions = np.arange(len(times))
     chosen = (starts <= positions) & (positions < firsts[1:][sales.customers] - after)
-    return Layer(times < times[starts], np.flatnonzero(chosen & _has_past(sales)))
+    return Layer(times < times[starts], np.flatnonzero(chosen & has_past(sales)))
 
 
-def _has_past(sales: Sales) -> Mask:
+def has_past(sales: Sales) -> Mask:
+    """By order: whether the customer has a strictly earlier one."""
     times = sales.orders.times
     return times > times[sales.first_orders[sales.customers]]
 

@@ -56,6 +56,7 @@ class Ensemble:
         with step("Stacking"):
             bases = Bag(forests), network
             meta = boosted_meta(next_level(course, bases))
+            # The meta-model has seen these orders, but it is far too small to remember them.
             none = fit_none(course.each_set_aside(partial(none_rows, Stack(bases, meta))), NONE_SEEDS)
         texts, correction = [one.text for one in forests], meta.booster.model_to_string()
         return cls(_Forests(texts, meta.blend.weights, meta.blend.intercept, correction, none), network)

@@ -73,8 +73,8 @@ def evaluate_bundle(sales: Sales, bundle: Bundle, k: int = 10) -> Evaluation:
     split = bundle.manifest.split
     layer = held_out(sales, split)
     (found,), _ = survey(sales, [layer.known], [])
-    # The network knows products by their rows, which are their keys only in the catalogue that it was trained on.
-    same_rows = [product.id for product in sales.catalogue.products] == bundle.product_ids
+    # The network knows products by their rows, which are their keys only in the database that it was trained on.
+    same_rows = [product.id for product in sales.catalogue.products[: len(bundle.rows)]] == bundle.product_ids
     ensemble = Ensemble.load(bundle) if has_ensemble(bundle) and same_rows and not missing_extra("torch") else None
     evaluation = evaluate(sales, split, layer, found.relations, {MODEL: Contender.of(bundle)}, ensemble, k)
     stage = stage_of(sales, layer, found, bundle.suggestion_forests)

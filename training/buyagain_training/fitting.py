@@ -28,6 +28,7 @@ _TOLERANCE = 1e-5
 class Forests(NamedTuple):
     texts: dict[str, str]  # LightGBM's, by name
     f1: float  # on the set-aside customers
+    strangers: dict[int, Model]  # for each of those: a model that was fitted without them
 
 
 def fit_forests(course: Course, preset: Preset) -> Forests:
@@ -43,15 +44,26 @@ def fit_forests(course: Course, preset: Preset) -> Forests:
         pairs = list(zip(turns, scorers, strict=True))
         (none,) = fit_none(rows for turn, one in pairs for rows in turn.each_set_aside(partial(none_rows, one)))
     with step("Basket model"):
-        tried = [{"reorder": one.text, "none": none, "basket": fit_basket(turn, one.text)} for turn, one in pairs]
-        by_turn = (turn.each_set_aside(partial(_f1s, parse_model(one))) for turn, one in zip(turns, tried, strict=True))
-        without, with_basket = np.array(
-            [pair for sheets in by_turn for sheet in sheets for pair in sheet] or [(0, 0)]
-        ).T
+        tried = [_with_basket(turn, {"reorder": one.text, "none": none}) for turn, one in pairs]
+        models = list(map(parse_model, tried))
+        by_turn = (turn.each_set_aside(partial(_f1s, model)) for turn, model in zip(turns, models, strict=True))
+        values = [pair for sheets in by_turn for sheet in sheets for pair in sheet]
+        without, with_basket = np.array(values or [(0, 0)]).T
         texts, gains = {"reorder": final.text, "none": none}, with_basket - without
         if helps := gains.mean() > gains.std() / np.sqrt(len(gains)):
-            texts["basket"] = fit_basket(course.whole(), final.text) if refit else tried[0]["basket"]
-    return Forests(texts, float((with_basket if helps else without).mean()))
+            texts = _with_basket(course.whole(), texts) if refit else tried[0]
+    strangers = {
+        customer: model
+        for turn, model in zip(turns, models, strict=True)
+        for part in turn.folds[0].parts
+        for customer in course.sales.customers[part.cuts].tolist()
+    }
+    return Forests(texts, float((with_basket if helps else without).mean()), strangers)
+
+
+def _with_basket(course: Course, texts: dict[str, str]) -> dict[str, str]:
+    basket = fit_basket(course, texts["reorder"])
+    return texts | {"basket": basket} if basket else texts
 
 
 def _as_many_as(scorers: Sequence[BoostedScorer], trees: Trees) -> Trees:

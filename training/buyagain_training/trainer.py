@@ -12,7 +12,7 @@ from buyagain_training.course import Course, check_enough, prepare
 from buyagain_training.cuts import choose_split, held_out, known_to_all, not_held_out, training_layers
 from buyagain_training.ensemble import Ensemble
 from buyagain_training.evaluation import EVALUATION_FILE, MODEL, Contender, Evaluation, evaluate, with_unbeaten_rules
-from buyagain_training.fitting import fit_forests
+from buyagain_training.fitting import Forests, fit_forests
 from buyagain_training.presets import DEFAULT, Preset
 from buyagain_training.sales import Sales
 from buyagain_training.suggestions.fitting import fit_suggestions, latest_layers
@@ -32,7 +32,7 @@ class Trained(NamedTuple):
 
 
 class _Fitted(NamedTuple):
-    forests: dict[str, str]
+    forests: Forests
     ensemble: Ensemble | None
     tuned: dict[str, float] | None = None
     trials: int = 0
@@ -61,7 +61,7 @@ def train(
             [everything, known_to_all(recent)],
             [known_to_all(layers) & bool(read or preset.teachers), unseen.known & read],
         )
-        forests, ensemble, tuned, trials = _fit(
+        (forests, _, strangers), ensemble, tuned, trials = _fit(
             prepare(sales, layers, not_held_out(sales, split), earliest, preset.columns), preset, tuning_seconds
         )
         new = Contender(parse_model(forests), sales.traits)
@@ -70,7 +70,7 @@ def train(
         if served.rule or served.always_none:
             evaluation = evaluate(sales, split, unseen, before_held_out, {MODEL: served, **rivals}, ensemble)
         stages = [stage_of(sales, layer, before_recent) for layer in recent]
-        forests |= fit_suggestions(sales, stages, new.model, preset.cart_cuts)
+        forests |= fit_suggestions(sales, stages, lambda one: strangers.get(one, new.model), preset.cart_cuts)
         facts, market = product_facts(sales, everything, whole.relations), market_of(sales, everything, whole.links)
         manifest = Manifest(
             version=version,
@@ -114,11 +114,11 @@ def _fit(course: Course, preset: Preset, tuning_seconds: float) -> _Fitted:
         course = course.with_rows(ensemble.scorer)
     forests = fit_forests(course, preset)
     if not tuning_seconds:
-        return _Fitted(forests.texts, ensemble)
+        return _Fitted(forests, ensemble)
     from buyagain_training import tuning
 
     trees, trials = tuning.search(course, preset.trees, tuning_seconds)
     # The search went by log loss on a sample. Its settings must also win by f1 with all the rows.
     if trees != preset.trees and (rival := fit_forests(course, preset._replace(trees=trees))).f1 > forests.f1:
-        return _Fitted(rival.texts, ensemble, {name: getattr(trees, name) for name in tuning.SEARCHED}, trials)
-    return _Fitted(forests.texts, ensemble, None, trials)
+        return _Fitted(rival, ensemble, {name: getattr(trees, name) for name in tuning.SEARCHED}, trials)
+    return _Fitted(forests, ensemble, None, trials)

@@ -29,6 +29,7 @@ async function open(customer) {
   byId("when").hidden = true;
   for (const panel of panels) panel.replaceChildren();
   emptyCart();
+  showCart(mine);
   showCustomers();
   const loading = Promise.all([fetchOrders(customer), call("model")]);
   for (const panel of panels) show(panel, () => loading.then(() => note("Loading…")));
@@ -63,7 +64,7 @@ function change(changes) {
   const fetched = () => (basket ??= fetchBasket(now).catch((error) => { basket = null; throw error; }));
   show(byId("basket"), async () => drawBasket(await fetched(), now, leave)).then(showModel);
   show(byId("history"), async () => {
-    const { items } = await fetched();
+    const { items } = await fetched().catch(() => ({ items: [] }));
     return drawHistory(now, new Set(items.map((item) => item.substitute_for ?? item.product_id)), replay);
   });
 }
@@ -103,7 +104,8 @@ byId("customer-form").addEventListener("submit", async (event) => {
   event.preventDefault();
   // An e-mail address finds the hash that stands for it, which keeps the address out of the browser's history.
   const typed = byId("customer").value.trim(), [first] = await findCustomers().catch(() => []);
-  if (typed) open(first && typed.includes("@") ? first.user_id : typed);
+  if (!/\S@\S+\.\S/.test(typed)) return typed && open(typed);
+  first ? open(first.user_id) : showCustomers();
 });
 for (const link of document.querySelectorAll("[data-jump]")) {
   link.addEventListener("click", (event) => {

@@ -14,7 +14,7 @@ export function element(name, attributes = {}, ...children) {
     if (typeof value === "function") node.addEventListener(attribute, value);
     else if (value !== false) node.setAttribute(attribute, value);
   }
-  node.append(...children.flat(2).filter((child) => child || child === 0));
+  node.append(...children.flat(Infinity).filter((child) => child || child === 0));
   return node;
 }
 
@@ -46,7 +46,7 @@ export async function show(panel, draw) {
   // The keyboard keeps its place, though the control that it was on is replaced.
   const controls = () => [...panel.querySelectorAll("button")];
   const place = controls().indexOf(document.activeElement);
-  panel.replaceChildren(...[content].flat(2).filter(Boolean));
+  panel.replaceChildren(...[content].flat(Infinity).filter(Boolean));
   panel.setAttribute("aria-busy", "false");
   panel.tabIndex = -1;
   if (place >= 0) (controls()[place] ?? controls().at(-1) ?? panel).focus({ preventScroll: true });

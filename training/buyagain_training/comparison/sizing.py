@@ -36,7 +36,7 @@ def guesser(course: Course, fit: Fit, none_rows: list[NoneRows]) -> Guesser:
     none = bagged_none(fit_none(none_rows, NONE_SEEDS if sizing is Sizing.bagged_none else 1))
     basket = None
     if sizing is Sizing.basket_model and isinstance(scorer, BoostedScorer):
-        basket = parse_forest(fit_basket(course, scorer.text), REORDER_NAMES)
+        basket = parse_forest(text, REORDER_NAMES) if (text := fit_basket(course, scorer.text)) else None
     threshold = _best_threshold(course, scorer) if sizing is Sizing.threshold else None
 
     def guess(ranking: Ranking, first_row: Floats) -> Guess:

@@ -19,8 +19,8 @@ _BASKET = 3  # stands for its size
 _FAVOUR = 1.2  # for hits. Their order is larger by themselves, which sizing the basket allows for a second time.
 
 
-def fit_basket(course: Course, reorder: str) -> str:
-    """LightGBM's text, as `reorder` is."""
+def fit_basket(course: Course, reorder: str) -> str | None:
+    """LightGBM's text, as `reorder` is. None where the rows hold no reorder."""
 
     def weighted(rows: Rows) -> Rows:
         rows = rows.only(rows.reorders > 0)
@@ -28,6 +28,8 @@ def fit_basket(course: Course, reorder: str) -> str:
         return rows._replace(targets=rows.bought.astype(np.float32), weights=weights)
 
     blocks = list(map(weighted, course.sample(_MOST_ROWS).rows))
+    if not any(len(rows.x) for rows in blocks):
+        return None
     # LightGBM's penalties take the weights to be about those of thinning.
     scale = _BASKET + np.concatenate([rows.reorders for rows in blocks]).mean()
     blocks = [rows._replace(weights=rows.weights * scale) for rows in blocks]

@@ -141,6 +141,7 @@ class Network(nn.Module):
             return torch.as_tensor(array, device=self.facts.device)
 
         products, inputs, orders = tensor(batch.products), tensor(batch.product_inputs), tensor(batch.order_inputs)
+        products = products * (products < len(self.facts))  # one that is newer gets the defaults
         own = [vectors(codes) for vectors, codes in zip(self.vectors, self.codes[products].T, strict=True)]
         described = self.describe(torch.cat([self.facts[products], *own], 1))
         bottom, parents = batch.levels[0], [tensor(level.parents) for level in batch.levels]

@@ -10,6 +10,7 @@ from buyagain.engine.features import ProductTables
 from buyagain.engine.kernel import Floats, Longs, Mask
 from buyagain_training.batches import in_batches
 from buyagain_training.course import Course
+from buyagain_training.cuts import has_past
 from buyagain_training.factors import name_factors, purchase_factors
 from buyagain_training.network import heads
 from buyagain_training.network.layers import Network
@@ -20,6 +21,7 @@ from buyagain_training.sales import Sales
 from buyagain_training.sheets import moment_of
 
 _MOST_EPOCHS = 8
+_MOST_WINDOWS, _LARGEST_WINDOW = 20, 100_000  # of a customer in an epoch, and in rows; a till has more
 _LEAST_BATCHES = 40  # in an epoch
 _AT_ONCE = 2  # batches to an update, each on a thread: the operations are too small to gain from threads themselves
 _LEAST_BUYERS = 30  # of a product with a learned vector of its own
@@ -65,7 +67,7 @@ def fit_network(course: Course, most_rows: int) -> NetworkScorer:
 
 def _epoch(sales: Sales, known: Mask, random: np.random.Generator) -> list[Windows]:
     """Batches, in random order. A batch's windows are about as long as each other, so little is padding."""
-    orders = np.flatnonzero(known & (sales.candidate_counts > 0))
+    orders = np.flatnonzero(known & has_past(sales))
     customers = sales.customers[orders]
     from_last = customers.searchsorted(customers, "right") - 1 - np.arange(len(orders))
     long = np.bincount(customers)[customers] > WINDOW
@@ -73,7 +75,9 @@ def _epoch(sales: Sales, known: Mask, random: np.random.Generator) -> list[Windo
     starts = np.flatnonzero(np.append(True, (np.diff(customers) != 0) | (np.diff(numbers) != 0)))
     windows, rows = np.split(orders, starts[1:]), np.add.reduceat(sales.candidate_counts[orders], starts)
     # Heavy buyers have most of the rows, but an order of theirs counts no more than any other.
-    kept = np.flatnonzero(random.random(len(rows)) ** 2 * rows < np.median(rows))
+    crowd = np.maximum(np.bincount(customers[starts])[customers[starts]] / _MOST_WINDOWS, 1)
+    chosen = (random.random(len(rows)) * crowd) ** 2 * rows < np.median(rows)
+    kept = np.flatnonzero(chosen & (rows <= max(_LARGEST_WINDOW, np.median(rows))))
     queue = kept[np.argsort(np.diff(starts, append=len(orders))[kept] + 4 * random.random(len(kept)))]
     batches = in_batches(queue, rows, min(BATCH_ROWS, int(rows[kept].sum()) // _LEAST_BATCHES + 1))
     return [[windows[one] for one in batches[number]] for number in random.permutation(len(batches))]

@@ -38,6 +38,8 @@ class Stage(NamedTuple):
     cart_order: bool
 
 
+# By customer. On a small shop, a reorder forest is far too sure of the customers that it was fitted on.
+ModelFor = Callable[[int], Model]
 Example = Callable[[Sales, Stage, int, np.random.Generator], tuple[Hints, Ints] | None]  # and the products to find
 
 
@@ -56,10 +58,10 @@ def as_added(sales: Sales, order: int, cart_order: bool, random: np.random.Gener
     return sales.products_of(order).copy() if cart_order else random.permutation(sales.products_of(order))
 
 
-def fit_suggestions(sales: Sales, stages: Sequence[Stage], model: Model, cart_cuts: int) -> dict[str, str]:
+def fit_suggestions(sales: Sales, stages: Sequence[Stage], model_for: ModelFor, cart_cuts: int) -> dict[str, str]:
     """LightGBM's text of each forest that there is enough to fit. Each order gives up to `cart_cuts` carts."""
     forests = {}
-    tasks = (("discovery", DISCOVER_NAMES, _discovery, 1), ("cart", HINT_NAMES, partial(_cart, model), cart_cuts))
+    tasks = (("discovery", DISCOVER_NAMES, _discovery, 1), ("cart", HINT_NAMES, partial(_cart, model_for), cart_cuts))
     for name, columns, example, repeats in tasks:
         with step(f"{name.capitalize()} model"):
             repeated = [stage._replace(cuts=stage.cuts.repeat(repeats)) for stage in stages]
@@ -80,7 +82,7 @@ def _discovery(sales: Sales, stage: Stage, order: int, _: np.random.Generator) -
 
 
 def _cart(
-    model: Model, sales: Sales, stage: Stage, order: int, random: np.random.Generator
+    model_for: ModelFor, sales: Sales, stage: Stage, order: int, random: np.random.Generator
 ) -> tuple[Hints, Ints] | None:
     """At checkout one product has been taken out. Before it, the cart is the first part of the order."""
     products, moment = as_added(sales, order, stage.cart_order, random), moment_of(sales, order, stage.adviser.tables)
@@ -94,7 +96,8 @@ def _cart(
     if random.random() * (len(shown) + 2) > _SHORT_CART + 2:  # long carts would have most of the hits to learn from
         return None
     moment = moment._replace(history=b"") if random.random() < _ANONYMOUS else moment
-    return stage.adviser.hints(*moment[:3], Cart(shown, NO_KEYS, at_checkout), model.rank(*moment)), rest
+    ranking = model_for(int(sales.customers[order])).rank(*moment)
+    return stage.adviser.hints(*moment[:3], Cart(shown, NO_KEYS, at_checkout), ranking), rest
 
 
 def _rows(sales: Sales, stages: Sequence[Stage], example: Example, columns: list[str], aside: bool) -> Iterator[Rows]:
