@@ -3,7 +3,7 @@
 import { call, path } from "./api.js";
 import { drawCurve } from "./curve.js";
 import { orderTitle } from "./history.js";
-import { bar, counted, element, figures, nameOf, note, percent, tag } from "./page.js";
+import { bar, counted, element, figures, nameOf, note, percent, tag, twin } from "./page.js";
 
 export function fetchBasket({ customer, at }) {
   return call(path("users", customer, "next-basket"), { at, explain: true, curve: true });
@@ -37,7 +37,7 @@ export function drawBasket(basket, state, leaveReplay) {
     return [banner, note("Nothing that they bought before this time is on offer, so there is nothing to buy again."), replay?.lists];
   }
   const line = (item) => element("li", {},
-    element("span", { class: "name" }, nameOf(item), item.quantity !== 1 && tag(`× ${item.quantity}`),
+    element("span", { class: "name" }, nameOf(item), twin(item, basket.items), item.quantity !== 1 && tag(`× ${item.quantity}`),
       item.substitute_for && tag(`substitute for ${state.names.get(item.substitute_for) ?? item.substitute_for}`, "warm"),
       replay && (replay.bought.has(item.product_id) ? tag("✓ bought", "good") : tag("not bought"))),
     bar(item.probability), element("span", { class: "number" }, percent(item.probability)),

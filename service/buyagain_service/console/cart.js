@@ -1,7 +1,7 @@
 // A cart to fill, with what comes next, what is new to try and what substitutes.
 
 import { call, path } from "./api.js";
-import { byId, element, nameOf, note, onPause, percent, show, tag } from "./page.js";
+import { byId, element, nameOf, note, onPause, percent, show, tag, twin } from "./page.js";
 
 const LIMIT = 8;
 const cart = new Map();
@@ -10,7 +10,7 @@ let shopper = {};
 function offers(items, whenEmpty, figure = () => "") {
   const line = (item) => element("li", {},
     element("button", { type: "button", "aria-label": `Add ${nameOf(item)}`, click: () => add(item) },
-      element("span", { class: "name" }, nameOf(item), shopper.customer && item.new && tag("new", "warm")),
+      element("span", { class: "name" }, nameOf(item), twin(item, items), shopper.customer && item.new && tag("new", "warm")),
       element("span", { class: "number" }, figure(item)), element("span", { class: "sign" }, "+")));
   return items.length ? element("ul", { class: "offers" }, items.map(line)) : note(whenEmpty);
 }
@@ -50,7 +50,7 @@ export function showCart(state = shopper) {
   show(byId("cart"), () => {
     const line = (item) => element("li", {},
       element("button", { type: "button", "aria-label": `Remove ${nameOf(item)}`, click: () => remove(item) },
-        element("span", { class: "name" }, nameOf(item)), element("span", { class: "sign" }, "×")));
+        element("span", { class: "name" }, nameOf(item), twin(item, items)), element("span", { class: "sign" }, "×")));
     return items.length ? element("ol", { class: "offers" }, items.map(line)) : note("Empty. Find a product, or choose a suggestion.");
   });
   show(byId("next"), async () => {

@@ -40,7 +40,7 @@ export function drawHistory({ orders, replayed, dated }, predicted, replay) {
     return element("th", { scope: "col", class: marked(order) }, element("button", { ...button, click: () => replay(order) }, label));
   };
   const row = (product) => element("tr", { class: predicted.has(product.product_id) && "predicted" },
-    element("th", { scope: "row", title: nameOf(product) }, nameOf(product)),
+    element("th", { scope: "row", title: `${nameOf(product)} (${product.product_id})` }, nameOf(product)),
     shown.map((order) => element("td", { class: marked(order) },
       product.orders.has(order) && element("span", { class: "dot", role: "img", "aria-label": "bought" }))));
   const table = element("table", { class: "grid" },

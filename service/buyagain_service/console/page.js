@@ -18,6 +18,11 @@ export function element(name, attributes = {}, ...children) {
   return node;
 }
 
+// Where two products in a list share a name, their ids tell them apart.
+export function twin(item, items) {
+  return items.some((other) => other !== item && nameOf(other) === nameOf(item)) && tag(item.product_id);
+}
+
 export function figures(pairs) {
   const cells = pairs.map(([label, value]) => element("div", {}, element("dt", {}, label), element("dd", {}, value)));
   return element("dl", { class: "figures" }, cells);

@@ -41,7 +41,7 @@ def figure(traces: Iterable[Any], x_title: str | None, y_title: str | None, heig
 
 def columns(labels: Sequence[str], counts: ArrayLike, x_title: str | None, y_title: str) -> go.Figure:
     bars = go.Bar(x=list(labels), y=np.asarray(counts), marker_color=GREEN, hovertemplate="%{x}: %{y:,}<extra></extra>")
-    return figure([bars], x_title, y_title).update_xaxes(type="category", showgrid=False, nticks=12, tickangle=0)
+    return figure([bars], x_title, y_title).update_xaxes(type="category", showgrid=False, nticks=8, tickangle=0)
 
 
 def ranking(

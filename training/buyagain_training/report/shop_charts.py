@@ -1,5 +1,6 @@
 """Charts of the shop's orders. One that the data cannot support is left out."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -109,7 +110,9 @@ class ShopCharts:
     def _levels(self) -> dict[str, tuple[Sequence[str], Longs, Longs, Longs]]:
         products = self._sales.catalogue.products
         sold, chances, again = self._by_product
-        levels = {"product": ([one.name or one.id for one in products], sold, chances, again)}
+        uses = Counter(one.name for one in products)
+        names = [one.name if one.name and uses[one.name] == 1 else f"{one.id} {one.name or ''}" for one in products]
+        levels = {"product": (names, sold, chances, again)}
         groups = {"department": [one.department for one in products], "aisle": [one.category for one in products]}
         for level, labels in groups.items():
             numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
@@ -127,9 +130,10 @@ class ShopCharts:
         counts = np.bincount((np.minimum(values, end) - start) // step)
         lows = (start + step * np.arange(len(counts))).tolist()
         labels = [f"{low}" if step == 1 else f"{low}\N{EN DASH}{low + step - 1}" for low in lows]
+        caption = f"The median is {np.median(values):g}."
         if values.max() > end:
-            labels[-1] = f"{lows[-1]}+"
-        return Chart(title, f"The median is {np.median(values):g}.", columns(labels, counts, unit, counted))
+            labels[-1], caption = f"{lows[-1]}+", f"{caption} The last column is {lows[-1]} or more."
+        return Chart(title, caption, columns(labels, counts, unit, counted))
 
 
 def _end_of(values: Longs) -> int:
