@@ -11,12 +11,12 @@ import pytest
 from buyagain.bundle.shelf import Shelf
 from buyagain.errors import BundleError
 from buyagain_training import trainer
-from buyagain_training.presets import DEFAULT
+from buyagain_training.presets import FAST
 from tests import shop
 from tests.conftest import assert_refused
 from tests.processes import Service, buyagain, eventually
 
-STARVED = DEFAULT._replace(most_rows=700)
+STARVED = FAST._replace(most_rows=700)
 
 
 def copy_of(shelf, version):
@@ -46,7 +46,9 @@ def test_a_later_format_is_refused(work):
 
 
 def test_a_bundle_holds_no_customer_id(orders, tmp_path):
-    trainer.train(shop.sales_of([o._replace(user_id=f"someone-{o.user_id}") for o in orders], False), Shelf(tmp_path))
+    trainer.train(
+        shop.sales_of([o._replace(user_id=f"someone-{o.user_id}") for o in orders], False), Shelf(tmp_path), FAST
+    )
     files = list(tmp_path.glob("*/*"))
     assert files
     assert not any(b"someone" in path.read_bytes() for path in files)
@@ -73,11 +75,11 @@ def test_list_activate_roll_back_and_prune(work):
 def test_a_clearly_worse_model_is_not_activated_unasked(tmp_path):
     orders, shelf = shop.simulate(1000), Shelf(tmp_path)
     sales = shop.sales_of(orders, dated=True)
-    good = trainer.train(sales, shelf)
+    good = trainer.train(sales, shelf, FAST)
     starved = trainer.train(sales, shelf, STARVED)
     assert starved.evaluation.scores[trainer.ACTIVE]["f1"] == good.evaluation.scores["buyagain"]["f1"]
     assert (starved.activated, shelf.active()) == (False, good.manifest.version)
-    assert trainer.train(sales, shelf).activated
+    assert trainer.train(sales, shelf, FAST).activated
     assert trainer.train(sales, shelf, STARVED, activate=True).manifest.version == shelf.active()
 
 

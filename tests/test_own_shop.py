@@ -24,6 +24,7 @@ from buyagain_training import trainer
 from buyagain_training.evaluation import MODEL, evaluate_bundle
 from buyagain_training.importers.order_files import Options, OrderFiles
 from buyagain_training.importers.saving import save
+from buyagain_training.presets import FAST
 from buyagain_training.sales import Sales
 from tests import shop
 from tests.conftest import assert_refused
@@ -159,7 +160,7 @@ def test_what_the_data_lacks_is_off_in_serving_too(orders, tmp_path, when, clock
     with open_database(f"sqlite:///{tmp_path / 'shop.db'}", create=True) as database:
         save(OrderFiles([write_export(tmp_path / "orders.csv", orders, when)], Options(), lambda *_: None), database)
         sales = Sales.read(database)
-    manifest, evaluation, *_ = trainer.train(sales, Shelf(tmp_path))
+    manifest, evaluation, *_ = trainer.train(sales, Shelf(tmp_path), FAST)
     assert manifest.traits.model_dump() == {"clock": clock} | dict.fromkeys(
         ["categories", "departments", "quantities", "prices"], False
     )
@@ -185,7 +186,7 @@ def test_a_rule_is_served_where_the_model_cannot_beat_it(tmp_path):
         for n in range(8)
     ]
     sales = shop.sales_of(orders, dated=True)
-    manifest, evaluation, *_ = trainer.train(sales, Shelf(tmp_path))
+    manifest, evaluation, *_ = trainer.train(sales, Shelf(tmp_path), FAST)
     assert manifest.rule == evaluation.rule == "last order"
     bundle = Shelf(tmp_path).load_active()
     assert evaluate_bundle(sales, bundle).scores == manifest.scores
@@ -222,7 +223,7 @@ def test_none_alone_is_served_where_the_model_cannot_beat_it(orders, tmp_path):
     sales = shop.sales_of(
         [o._replace(products=[p for p in o.products if p < 200 or o.day > 50] or [1]) for o in late], True
     )
-    manifest, evaluation, *_ = trainer.train(sales, Shelf(tmp_path))
+    manifest, evaluation, *_ = trainer.train(sales, Shelf(tmp_path), FAST)
     assert manifest.always_none
     assert evaluation.scores[MODEL]["kaggle_f1"] == 1
     predictor = Predictor(Shelf(tmp_path).load_active(), sales.catalogue, None)

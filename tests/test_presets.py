@@ -100,12 +100,10 @@ def test_the_basket_forest_is_kept_where_small_orders_hold_other_products(tmp_pa
     sales = shop.sales_of(orders, dated=False)
     trainer.train(sales, Shelf(tmp_path), FAST)
     predictor = Predictor(Shelf(tmp_path).load_active(), sales.catalogue, None)
-    baskets = [predictor.next_basket(Question("1"), one, BasketOptions(curve=True)) for one in sales.histories]
-    independent = [choose(predictor.rank(one, 60 * DAY, 0)._replace(merits=None)) for one in sales.histories]
-    assert (
-        np.median([len(one["items"]) for one in baskets]) < 8 < 15 < np.median([len(one.keys) for one in independent])
-    )
-    assert all(one["curve"][len(one["items"]) - 1] == max(one["curve"]) == one["expected_f1"] for one in baskets)
+    rankings = [predictor.rank(history, 60 * DAY, 0) for history in sales.histories]
+    baskets, independent = [choose(one) for one in rankings], [choose(one._replace(merits=None)) for one in rankings]
+    assert np.median([len(one.keys) for one in baskets]) < 8 < 15 < np.median([len(one.keys) for one in independent])
+    assert all(one.curve()[len(one.keys) - 1] == max(one.curve()) == one.expected_f1 for one in baskets)
 
 
 @pytest.mark.parametrize("preset", PRESETS.values(), ids=PRESETS)

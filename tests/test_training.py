@@ -18,7 +18,7 @@ from buyagain.store.opening import open_database
 from buyagain_training import trainer
 from buyagain_training.cuts import choose_split, held_out, training_layers
 from buyagain_training.evaluation import MODEL, evaluate_bundle
-from buyagain_training.presets import DEFAULT
+from buyagain_training.presets import DEFAULT, FAST
 from buyagain_training.sales import Sales
 from buyagain_training.sheets import moment_of
 from buyagain_training.tables import find_relations, tables_of
@@ -85,7 +85,7 @@ def test_the_held_out_orders_do_not_shape_the_forests(orders, dated, tmp_path):
     cuts = set(held_out(sales, choose_split(sales)).cuts.tolist())
     changed = [order._replace(products=[1, 2]) if i in cuts else order for i, order in enumerate(orders)]
     first, second = (
-        trainer.train(shop.sales_of(some, dated), Shelf(tmp_path / name)).manifest
+        trainer.train(shop.sales_of(some, dated), Shelf(tmp_path / name), FAST).manifest
         for name, some in (("first", orders), ("second", changed))
     )
     assert {"reorder", "none", "discovery", "cart"} <= set(first.features)
@@ -140,7 +140,7 @@ def test_the_last_order_rule_by_hand(orders, trained):
 
 def test_probabilities_are_calibrated_although_rows_are_sampled(tmp_path):
     orders = shop.simulate(800, seed=1)
-    trainer.train(shop.sales_of(orders[: len(orders) // 2], False), Shelf(tmp_path))
+    trainer.train(shop.sales_of(orders[: len(orders) // 2], False), Shelf(tmp_path), FAST)
     bundle, others = Shelf(tmp_path).load_active(), shop.sales_of(orders[len(orders) // 2 :], False)
     predictor, expected, actual = Predictor(bundle, others.catalogue, ZoneInfo("UTC")), 0, 0
     for customer, last in enumerate(others.first_orders[1:] - 1):
@@ -151,14 +151,14 @@ def test_probabilities_are_calibrated_although_rows_are_sampled(tmp_path):
 
 
 def test_orders_of_one_product_train_without_vectors(orders, tmp_path):
-    trainer.train(shop.sales_of([o._replace(products=o.products[:1]) for o in orders], True), Shelf(tmp_path))
+    trainer.train(shop.sales_of([o._replace(products=o.products[:1]) for o in orders], True), Shelf(tmp_path), FAST)
     assert Shelf(tmp_path).load_active().neighbours.nearest(1, 5) == []
 
 
 def test_a_shop_without_reorders_is_told_so(orders, tmp_path):
     sales = shop.sales_of([order._replace(products=[order.number]) for order in orders], False)
     with pytest.raises(TooLittleDataError, match="bought again"):
-        trainer.train(sales, Shelf(tmp_path))
+        trainer.train(sales, Shelf(tmp_path), FAST)
     assert not list(tmp_path.iterdir())
 
 

@@ -19,7 +19,8 @@ def purchase_factors(sales: Sales, known: Mask) -> Floats:
     """Non-negative factors of the customers' purchase counts, of unit length by product key."""
     counts = sales.purchases(known).log1p()
     model = NMF(min(_FACTORS, *counts.shape), init="nndsvda", max_iter=30, random_state=0)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it is stopped early on purpose
+    # It is stopped early on purpose, and an exact fit gives its unused error a negative square.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), np.errstate(invalid="ignore"):
         return np.asarray(normalize(model.fit(counts).components_.T), np.float32)
 
 
