@@ -15,7 +15,7 @@ from buyagain.engine.columns import Clock
 from buyagain.engine.history import SECOND, just_after, local_day, unpack
 from buyagain.engine.kernel import Ints, frozen
 from buyagain.engine.market import Stock
-from buyagain.engine.model import Ranking
+from buyagain.engine.model import NO_CHANCES, Ranking
 from buyagain.engine.numbering import renumber
 from buyagain.engine.quantities import usual_quantities
 from buyagain.engine.rules import ALWAYS_NONE, RULES, Picks
@@ -70,7 +70,8 @@ class Predictor:
         self.next_basket(Question(""), b"", BasketOptions(explain=True, curve=True, include_new=True))
         self.substitutes.most_alike(0, 1)
         local_day(0, 0)  # for explanations
-        renumber(np.zeros(0, np.int32))  # for the rules
+        renumber(NO_KEYS)  # for the rules
+        choose(Ranking(NO_KEYS, NO_CHANCES, 1.0))
 
     def time_of(self, question: Question, history: bytes) -> tuple[int, int]:
         time, offset = to_engine_time(question.at, self.zone)
@@ -79,9 +80,9 @@ class Predictor:
     def excluded(self, question: Question) -> Ints:
         return np.array(self.catalogue.keys_in(question.exclude), np.int32) if question.exclude else NO_KEYS
 
-    def rank(self, history: bytes, time: int, offset: int) -> Ranking:
+    def rank(self, history: bytes, time: int, offset: int, merits: bool = True) -> Ranking:
         """Raises `UnknownProductError` where the history is newer than the catalogue."""
-        return self.bundle.model.rank(history, time, offset, self.tables)
+        return self.bundle.model.rank(history, time, offset, self.tables, merits)
 
     def on_offer(self, ranking: Ranking) -> Ranking:
         return ranking.only(self.catalogue.offered[ranking.keys])
@@ -104,9 +105,10 @@ class Predictor:
     ) -> Json:
         """A `Basket`, by the served model; or from another model's ranking, which no rule overrules."""
         (time, offset), excluded = self.time_of(question, history), self.excluded(question)
-        served, ranking = ranking is None, ranking or self.rank(history, time, offset)
+        served = ranking is None
+        ranking = ranking or self.rank(history, time, offset, not options.none)
         wanted, stand_ins = ranking.only(~among(ranking.keys, excluded)) if len(excluded) else ranking, {}
-        if not (offered := self.catalogue.offered[wanted.keys]).all():
+        if np.count_nonzero(offered := self.catalogue.offered.take(wanted.keys)) < len(offered):
             if options.substitutes and not options.none:
                 stand_ins = self._stand_ins(wanted, excluded, history, time)
             swapped = [np.array(list(keys), np.int32) for keys in (stand_ins, stand_ins.values())]

@@ -24,7 +24,10 @@ def next_in_cart(
     """A `CartSuggestions`. A product that the shop does not have tells nothing, and is passed over."""
     (time, offset), known = predictor.time_of(question, history), predictor.catalogue.keys
     in_cart = np.array([known[one] for one in dict.fromkeys(product_ids) if one in known], np.int32)
-    cart, ranking = Cart(in_cart, predictor.excluded(question), checkout), predictor.rank(history, time, offset)
+    cart, ranking = (
+        Cart(in_cart, predictor.excluded(question), checkout),
+        predictor.rank(history, time, offset, merits=False),
+    )
     keys, chances, new, _ = predictor.adviser.next_in_cart(history, time, offset, cart, ranking, count)
     items = predictor.items(keys[:count], probability=chances[:count], new=new[:count])
     return {"user_id": question.user_id or None, "items": items, "model_version": predictor.version}

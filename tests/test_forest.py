@@ -2,8 +2,8 @@ import lightgbm as lgb
 import numpy as np
 import pytest
 
-from buyagain.bundle.lightgbm_text import parse_forest
-from buyagain.engine.forest import log_odds, mean_of, probabilities
+from buyagain.bundle.lightgbm_text import parse_bag, parse_forest
+from buyagain.engine.forest import log_odds, probabilities
 from buyagain.errors import BundleError
 
 NAMES = list("abcde")
@@ -27,19 +27,25 @@ def fit(categorical="auto", **options):
         {"objective": "cross_entropy"},
     ],
 )
-@pytest.mark.parametrize("rows", [1, 31, 32, 33, 1000])
+@pytest.mark.parametrize("rows", [1, 16, 17, 63, 64, 65, 1000])
 def test_the_kernel_equals_lightgbm(options, rows):
     booster = fit(**options)
     forest = parse_forest(booster.model_to_string(), NAMES)
     np.testing.assert_allclose(probabilities(forest, X[:rows]), booster.predict(X[:rows]), rtol=0, atol=1e-5)
 
 
-def test_values_on_either_side_of_each_threshold():
-    booster = fit(num_leaves=32)
-    forest = parse_forest(booster.model_to_string(), NAMES)
-    for towards in (-np.inf, forest.thresholds, np.inf):
-        x = X[: len(forest.thresholds)].copy()
-        x[np.arange(len(x)), forest.features] = np.nextafter(forest.thresholds, towards)
+@pytest.mark.parametrize("max_bin", [15, 1023])  # the second gives a feature more thresholds than one byte column takes
+def test_values_on_either_side_of_each_threshold(max_bin):
+    booster = fit(num_leaves=32, max_bin=max_bin)
+    forest, splits = (
+        parse_forest(booster.model_to_string(), NAMES),
+        booster.trees_to_dataframe().dropna(subset="threshold"),
+    )
+    assert (len(forest.features) > len(NAMES)) == (max_bin > 64)
+    thresholds = splits["threshold"].to_numpy(np.float32)
+    for towards in (-np.inf, thresholds, np.inf):
+        x = X[: len(thresholds)].copy()
+        x[np.arange(len(x)), list(map(NAMES.index, splits["split_feature"]))] = np.nextafter(thresholds, towards)
         np.testing.assert_allclose(probabilities(forest, x), booster.predict(x), rtol=0, atol=1e-5)
 
 
@@ -69,7 +75,8 @@ def test_features_are_found_by_name():
 
 
 def test_a_bag_of_forests_gives_their_mean():
-    forests = [parse_forest(fit(num_leaves=leaves).model_to_string(), NAMES) for leaves in (3, 20)]
+    boosters = [fit(num_leaves=leaves) for leaves in (3, 20)]
+    bag = parse_bag([one.model_to_string() for one in boosters], NAMES)
     np.testing.assert_allclose(
-        log_odds(mean_of(forests), X), np.mean([log_odds(one, X) for one in forests], 0), atol=1e-5
+        log_odds(bag, X), np.mean([one.predict(X, raw_score=True) for one in boosters], 0), atol=1e-5
     )

@@ -11,6 +11,7 @@ import pytest
 from buyagain.bundle.shelf import Shelf
 from buyagain.engine.choice import choose
 from buyagain.engine.history import DAY
+from buyagain.engine.model import NO_CHANCES
 from buyagain.errors import InputError
 from buyagain.predictor import Predictor, Question
 from buyagain.schemas import BasketOptions
@@ -101,7 +102,10 @@ def test_the_basket_forest_is_kept_where_small_orders_hold_other_products(tmp_pa
     trainer.train(sales, Shelf(tmp_path), FAST)
     predictor = Predictor(Shelf(tmp_path).load_active(), sales.catalogue, None)
     rankings = [predictor.rank(history, 60 * DAY, 0) for history in sales.histories]
-    baskets, independent = [choose(one) for one in rankings], [choose(one._replace(merits=None)) for one in rankings]
+    baskets, independent = (
+        [choose(one) for one in rankings],
+        [choose(one._replace(merits=NO_CHANCES)) for one in rankings],
+    )
     assert np.median([len(one.keys) for one in baskets]) < 0.7 * np.median([len(one.keys) for one in independent])
     assert all(one.curve()[len(one.keys) - 1] == max(one.curve()) == one.expected_f1 for one in baskets)
 

@@ -14,7 +14,7 @@ from buyagain.bundle.manifest import FORMAT, Manifest
 from buyagain.bundle.neighbours import Neighbours
 from buyagain.catalogue import ProductFacts
 from buyagain.engine.columns import NONE_NAMES, REORDER_NAMES, SUBSTITUTES, TABLE_WIDTH
-from buyagain.engine.forest import Forest
+from buyagain.engine.forest import NO_TREES, Forest
 from buyagain.engine.likeness import NameIndex
 from buyagain.engine.market import LINKS, Demand, Market
 from buyagain.engine.model import Model
@@ -45,8 +45,10 @@ def parse_model(forests: dict[str, str]) -> Model:
     return Model(**{name: parse_forest(forests[name], names) for name, names in _MODEL.items() if name in forests})
 
 
-def parse_suggestion_forests(forests: dict[str, str]) -> tuple[Forest | None, Forest | None]:
-    discovery, cart = (parse_forest(forests[name], HINT_NAMES) if name in forests else None for name in _SUGGESTIONS)
+def parse_suggestion_forests(forests: dict[str, str]) -> tuple[Forest, Forest]:
+    discovery, cart = (
+        parse_forest(forests[name], HINT_NAMES) if name in forests else NO_TREES for name in _SUGGESTIONS
+    )
     return discovery, cart
 
 

@@ -40,7 +40,9 @@ class Neighbours:
         self = cls(vectors, search.nodes_per_result)
         if len(self._rows):
             self._index.load(str(path))
-        _check(self.recall(20))
+            _check(self.recall(20))
+            self._index.unload()  # serving seldom reads the pages that the check has touched
+            self._index.load(str(path))
         return self
 
     def save(self, path: Path) -> None:

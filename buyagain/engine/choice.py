@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from buyagain.engine.basket import best_basket, f1_by_size
-from buyagain.engine.kernel import Doubles, Ints
+from buyagain.engine.kernel import Doubles, Ints, kernel
 from buyagain.engine.model import Ranking
+from buyagain.engine.numbering import descending
 from buyagain.limits import MAX_BASKET
 
 
@@ -32,16 +33,21 @@ def among(keys: Ints, others: Ints) -> NDArray[np.bool_]:
 
 def choose(ranking: Ranking, with_none: bool = False, top: int | None = None, limit: int | None = None) -> Choice:
     """The basket with the highest expected F1, or the `top` likeliest."""
-    keys, chances, none_chance, merits = ranking
-    largest = min(top or MAX_BASKET, limit or MAX_BASKET)
-    if merits is None or with_none:
-        order, sized_from = None, (chances, none_chance, with_none)
-    else:
-        order = None if top else np.argsort(-merits, kind="stable")
-        sized_from = merits if order is None else merits[order], 0.0, False
-    size, include_none, expected_f1 = best_basket(*sized_from, largest if top else 0, largest)
-    chosen = slice(size) if order is None else np.sort(order[:size])
-    return Choice(keys[chosen], chances[chosen], include_none, expected_f1, sized_from)
+    return Choice(*_choose(*ranking, with_none, top is not None, min(top or MAX_BASKET, limit or MAX_BASKET)))
+
+
+@kernel
+def _choose(
+    keys: Ints, chances: Doubles, none_chance: float, merits: Doubles, with_none: bool, fixed: bool, largest: int
+) -> tuple[Ints, Doubles, bool, float, tuple[Doubles, float, bool]]:
+    order, sized_from = np.arange(len(keys)), (chances, none_chance, with_none)
+    if len(merits) and not with_none:
+        order = order if fixed else descending(merits)
+        sized_from = merits[order], 0.0, with_none
+    size, include_none, expected_f1 = best_basket(sized_from[0], sized_from[1], with_none, largest * fixed, largest)
+    chosen = np.zeros(len(keys), np.bool_)
+    chosen[order[:size]] = True
+    return keys[chosen], chances[chosen], include_none, expected_f1, sized_from
 
 
 def choose_by_rule(ranking: Ranking, picks: Ints, limit: int | None = None) -> Choice:

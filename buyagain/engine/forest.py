@@ -1,63 +1,118 @@
-"""Scores a forest of small trees by the bit-vector method (QuickScorer; Lucchese et al., 2015 and 2016).
+"""Scores a forest of small trees on 64 candidates at once, with no branch that depends on a value.
 
-Leaves are numbered left to right. A split that sends a candidate right rules out the leaves on its left,
-and once every split has had its say the leftmost live leaf is the one that a walk would have reached.
+Each value first becomes a byte: the number of the forest's thresholds that it exceeds. A tree is then replayed as it
+grew. Every candidate starts in leaf 0, and split `s` moves those of one leaf that exceed its bin to leaf `s + 1`.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from buyagain.engine.kernel import Doubles, Floats, Ints, frozen, kernel
-from buyagain.engine.lanes import LANES, MAX_LEAVES, add_leaves, all_leaves, rule_out
+from buyagain.engine.lanes import (
+    ABREAST,
+    BINS,
+    FLOAT_LANES,
+    FOUR_BYTES,
+    LANES,
+    MAX_LEAVES,
+    add_leaves,
+    find_bins,
+    first_leaves,
+    move,
+)
 
 _CACHE_LINE = 64
+# The ranks of a column's thresholds as a binary search meets them: the middle one at 1, the quartiles at 2 and 3...
+_SEARCH_ORDER = [0, *(rank for level in range(6) for rank in range((32 >> level) - 1, BINS - 1, BINS >> level))]
+
+
+class Splits(NamedTuple):
+    """[tree, split]. A tree with fewer splits is filled up with infinite thresholds."""
+
+    features: Ints
+    thresholds: Floats
+    leaves: Ints  # that each split divides
 
 
 class Forest(NamedTuple):
-    """Tree `t` owns splits `starts[t]:starts[t + 1]`, and `MAX_LEAVES` leaves from `t * MAX_LEAVES`."""
+    features: Ints  # by column of bins; a feature with many thresholds has several
+    thresholds: Floats  # `BINS` for each column
+    splits: Ints  # [group of trees, split, 3 * tree]: the arguments of `move`
+    values: Floats  # `MAX_LEAVES` for each tree
 
-    starts: Ints
-    features: Ints
-    thresholds: Floats
-    masks: Ints  # the leaves that stay live when the value exceeds the threshold
-    leaves: Floats
+
+def forest_of(splits: Splits, values: Floats) -> Forest:
+    """`values` is [tree, leaf]."""
+    real = np.isfinite(splits.thresholds)
+    pairs, numbers = np.unique(splits.features[real] + 1j * splits.thresholds[real], return_inverse=True)
+    ranks = (np.arange(len(pairs)) - np.searchsorted(pairs.real, pairs.real)) % (BINS - 1)
+    columns = np.cumsum(ranks == 0) - 1
+    thresholds = np.full((max(np.count_nonzero(ranks == 0), 1), BINS), np.inf, np.float32)
+    thresholds[columns, ranks] = pairs.imag
+    table = np.zeros((len(values) + -len(values) % ABREAST, real.shape[1], 3), np.int32)
+    table[:, :, 1] = BINS * FOUR_BYTES
+    table[: len(values)][real] = np.column_stack(
+        [columns[numbers] * LANES, ranks[numbers] * FOUR_BYTES, splits.leaves[real] * FOUR_BYTES]
+    )
+    groups, width = len(table) // ABREAST, real.shape[1]
+    arrays = (
+        pairs.real[ranks == 0].astype(np.int32),
+        thresholds[:, _SEARCH_ORDER].ravel(),
+        table.reshape(groups, ABREAST, width, 3).swapaxes(1, 2).reshape(groups, width, 3 * ABREAST).copy(),
+        np.pad(values, [(0, len(table) - len(values)), (0, MAX_LEAVES - values.shape[1])]).ravel(),
+    )
+    return Forest(*map(frozen, arrays))
+
+
+NO_TREES = forest_of(Splits(*(np.zeros((0, 0), kind) for kind in "ifi")), np.zeros((0, 1), np.float32))
 
 
 @kernel
-def _aligned_zeros(size: int) -> Floats:
+def _aligned_bytes(size: int) -> NDArray[np.int8]:
     """A vector load that straddles two cache lines costs double."""
-    spare = np.zeros(size + _CACHE_LINE // 4, np.float32)
-    skip = (_CACHE_LINE - np.int64(spare.ctypes.data) % _CACHE_LINE) // 4
+    spare = np.zeros(size + _CACHE_LINE, np.int8)
+    skip = _CACHE_LINE - np.int64(spare.ctypes.data) % _CACHE_LINE
     return spare[skip : skip + size]
 
 
 @kernel
-def _score_block(forest: Forest, block: Floats, totals: Floats) -> None:
-    starts, features, thresholds, masks, leaves = forest
-    for tree in range(len(starts) - 1):
-        live = all_leaves()
+def _bin_block(forest: Forest, rows: Floats, scratch: Floats, bins: NDArray[np.int8]) -> None:
+    features = forest.features
+    for first in range(0, len(rows), FLOAT_LANES):
         # Unsigned, or Numba checks each index for a negative value.
-        for split in range(np.uint64(starts[tree]), np.uint64(starts[tree + 1])):
-            live = rule_out(live, block, features[split] * LANES, thresholds[split], masks[split])
-        add_leaves(totals, live, leaves, tree * MAX_LEAVES)
+        for lane in range(min(FLOAT_LANES, len(rows) - first)):
+            for column in range(len(features)):
+                scratch[np.uint64(column * FLOAT_LANES + lane)] = rows[
+                    np.uint64(first + lane), np.uint32(features[column])
+                ]
+        for column in range(len(features)):
+            find_bins(bins, column * LANES + first, scratch, forest.thresholds, column)
+
+
+@kernel
+def _score_block(forest: Forest, bins: NDArray[np.int8], totals: Floats) -> None:
+    groups, splits, words = forest.splits.shape
+    for group in range(groups):
+        leaves = first_leaves()
+        for split in range(splits):
+            leaves = move(leaves, bins, forest.splits, (group * splits + split) * words, (split + 1) * FOUR_BYTES)
+        add_leaves(totals, leaves, forest.values, group * ABREAST * MAX_LEAVES)
 
 
 @kernel
 def log_odds(forest: Forest, rows: Floats) -> Doubles:
     """The sum of the trees for each row of a [candidate, feature] matrix."""
-    count, width = rows.shape
-    scores = np.empty(count)
-    block = _aligned_zeros(width * LANES)
-    for first in range(0, count, LANES):
-        lanes = min(LANES, count - first)
-        for lane in range(lanes):
-            for feature in range(width):
-                block[feature * LANES + lane] = rows[first + lane, feature]
-        totals = np.zeros(LANES, np.float32)
-        _score_block(forest, block, totals)
-        for lane in range(lanes):
+    columns, scores = len(forest.thresholds) // BINS, np.empty(len(rows))
+    bins, scratch = _aligned_bytes(columns * LANES), _aligned_bytes(4 * columns * FLOAT_LANES).view(np.float32)
+    totals = _aligned_bytes(4 * LANES).view(np.float32)
+    for first in range(0, len(rows), LANES):
+        block = rows[first : first + LANES]
+        _bin_block(forest, block, scratch, bins)
+        totals[:] = 0
+        _score_block(forest, bins, totals)
+        for lane in range(len(block)):
             scores[first + lane] = totals[lane]
     return scores
 
@@ -72,10 +127,3 @@ def sigmoid(scores: Doubles) -> Doubles:
 def probabilities(forest: Forest, rows: Floats) -> Doubles:
     """What LightGBM's `predict` gives for a binary model."""
     return sigmoid(log_odds(forest, rows))
-
-
-def mean_of(forests: Sequence[Forest]) -> Forest:
-    """One forest whose log-odds are the mean of theirs."""
-    starts = np.cumsum([0, *np.concatenate([np.diff(one.starts) for one in forests])], dtype=np.int32)
-    features, thresholds, masks, leaves = (np.concatenate(column) for column in list(zip(*forests, strict=True))[1:])
-    return Forest(*map(frozen, (starts, features, thresholds, masks, leaves / np.float32(len(forests)))))

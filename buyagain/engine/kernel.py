@@ -1,6 +1,7 @@
 """How the engine's hot loops are compiled, and the array types that they take."""
 
 import hashlib
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -18,6 +19,7 @@ Mask = NDArray[np.bool_]
 Function = TypeVar("Function", bound=Callable[..., Any])
 Array = TypeVar("Array", bound=NDArray[Any])
 
+_BLAS = "scipy.linalg.cython_blas"
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:8]
 
@@ -28,6 +30,16 @@ def kernel(function: Function) -> Function:
     # others. The cache is filed under this name, so any edit to the engine starts a new one.
     function.__qualname__ += f"_{_DIGEST}"
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def start_without_blas() -> None:
+    """Numba would import SciPy to look for BLAS. No kernel uses it, and it costs a worker 30 MiB."""
+    from numba.core.registry import cpu_target
+
+    if _BLAS not in sys.modules:
+        sys.modules[_BLAS] = None  # type: ignore[assignment]
+        cpu_target.target_context.refresh()
+        del sys.modules[_BLAS]
 
 
 def frozen(array: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from buyagain.engine.features import ProductTables
 from buyagain.engine.kernel import Doubles, Floats, Ints, kernel
 from buyagain.engine.market import ALONGSIDE, NEAR, SWITCHES, Market, Stock, dot, largest
-from buyagain.engine.numbering import renumber
+from buyagain.engine.numbering import descending, renumber
 
 _NAME, _VECTOR, _CATEGORY, _SWITCHING = 0.35, 0.25, 0.25, 0.15  # weights, of those that the product has
 _SAME_DEPARTMENT = 0.3  # of the same category's
@@ -55,7 +55,7 @@ def most_alike(
         score = _NAME * min(by_name[row], 1) + _VECTOR * max(dot(vector, tables.vectors[row]), 0) + _CATEGORY * shelf
         score += _SWITCHING * rate / (rate + _CLEAR_SWITCHING)
         scores[c] = min(score / possible, 1) * (_COMPLEMENT if alongside and shelf < 1 and rate == 0 else 1)
-    order = np.argsort(-scores, kind="mergesort")[: min(count, (scores > 0).sum())]
+    order = descending(scores)[: min(count, (scores > 0).sum())]
     return keys[order], scores[order]
 
 

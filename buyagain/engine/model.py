@@ -6,9 +6,11 @@ import numpy as np
 
 from buyagain.engine.columns import CUSTOMER_COLUMNS, NoneFeature
 from buyagain.engine.features import ProductTables, candidate_features
-from buyagain.engine.forest import Forest, log_odds, sigmoid
-from buyagain.engine.kernel import Doubles, Floats, Ints, Longs, Mask, kernel
+from buyagain.engine.forest import NO_TREES, Forest, log_odds, sigmoid
+from buyagain.engine.kernel import Doubles, Floats, Ints, Mask, kernel
+from buyagain.engine.numbering import descending
 
+NO_CHANCES = np.zeros(0)
 _OWN_COLUMNS = len(NoneFeature)
 
 
@@ -18,28 +20,27 @@ class Ranking(NamedTuple):
     keys: Ints
     chances: Doubles
     none_chance: float
-    merits: Doubles | None = None  # the basket forest's chances, where there is one
+    merits: Doubles = NO_CHANCES  # the basket forest's chances, where there is one
 
     def only(self, kept: Mask) -> "Ranking":
-        merits = None if self.merits is None else self.merits[kept]
+        merits = self.merits[kept] if len(self.merits) else self.merits
         return Ranking(self.keys[kept], self.chances[kept], self.none_chance, merits)
 
 
 class Model(NamedTuple):
     reorder: Forest
     none: Forest  # corrects `NoneFeature.independent_log_odds`
-    basket: Forest | None = None  # corrects the reorder forest towards the orders in which a hit counts most
+    basket: Forest = NO_TREES  # corrects the reorder forest towards the orders in which a hit counts most
 
-    def rank(self, history: bytes, at: int, offset: int, tables: ProductTables) -> Ranking:
+    def rank(self, history: bytes, at: int, offset: int, tables: ProductTables, merits: bool = True) -> Ranking:
+        """Only the default basket reads `merits`."""
         keys, x = candidate_features(history, at, offset, tables)
-        return rank_scored(keys, x, log_odds(self.reorder, x), self.none, self.basket)
+        return rank_scored(keys, x, log_odds(self.reorder, x), self.none, self.basket if merits else NO_TREES)
 
 
-def rank_scored(keys: Ints, x: Floats, scores: Doubles, none: Forest, basket: Forest | None = None) -> Ranking:
+def rank_scored(keys: Ints, x: Floats, scores: Doubles, none: Forest, basket: Forest = NO_TREES) -> Ranking:
     """From any learner's log-odds."""
-    order, chances, none_chance = _rank(x, scores, none)
-    merits = None if basket is None else sigmoid(scores + log_odds(basket, x))[order]
-    return Ranking(keys[order], chances, none_chance, merits)
+    return Ranking(*_rank(keys, x, scores, none, basket))
 
 
 @kernel
@@ -69,12 +70,13 @@ def none_features(x: Floats, chances: Doubles) -> Floats:
 
 
 @kernel
-def _rank(x: Floats, scores: Doubles, none: Forest) -> tuple[Longs, Doubles, float]:
-    order, chances = np.argsort(-scores, kind="mergesort"), sigmoid(scores)
+def _rank(keys: Ints, x: Floats, scores: Doubles, none: Forest, basket: Forest) -> tuple[Ints, Doubles, float, Doubles]:
+    order, chances = descending(scores), sigmoid(scores)
     if len(order) == 0:
-        return order, chances, 1.0
+        return keys, chances, 1.0, chances
     row = none_features(x, chances)
     score = row[0, NoneFeature.independent_log_odds] + log_odds(none, row)[0]
     # However the products depend on each other, the chance of none lies between these bounds.
     lowest, highest = 1 - row[0, NoneFeature.expected_reorders], 1 - chances[order[0]]
-    return order, chances[order], min(max(1 / (1 + np.exp(-score)), lowest), highest)
+    merits = sigmoid(scores + log_odds(basket, x))[order] if len(basket.splits) else chances[:0]
+    return keys[order], chances[order], min(max(1 / (1 + np.exp(-score)), lowest), highest), merits

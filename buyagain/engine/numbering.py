@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from buyagain.engine.kernel import Ints, kernel
+from buyagain.engine.kernel import Doubles, Ints, Longs, kernel
 
 _GOLDEN_RATIO = 0x9E3779B1
 
@@ -26,3 +26,9 @@ def renumber(keys: Ints) -> tuple[Ints, Ints]:
             table[slot] = count
         numbers[i] = table[slot] - 1
     return numbers, distinct[:count]
+
+
+@kernel
+def descending(values: Doubles) -> Longs:
+    """The positions from the highest value down. Equal ones keep their order."""
+    return np.argsort(-values, kind="mergesort")

@@ -12,11 +12,12 @@ from buyagain.engine.forest import Forest, log_odds, sigmoid
 from buyagain.engine.hints import hint_features
 from buyagain.engine.kernel import Doubles, Floats, Ints, Mask, kernel
 from buyagain.engine.market import Demand, Market, Stock
-from buyagain.engine.model import Ranking
+from buyagain.engine.model import NO_CHANCES, Ranking
+from buyagain.engine.numbering import descending
 from buyagain.engine.suggestion_columns import DEMAND, Hint
 from buyagain.limits import MAX_BASKET
 
-NO_KEYS, _NO_CHANCES = np.zeros(0, np.int32), np.zeros(0)
+NO_KEYS = np.zeros(0, np.int32)
 _NEW = 64  # candidates, unless more are asked for
 _UNLISTED = 400  # products that stand for all the new ones that are not candidates
 
@@ -37,17 +38,17 @@ class Suggestions(NamedTuple):
 
 
 class Adviser(NamedTuple):
-    """A forest is None where the orders were too few to fit it. The first guesses then stand."""
+    """A forest has no trees where the orders were too few to fit it. The first guesses then stand."""
 
-    discovery: Forest | None
-    cart: Forest | None
+    discovery: Forest
+    cart: Forest
     tables: ProductTables
     market: Market
     stock: Stock
 
     def hints(self, history: bytes, at: int, offset: int, cart: Cart, ranking: Ranking | None, count: int = 0) -> Hints:
         """Without a ranking, only of new products."""
-        ranked, chances = ranking[:2] if ranking else (NO_KEYS, _NO_CHANCES)
+        ranked, chances = ranking[:2] if ranking else (NO_KEYS, NO_CHANCES)
         count = max(count, _NEW - min(len(ranked), _NEW // 2))
         words = np.frombuffer(history, np.int32)
         return Hints(
@@ -66,9 +67,9 @@ class Adviser(NamedTuple):
         return _ranked(self.hints(history, at, offset, cart, ranking, count), self.cart)
 
 
-def _ranked(hints: Hints, forest: Forest | None) -> Suggestions:
+def _ranked(hints: Hints, forest: Forest) -> Suggestions:
     keys, x, old = hints
-    return Suggestions(*_sort(keys, x, old, np.zeros(len(x)) if forest is None else log_odds(forest, x)))
+    return Suggestions(*_sort(keys, x, old, log_odds(forest, x)))
 
 
 @kernel
@@ -76,14 +77,14 @@ def _sort(keys: Ints, x: Floats, old: int, corrections: Doubles) -> tuple[Ints, 
     chances = sigmoid(x[:, Hint.first_guess.value] + corrections)
     if len(x) and x[0, Hint.orders] == 0 and x[0, Hint.cart_size] == 0:  # nothing is known, so what is popular now
         chances = x[:, DEMAND + Demand.lately_share.value].astype(np.float64)
-    order = np.argsort(-chances, kind="mergesort")
+    order = descending(chances)
     return keys[order], chances[order], order >= old, x[0, Hint.recent_new] if len(x) else 0.0
 
 
 def old_and_new(ranking: Ranking, new: Suggestions) -> Suggestions:
     """Both models give the chance that the order holds the product, so their lists merge."""
     keys, chances = np.concatenate([ranking.keys, new.keys]), np.concatenate([ranking.chances, new.chances])
-    order = np.argsort(-chances, kind="stable")
+    order = descending(chances)
     return Suggestions(keys[order], chances[order], order >= len(keys) - len(new.keys), new.usual_new)
 
 

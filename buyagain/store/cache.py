@@ -1,7 +1,10 @@
 """Histories in Redis, in front of Postgres. docs/architecture.md explains why none is ever stale."""
 
+import asyncio
 import secrets
+import zlib
 from collections.abc import Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 import redis
@@ -14,6 +17,7 @@ from buyagain.store.records import Shop
 HISTORY_SECONDS = 7 * 24 * 3600
 _TOKEN_SECONDS = 10
 _TIMEOUT = 0.25
+_BARE_DEFLATE = -12  # no header or checksum, and a window of 4 KiB
 _LARGEST = 2**20  # bytes; moving more would hold up Redis
 
 # Redis takes a new run id each time it starts, so what it brings back from disk is never read.
@@ -22,7 +26,7 @@ if not redis.call('INFO', 'server'):find('run_id:' .. ARGV[1], 1, true) then
     return redis.error_reply('this is not the Redis of this epoch')
 end
 """
-# A value is the epoch, then "=" and a history or "?" and a token. A hit gives the history. A miss gives
+# A value is the epoch, then "=" and a deflated history or "?" and a token. A hit gives the history. A miss gives
 # the key's token in a list, and puts one there if there is none.
 _LOOK_UP = f"""{_IN_THIS_REDIS}
 local epoch, found = ARGV[2], {{}}
@@ -49,12 +53,13 @@ for i, key in ipairs(KEYS) do
 end
 """
 _IDENTIFY = "redis.call('DEL', KEYS[1]) return redis.call('INFO', 'server'):match('run_id:(%x+)')"
+_PURGE = "return redis.call('DEL', unpack(KEYS))"
 _FORGET = f"{_IN_THIS_REDIS} return redis.call('DEL', KEYS[1])"
 
 
 class Miss(NamedTuple):
     customer_id: str
-    key: str
+    key: bytes
     token: bytes
 
 
@@ -63,28 +68,32 @@ class HistoryCache:
 
     def __init__(self, url: str) -> None:
         # By default redis-py retries for seconds, and SQL can answer sooner than that.
-        options: dict[str, Any] = {
-            "socket_timeout": _TIMEOUT,
-            "socket_connect_timeout": _TIMEOUT,
-            "retry": None,
-        }
+        options: dict[str, Any] = {"socket_connect_timeout": _TIMEOUT, "retry": None}
         try:
-            self._redis = redis.asyncio.Redis.from_url(url, **options)
-            self._blocking = redis.Redis.from_url(url, **options)
+            # One connection with no pool or client around it: those cost more than Redis's answer.
+            pool = redis.asyncio.ConnectionPool.from_url(url, socket_timeout=None, **options)
+            self._connection, self._turn = pool.make_connection(), asyncio.Lock()
+            self._blocking = redis.Redis.from_url(url, socket_timeout=_TIMEOUT, **options)
         except ValueError:
             raise InputError("BUYAGAIN_REDIS_URL must look like redis://host:6379/0") from None
         # One server's numbered databases are different caches.
         self._number = self._blocking.connection_pool.connection_kwargs.get("db", 0)
+        self._token, self._look_ups = secrets.token_hex(8), count()  # together, never the same twice
         self.reachable = True  # when it was last asked for its identity
-        self._identify = self._redis.register_script(_IDENTIFY)
-        self._look_up = self._redis.register_script(_LOOK_UP)
-        self._fill = self._redis.register_script(_FILL)
         self._forget = self._blocking.register_script(_FORGET)
+
+    async def _run(self, script: str, keys: Sequence[bytes], arguments: Sequence[str | bytes] = ()) -> Any:
+        try:
+            async with asyncio.timeout(_TIMEOUT), self._turn:
+                await self._connection.send_command(b"EVAL", script, len(keys), *keys, *arguments)
+                return await self._connection.read_response()
+        except TimeoutError:
+            raise redis.TimeoutError from None
 
     async def identity(self) -> str:
         """What `Shop.cache` holds while this is the cache. It takes a script and a write, as a cache must."""
         try:
-            run_id = await self._identify([_key(b"")])
+            run_id = await self._run(_IDENTIFY, [_key(b"")])
         except redis.RedisError:
             self.reachable = False
             raise
@@ -97,9 +106,11 @@ class HistoryCache:
 
     async def look_up(self, customer_ids: Sequence[str], shop: Shop) -> list[bytes | Miss]:
         keys = [_key(marker(shop.secret, one)) for one in customer_ids]
-        found = await self._look_up(keys, [self._run_id(shop.cache), f"{shop.epoch:012x}", secrets.token_hex(8)])
+        found = await self._run(
+            _LOOK_UP, keys, [self._run_id(shop.cache), f"{shop.epoch:012x}", f"{self._token}{next(self._look_ups):x}"]
+        )
         return [
-            value if isinstance(value, bytes) else Miss(customer_id, key, value[0])
+            zlib.decompress(value, _BARE_DEFLATE) if isinstance(value, bytes) else Miss(customer_id, key, value[0])
             for customer_id, key, value in zip(customer_ids, keys, found, strict=True)
         ]
 
@@ -107,8 +118,8 @@ class HistoryCache:
         """Stores each history whose token is still in place. An empty history only removes the token."""
         arguments = []
         for miss, history in zip(misses, histories, strict=True):
-            arguments += [miss.token, history if len(history) <= _LARGEST else b""]
-        await self._fill([miss.key for miss in misses], arguments)
+            arguments += [miss.token, _deflated(history)]
+        await self._run(_FILL, [miss.key for miss in misses], arguments)
 
     def forget(self, customer: bytes, identity: str) -> bool:
         """Whether the customer's key is now empty in the cache with that identity. Blocks."""
@@ -120,12 +131,16 @@ class HistoryCache:
 
     async def purge(self, customers: Sequence[bytes]) -> None:
         for first in range(0, len(customers), 1_000):
-            await self._redis.delete(*map(_key, customers[first : first + 1_000]))
+            await self._run(_PURGE, list(map(_key, customers[first : first + 1_000])))
 
     async def close(self) -> None:
         self._blocking.close()
-        await self._redis.aclose()
+        await self._connection.disconnect(nowait=True)
 
 
-def _key(customer: bytes) -> str:
-    return f"buyagain:{customer.hex()}"
+def _key(customer: bytes) -> bytes:
+    return b"buyagain:" + customer
+
+
+def _deflated(history: bytes) -> bytes:
+    return zlib.compress(history, 1, _BARE_DEFLATE) if 0 < len(history) <= _LARGEST else b""

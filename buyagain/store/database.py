@@ -156,9 +156,12 @@ class Database(ABC):
         with self.transaction() as connection:
             return connection.scalar(sa.select(sa.func.count(schema.orders.c.customer_id.distinct()))) or 0
 
-    def last_order_time(self) -> int | None:
+    def last_order_time(self, enough: int) -> int | None:
+        """Or the first that is found to be later than `enough`, which spares reading all the orders."""
+        column = schema.orders.c.placed_at
         with self.transaction() as connection:
-            return cast(int | None, connection.scalar(sa.select(sa.func.max(schema.orders.c.placed_at))))
+            recent = connection.scalar(sa.select(column).where(column > enough).limit(1))
+            return cast(int | None, recent or connection.scalar(sa.select(sa.func.max(column))))
 
     def latest_orders(self, customer_id: str, offset: int, count: int) -> list[tuple[str, bytes]]:
         """Ids and packed orders, newest first."""
@@ -188,7 +191,14 @@ def new_epoch() -> int:
 def read_products(connection: sa.Connection, where: sa.ColumnElement[bool]) -> list[tuple[int, Product]]:
     c = schema.products.c
     query = sa.select(c.key, *(c[field] for field in Product._fields)).where(where).order_by(c.key)
-    return [(row[0], Product(*row[1:])) for row in connection.execute(query)]
+    rows = connection.execute(query.execution_options(yield_per=1_000))
+    return [
+        (
+            key,
+            Product(product_id, name, category and sys.intern(category), department and sys.intern(department), *rest),
+        )
+        for key, product_id, name, category, department, *rest in rows
+    ]
 
 
 def upsert_orders_sql(source: str, horizon: int) -> str:

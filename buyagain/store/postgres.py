@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import psycopg
 import sqlalchemy as sa
@@ -17,14 +17,15 @@ _WHOLE_SHOP, _CUSTOMER = 0x62757900, 0x62757901
 # A server that vanishes from the network must not hold a thread for the kernel's default of minutes.
 _CONNECTION = {"connect_timeout": "2", "keepalives_idle": "5", "keepalives_interval": "5", "tcp_user_timeout": "30000"}
 
+# The inner SELECT hides the number of ids from the planner, which would otherwise plan each call afresh.
 _HISTORIES = """
     SELECT (SELECT string_agg(packed, '' ORDER BY placed_at, sequence, order_id)
             FROM orders WHERE customer_id = wanted.id)
-    FROM unnest(%s::text[]) WITH ORDINALITY AS wanted (id, position) ORDER BY position
+    FROM unnest((SELECT %b::text[])) WITH ORDINALITY AS wanted (id, position) ORDER BY position
 """
 _NOT_BEING_WRITTEN = f"""
     SELECT pg_try_advisory_xact_lock_shared({_CUSTOMER}, hashtext(id))
-    FROM unnest(%s::text[]) WITH ORDINALITY AS wanted (id, position) ORDER BY position
+    FROM unnest((SELECT %b::text[])) WITH ORDINALITY AS wanted (id, position) ORDER BY position
 """
 _SAMPLED = """
     SELECT 1 FROM pg_stats WHERE tablename = 'orders' AND attname = 'customer_id'
@@ -37,12 +38,10 @@ class Postgres(Database):
 
     def __init__(self, url: sa.URL) -> None:
         url = url.set(drivername="postgresql+psycopg", query={**_CONNECTION, **url.query})
-        connect = partial(sa.create_engine, url, pool_size=8, max_overflow=-1, pool_pre_ping=True, hide_parameters=True)
+        connect = partial(sa.create_engine, url, pool_size=8, max_overflow=-1, hide_parameters=True)
         # The cache protocol needs each statement to see all that was committed before it.
-        engine, self._readers = (
-            connect(isolation_level="READ COMMITTED"),
-            connect(isolation_level="AUTOCOMMIT"),
-        )
+        engine = connect(isolation_level="READ COMMITTED", pool_pre_ping=True)
+        self._readers = connect(isolation_level="AUTOCOMMIT")
         super().__init__(engine, f"{url.database!r} on {url.host or 'this machine'}")
 
     def __exit__(self, *_: object) -> None:
@@ -57,8 +56,22 @@ class Postgres(Database):
         return self._ask_of_each(_NOT_BEING_WRITTEN, customer_ids)
 
     def _ask_of_each(self, query: str, customer_ids: Sequence[str]) -> list[Any]:
-        with self.explaining(), self._readers.connect() as connection:
-            return list(connection.exec_driver_sql(query, (list(customer_ids),)).scalars())
+        with self.explaining():
+            try:
+                return self._ask(query, customer_ids)
+            except psycopg.OperationalError:  # the pool's connections may be from before a restart
+                self._readers.dispose()
+                return self._ask(query, customer_ids)
+
+    def _ask(self, query: str, customer_ids: Sequence[str]) -> list[Any]:
+        """Through the driver itself: SQLAlchemy would take longer than the query."""
+        with closing(self._readers.raw_connection()) as connection:
+            driver = cast(psycopg.Connection, connection.driver_connection)
+            try:
+                return [row[0] for row in driver.execute(query, (list(customer_ids),), binary=True).fetchall()]
+            except psycopg.Error:
+                connection.invalidate()
+                raise
 
     @contextmanager
     def exclusively(self) -> Iterator[sa.Connection]:

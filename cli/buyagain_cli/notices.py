@@ -3,18 +3,20 @@
 from datetime import UTC, datetime, timedelta
 
 from buyagain.bundle.manifest import Traits
-from buyagain.clock import to_datetime
+from buyagain.clock import now, to_datetime
 from buyagain.engine.columns import Clock
+from buyagain.engine.history import DAY
 from buyagain.store.database import Database
 
-_LONG_AGO = timedelta(days=30)
+_LONG_AGO = 30 * DAY
 
 
 def end_of_old_data(database: Database) -> datetime | None:
     """When the orders end, if that was long ago."""
-    if database.shop().calendar == "sequence" or (time := database.last_order_time()) is None:
+    long_ago = now() - _LONG_AGO
+    if database.shop().calendar == "sequence" or (time := database.last_order_time(long_ago)) is None:
         return None
-    return to_datetime(time) if datetime.now(UTC) - to_datetime(time) > _LONG_AGO else None
+    return None if time > long_ago else to_datetime(time)
 
 
 def old_data_in_words(end: datetime) -> str:

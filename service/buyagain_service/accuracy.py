@@ -32,13 +32,13 @@ class LiveAccuracy:
         order = await self._waiting.get()
         try:
             (history,) = await self._histories.read((order.customer_id,))
-            await self._recommender.predict(history, lambda predictor: _score(predictor, history, order))
+            await self._recommender.predict(_score, order, history)
         except UnavailableError:
             metrics.live_skipped.inc()
             raise
 
 
-def _score(predictor: Predictor, history: bytes, order: NewOrder) -> None:
+def _score(predictor: Predictor, order: NewOrder, history: bytes) -> None:
     """The history holds the order by now, but only what was placed strictly before it counts."""
     ranking = predictor.on_offer(predictor.rank(history, order.placed_at, order.offset))
     if not len(ranking.keys):

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import FastAPI
 
@@ -13,10 +14,18 @@ from buyagain_service.gate import Gate
 from buyagain_service.problems import explain_failures
 from buyagain_service.routes import baskets, console, operation, orders, products, suggestions
 from buyagain_service.routes.declaring import SECURITY_SCHEMES
+from buyagain_service.routes.lean import Shortcut
 from buyagain_service.worker import Worker
 
 
-def create_app(settings: Settings) -> FastAPI:
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        schema = super().openapi()
+        schema["components"]["securitySchemes"] = SECURITY_SCHEMES
+        return schema
+
+
+def create_app(settings: Settings) -> Gate:
     logs.start()
     access, worker = Access(settings.roles()), Worker(settings)
 
@@ -26,7 +35,7 @@ def create_app(settings: Settings) -> FastAPI:
             yield {"worker": worker}
         logs.flush()
 
-    app = FastAPI(
+    app = _App(
         title="buyagain",
         summary="Predicts the products that a customer will buy again in their next order.",
         version=version("buyagain"),
@@ -36,9 +45,7 @@ def create_app(settings: Settings) -> FastAPI:
         # FastAPI's own telemetry would record paths, and paths hold customer ids.
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    app.add_middleware(Gate, settings, access)
     explain_failures(app)
     for routes in (baskets, suggestions, products, orders, operation, console):
         routes.add_routes(app)
-    app.openapi()["components"]["securitySchemes"] = SECURITY_SCHEMES
-    return app
+    return Gate(Shortcut(app, app.routes), settings, access)

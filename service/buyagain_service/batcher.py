@@ -7,9 +7,11 @@ from typing import Generic, TypeVar
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
+_MOST_WAIT = 0.005  # seconds
+
 
 class Batcher(Generic[Key, Value]):
-    """Nothing waits for a batch to fill, and no read is shared with one that started earlier."""
+    """A batch fills only while an earlier one is under way. No read is shared with one that started earlier."""
 
     def __init__(self, fetch: Callable[[list[Key]], Awaitable[Sequence[Value]]]) -> None:
         self._fetch = fetch
@@ -29,6 +31,8 @@ class Batcher(Generic[Key, Value]):
         return future
 
     async def _flush(self) -> None:
+        if len(self._tasks) > 1:
+            await asyncio.wait(self._tasks - {asyncio.current_task()}, timeout=_MOST_WAIT)
         keys, waiting, self._keys, self._waiting = self._keys, self._waiting, [], []
         try:
             values = await self._fetch(keys)

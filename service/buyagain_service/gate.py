@@ -13,7 +13,7 @@ from buyagain.limits import MAX_BODY_BYTES
 from buyagain.settings import Settings
 from buyagain_service import logs, metrics
 from buyagain_service.access import OPEN_PATHS, Access, Headers
-from buyagain_service.problems import problem
+from buyagain_service.problems import failure, problem
 from buyagain_service.wire import keep_path_escaped
 
 log = logging.getLogger(__name__)
@@ -48,12 +48,20 @@ class Gate:
                 ]
             await send(message)
 
-        try:
-            await self._admit(scope, headers, receive, marked)
-        except Exception:
-            log.exception("A request failed")
-            if not status:
-                await problem(500, "the service failed; its log has the cause")(scope, receive, marked)
+        if refusal := self._refusal(scope, headers):
+            await problem(*refusal)(scope, receive, marked)
+        else:
+            self._in_flight += 1
+            try:
+                # Lets in the others that have arrived. Otherwise they would queue unseen, and none be turned away.
+                await asyncio.sleep(0)
+                await self._app(scope, receive if scope["method"] == "GET" else _limited(receive), marked)
+            except Exception:
+                log.exception("A request failed")
+                if not status:
+                    await (await failure())(scope, receive, marked)
+            finally:
+                self._in_flight -= 1
         route, seconds = getattr(scope.get("route"), "name", "none"), time.perf_counter() - started
         metrics.count_request(route, status, seconds)
         if self._settings.log_requests and (status != 200 or scope["path"] not in _PROBES):
@@ -66,22 +74,14 @@ class Gate:
                 ms=round(seconds * 1000, 2),
             )
 
-    async def _admit(self, scope: Scope, headers: Headers, receive: Receive, send: Send) -> None:
-        refusal = self._access.refusal(scope, headers)
-        if not refusal and int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
-            refusal = 413, _TOO_LARGE
-        if not refusal and self._in_flight >= self._settings.max_in_flight and scope["path"] not in _PROBES:
-            refusal = 503, "the service is overloaded"
-        if refusal:
-            await problem(*refusal)(scope, receive, send)
-            return
-        self._in_flight += 1
-        try:
-            # Lets in the others that have arrived. Otherwise they would queue unseen, and none be turned away.
-            await asyncio.sleep(0)
-            await self._app(scope, receive if scope["method"] == "GET" else _limited(receive), send)
-        finally:
-            self._in_flight -= 1
+    def _refusal(self, scope: Scope, headers: Headers) -> tuple[int, str] | None:
+        if refusal := self._access.refusal(scope, headers):
+            return refusal
+        if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
+            return 413, _TOO_LARGE
+        if self._in_flight >= self._settings.max_in_flight and scope["path"] not in _PROBES:
+            return 503, "the service is overloaded"
+        return None
 
 
 def _request_id(headers: Headers) -> str:

@@ -60,7 +60,7 @@ class CachedHistories:
         self._database, self._threads, self._cache, self._view = database, threads, cache, view
         self._resting_until = 0.0
         self._uncached = PostgresHistories(database, threads)
-        self._from_redis = Batcher[str, bytes | Miss](lambda ids: cache.look_up(ids, view.shop))
+        self._from_redis = Batcher[str, bytes | Miss](self._look_up)
         self._filled = Batcher[Miss, bytes](self._fill)
 
     @property
@@ -76,9 +76,15 @@ class CachedHistories:
             self._resting_until = time.monotonic() + _REST
             return await self._uncached.read(customer_ids)
         misses = [value for value in found if isinstance(value, Miss)]
-        metrics.cache_hits.inc(len(found) - len(misses))
-        filled = iter(await self._filled.read(misses) if misses else ())
+        if not misses:
+            return cast(Sequence[bytes], found)
+        filled = iter(await self._filled.read(misses))
         return [next(filled) if isinstance(value, Miss) else value for value in found]
+
+    async def _look_up(self, customer_ids: list[str]) -> list[bytes | Miss]:
+        found = await self._cache.look_up(customer_ids, self._view.shop)
+        metrics.cache_hits.inc(sum(isinstance(value, bytes) for value in found))
+        return found
 
     async def _fill(self, misses: list[Miss]) -> list[bytes]:
         metrics.cache_misses.inc(len(misses))

@@ -18,6 +18,7 @@ from buyagain.errors import (
 from buyagain.schemas import first_mistake
 from buyagain_service.wire import JsonResponse
 
+EXPLAINED = RequestValidationError, HTTPException, BuyagainError
 _CODES = {413: "too_large", 422: "invalid_request", 500: "internal_error", 503: "unavailable"}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
@@ -28,7 +29,7 @@ def problem(status: int, message: str, headers: Mapping[str, str] | None = None)
     return JsonResponse({"error": {"code": code, "message": message}}, status, {**usual, **(headers or {})})
 
 
-async def _explain(request: Request, error: Exception) -> JsonResponse:
+async def explain(request: Request, error: Exception) -> JsonResponse:
     match error:
         case RequestValidationError(body=bytes()):
             return problem(422, "send the body as JSON, with the header Content-Type: application/json")
@@ -50,6 +51,11 @@ async def _explain(request: Request, error: Exception) -> JsonResponse:
     raise error
 
 
+async def failure(*_: object) -> JsonResponse:
+    return problem(500, "the service failed; its log has the cause")
+
+
 def explain_failures(app: FastAPI) -> None:
-    for kind in (RequestValidationError, HTTPException, BuyagainError):
-        app.add_exception_handler(kind, _explain)
+    for kind in EXPLAINED:
+        app.add_exception_handler(kind, explain)
+    app.add_exception_handler(Exception, failure)

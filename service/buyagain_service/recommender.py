@@ -34,7 +34,7 @@ class Recommender:
             return work(self._view.predictor, question, b"", *arguments)
         degraded = self.degraded
         (history,) = await self._histories.read((stored_id(question.user_id),))
-        return await self._answer(work, question, history, arguments, degraded)
+        return _marked(await self.predict(work, question, history, *arguments), degraded)
 
     async def next_baskets(self, questions: Sequence[Question], options: BasketOptions) -> list[Json]:
         if self._batches.locked():
@@ -45,7 +45,9 @@ class Recommender:
                 some, degraded = questions[first : first + _SLICE], self.degraded
                 histories = await self._histories.read([stored_id(question.user_id) for question in some])
                 for question, history in zip(some, histories, strict=True):
-                    baskets.append(await self._answer(Predictor.next_basket, question, history, [options], degraded))
+                    baskets.append(
+                        _marked(await self.predict(Predictor.next_basket, question, history, options), degraded)
+                    )
                     if time.monotonic() > turn_ends:
                         await asyncio.sleep(0)
                         turn_ends = time.monotonic() + _TURN
@@ -56,24 +58,23 @@ class Recommender:
         """Whether a history that is read now may be stale."""
         return not self._view.in_touch and self._histories.cached
 
-    async def _answer(
-        self, work: Callable[..., Json], question: Question, history: bytes, arguments: Sequence[object], degraded: bool
-    ) -> Json:
-        answer = await self.predict(history, lambda predictor: work(predictor, question, history, *arguments))
-        if degraded:
-            answer["degraded"] = True
-            metrics.degraded_answers.inc()
-        return answer
-
-    async def predict(self, history: bytes, work: Callable[[Predictor], Result]) -> Result:
+    async def predict(self, work: Callable[..., Result], subject: object, history: bytes, *arguments: object) -> Result:
         """Runs the model on a history: off the loop if it is long, and again if it has products new to us."""
-        try:
-            return await self._run(history, work)
-        except UnknownProductError:
-            await self._view.refresh_for_request()
-            return await self._run(history, work)
+        refreshed = False
+        while True:
+            try:
+                if len(history) < _LONG_HISTORY:
+                    return work(self._view.predictor, subject, history, *arguments)
+                return await self._threads.run(work, self._view.predictor, subject, history, *arguments, patience=10)
+            except UnknownProductError:
+                if refreshed:
+                    raise
+                await self._view.refresh_for_request()
+                refreshed = True
 
-    async def _run(self, history: bytes, work: Callable[[Predictor], Result]) -> Result:
-        if len(history) < _LONG_HISTORY:
-            return work(self._view.predictor)
-        return await self._threads.run(work, self._view.predictor, patience=10)
+
+def _marked(answer: Json, degraded: bool) -> Json:
+    if degraded:
+        answer["degraded"] = True
+        metrics.degraded_answers.inc()
+    return answer

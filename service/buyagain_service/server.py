@@ -11,7 +11,6 @@ from functools import partial
 from tempfile import TemporaryDirectory
 
 import uvicorn
-from fastapi import FastAPI
 from uvicorn.supervisors import Multiprocess
 
 from buyagain.errors import BuyagainError, InputError, UnavailableError
@@ -19,6 +18,8 @@ from buyagain.settings import Settings
 from buyagain_service import logs, metrics
 from buyagain_service.access import is_loopback
 from buyagain_service.app import create_app
+from buyagain_service.gate import Gate
+from buyagain_service.protocol import GatheringProtocol
 
 _DRAIN_SECONDS = 20
 
@@ -51,7 +52,7 @@ class _Supervisor(Multiprocess):
         super().terminate_all()
 
 
-def _app_when_possible(settings: Settings) -> FastAPI:
+def _app_when_possible(settings: Settings) -> Gate:
     """A worker that replaces a dead one during an outage waits for its end."""
     while True:
         try:
@@ -68,6 +69,7 @@ def serve(settings: Settings, listener: socket.socket, workers: int, announce: C
         (lambda: app) if workers == 1 else partial(_app_when_possible, settings),
         factory=True,
         workers=workers,
+        http=GatheringProtocol,
         ws="none",
         log_config=None,
         access_log=False,  # paths hold customer ids

@@ -1,5 +1,6 @@
 """How ids travel in a path, and answers in a body."""
 
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -13,10 +14,16 @@ from buyagain.limits import MAX_ID_LENGTH
 
 
 class JsonResponse(Response):
-    media_type = "application/json"
-
-    def render(self, content: Any) -> bytes:
-        return orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
+    def __init__(self, content: Any, status_code: int = 200, headers: Mapping[str, str] | None = None) -> None:
+        """Without the steps that `Response` takes for other kinds of content."""
+        self.status_code, self.background, self.body = (
+            status_code,
+            None,
+            orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY),
+        )
+        self.raw_headers = [(b"content-length", b"%d" % len(self.body)), (b"content-type", b"application/json")]
+        if headers:
+            self.headers.update(headers)
 
 
 def keep_path_escaped(scope: Scope) -> None:

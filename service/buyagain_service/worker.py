@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager, suppress
 from fastapi import Request
 
 from buyagain.bundle.shelf import Shelf
+from buyagain.engine.kernel import start_without_blas
 from buyagain.errors import UnavailableError
 from buyagain.settings import Settings
 from buyagain.store.cache import HistoryCache
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 class Worker:
     def __init__(self, settings: Settings) -> None:
         """Loads and warms the model, so that whatever is wrong shows before the port opens."""
+        start_without_blas()
         database, shelf = open_database(settings.database_url), Shelf(settings.models_dir)
         embedded = isinstance(database, Sqlite)
         if embedded and settings.redis_url:

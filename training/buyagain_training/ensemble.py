@@ -74,7 +74,7 @@ class Ensemble:
     def files(self) -> dict[str, bytes]:
         return {_FORESTS: json.dumps(self._forests._asdict()).encode(), _NETWORK: self._network.save()}
 
-    def rank(self, sheet: Sheet, basket: Forest | None) -> Iterator[Ranking]:
+    def rank(self, sheet: Sheet, basket: Forest) -> Iterator[Ranking]:
         """`basket` is the served model's."""
         scores = sheet.log_odds(self.scorer)
         return (

@@ -11,7 +11,7 @@ from buyagain.bundle.lightgbm_text import parse_forest
 from buyagain.engine.choice import among, choose
 from buyagain.engine.forest import log_odds, probabilities
 from buyagain.engine.kernel import Mask
-from buyagain.engine.model import Model, rank_scored
+from buyagain.engine.model import NO_CHANCES, Model, rank_scored
 from buyagain.errors import BundleError
 from buyagain_training.course import Course
 from buyagain_training.learners.basket_model import fit_basket
@@ -82,6 +82,6 @@ def _f1s(model: Model, sheet: Sheet, bought: Mask) -> list[tuple[float, ...]]:
     for span in sheet.spans():
         if len(truth := sheet.keys[span][bought[span]]):
             ranking = rank_scored(sheet.keys[span], sheet.x[span], scores[span], model.none, model.basket)
-            baskets = choose(ranking._replace(merits=None)).keys, choose(ranking).keys
+            baskets = choose(ranking._replace(merits=NO_CHANCES)).keys, choose(ranking).keys
             values.append(tuple(2 * int(among(one, truth).sum()) / (len(one) + len(truth)) for one in baskets))
     return values

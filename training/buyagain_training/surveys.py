@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from buyagain.bundle.manifest import Search
 from buyagain.bundle.neighbours import Neighbours
-from buyagain.engine.forest import Forest
+from buyagain.engine.forest import NO_TREES, Forest
 from buyagain.engine.kernel import Mask, frozen
 from buyagain.engine.market import Stock
 from buyagain.engine.suggestions import Adviser
@@ -44,7 +44,7 @@ def survey(sales: Sales, in_full: Sequence[Mask], in_part: Sequence[Mask]) -> tu
     return [surveys[mask.tobytes()] for mask in in_full], [relations[mask.tobytes()] for mask in in_part]
 
 
-def stage_of(sales: Sales, layer: Layer, found: Survey, forests: Sequence[Forest | None] = (None, None)) -> Stage:
+def stage_of(sales: Sales, layer: Layer, found: Survey, forests: Sequence[Forest] = (NO_TREES, NO_TREES)) -> Stage:
     """The survey has seen none of the layer's cuts. Every product counts as on offer, as it may have been then."""
     rows, (discovery, cart) = identity_rows(sales), forests
     tables, market = tables_of(sales, layer.known, found.relations), market_of(sales, layer.known, found.links)

@@ -1,18 +1,23 @@
-"""A quick way in for the routes that are called most."""
+"""A quick way in for the routes that are called most. FastAPI's own takes longer than a prediction."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, get_origin, get_type_hints
+from urllib.parse import parse_qsl
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from pydantic import ValidationError
+from starlette.routing import BaseRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from buyagain_service.problems import EXPLAINED, explain
 
 
 class LeanRoute(APIRoute):
     """For an endpoint that takes `request`, ids from the path, and models named `query` and perhaps `body`.
 
-    FastAPI still documents it, but does not solve its parameters, which takes as long as a prediction.
+    FastAPI still documents it, but does not solve its parameters.
     """
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
@@ -22,11 +27,15 @@ class LeanRoute(APIRoute):
         defaults = model()
 
         async def handle(request: Request) -> Response:
-            arguments = {"query": defaults, **request.path_params}
+            arguments = {"query": defaults, **request.scope["path_params"]}
             try:
-                if request.scope["query_string"]:
-                    given = request.query_params
-                    fields = {name: given.getlist(name) if name in lists else given[name] for name in given}
+                if query := request.scope["query_string"]:
+                    fields: dict[str, Any] = {}
+                    for name, value in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
+                        if name in lists:
+                            fields.setdefault(name, []).append(value)
+                        else:
+                            fields[name] = value
                     arguments["query"] = model.model_validate(fields)
                 if body:
                     arguments["body"] = body.model_validate_json(await request.body())
@@ -36,3 +45,25 @@ class LeanRoute(APIRoute):
             return response
 
         return handle
+
+
+class Shortcut:
+    """Middleware that takes a request for a lean route past the router and the layers around it."""
+
+    def __init__(self, app: ASGIApp, routes: Sequence[BaseRoute]) -> None:
+        self._app = app
+        self._routes = [(route, route.get_route_handler()) for route in routes if isinstance(route, LeanRoute)]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        for route, handle in self._routes:
+            if scope.get("method") in (route.methods or ()) and (match := route.path_regex.match(scope["path"])):
+                request, convertors = Request(scope, receive), route.param_convertors
+                try:
+                    ids = {name: convertors[name].convert(text) for name, text in match.groupdict().items()}
+                    scope["route"], scope["path_params"] = route, ids
+                    response = await handle(request)
+                except EXPLAINED as error:
+                    response = await explain(request, error)
+                await response(scope, receive, send)
+                return
+        await self._app(scope, receive, send)

@@ -1,14 +1,14 @@
 """The None forest. It corrects the odds of no reorder that independent products would give, so it needs few orders."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import lightgbm as lgb
 import numpy as np
 
-from buyagain.bundle.lightgbm_text import parse_forest
+from buyagain.bundle.lightgbm_text import parse_bag
 from buyagain.engine.columns import NONE_NAMES, NoneFeature
-from buyagain.engine.forest import Forest, mean_of, sigmoid
+from buyagain.engine.forest import Forest, sigmoid
 from buyagain.engine.kernel import Floats, Mask
 from buyagain.engine.model import none_features
 from buyagain_training.learners.boosting import Trees
@@ -41,5 +41,5 @@ def fit_none(blocks: Iterable[NoneRows], seeds: int = 1) -> list[str]:
     return [lgb.train(trees._replace(seed=seed).parameters(len(x)), rows).model_to_string() for seed in range(seeds)]
 
 
-def bagged_none(texts: Iterable[str]) -> Forest:
-    return mean_of([parse_forest(text, NONE_NAMES) for text in texts])
+def bagged_none(texts: Sequence[str]) -> Forest:
+    return parse_bag(texts, NONE_NAMES)

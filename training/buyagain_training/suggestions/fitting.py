@@ -96,7 +96,7 @@ def _cart(
     if random.random() * (len(shown) + 2) > _SHORT_CART + 2:  # long carts would have most of the hits to learn from
         return None
     moment = moment._replace(history=b"") if random.random() < _ANONYMOUS else moment
-    ranking = model_for(int(sales.customers[order])).rank(*moment)
+    ranking = model_for(int(sales.customers[order])).rank(*moment, merits=False)
     return stage.adviser.hints(*moment[:3], Cart(shown, NO_KEYS, at_checkout), ranking), rest
 
 
