@@ -212,3 +212,41 @@ class Service(Server):
 
     def answers(self):
         return self.http.get("/healthz").is_success
+
+
+class Dask(Server):
+    """A scheduler, and two worker processes that nothing restarts."""
+
+    not_up_yet = (OSError,)
+
+    def __init__(self):
+        super().__init__()
+        self.address, self.workers = f"tcp://127.0.0.1:{self.port}", []
+        self._local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        self.command = [sys.executable, "-m", "dask", "scheduler", "--port", str(self.port), *self._local]
+
+    def answers(self):
+        socket.create_connection(("127.0.0.1", self.port)).close()
+        return True
+
+    def start(self):
+        super().start()
+        self.add_workers(2)
+
+    def add_workers(self, count):
+        started = self.log.count("Registered to")
+        command = [sys.executable, "-m", "dask", "worker", self.address, "--no-nanny", "--nthreads", "1", *self._local]
+        with (self.folder / "log").open("a") as log:
+            for _ in range(count):
+                self.workers.append(subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log))
+        eventually(lambda: self.log.count("Registered to") == started + count, 120)
+
+    def kill_worker(self):
+        worker = self.workers.pop()
+        worker.kill()
+        worker.wait()
+
+    def __exit__(self, *_):
+        while self.workers:
+            self.kill_worker()
+        super().__exit__()

@@ -25,7 +25,9 @@ from tests import shop
 def course_of(sales):
     split = choose_split(sales)
     layers = training_layers(sales, split, 10**6)
-    return prepare(sales, layers, not_held_out(sales, split), find_relations(sales, layers[-1].known), REORDER_NAMES)
+    return prepare(
+        sales, layers, not_held_out(sales, split), find_relations(sales, layers[-1].known), REORDER_NAMES
+    ).with_rows()
 
 
 @pytest.fixture(scope="module")

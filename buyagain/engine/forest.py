@@ -4,7 +4,7 @@ Each value first becomes a byte: the number of the forest's thresholds that it e
 grew. Every candidate starts in leaf 0, and split `s` moves those of one leaf that exceed its bin to leaf `s + 1`.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,7 +49,7 @@ def forest_of(splits: Splits, values: Floats) -> Forest:
     pairs, numbers = np.unique(splits.features[real] + 1j * splits.thresholds[real], return_inverse=True)
     ranks = (np.arange(len(pairs)) - np.searchsorted(pairs.real, pairs.real)) % (BINS - 1)
     columns = np.cumsum(ranks == 0) - 1
-    thresholds = np.full((max(np.count_nonzero(ranks == 0), 1), BINS), np.inf, np.float32)
+    thresholds = np.full((columns.max(initial=0) + 1, BINS), np.inf, np.float32)
     thresholds[columns, ranks] = pairs.imag
     table = np.zeros((len(values) + -len(values) % ABREAST, real.shape[1], 3), np.int32)
     table[:, :, 1] = BINS * FOUR_BYTES
@@ -57,7 +57,7 @@ def forest_of(splits: Splits, values: Floats) -> Forest:
         [columns[numbers] * LANES, ranks[numbers] * FOUR_BYTES, splits.leaves[real] * FOUR_BYTES]
     )
     groups, width = len(table) // ABREAST, real.shape[1]
-    arrays = (
+    arrays: tuple[NDArray[Any], ...] = (
         pairs.real[ranks == 0].astype(np.int32),
         thresholds[:, _SEARCH_ORDER].ravel(),
         table.reshape(groups, ABREAST, width, 3).swapaxes(1, 2).reshape(groups, width, 3 * ABREAST).copy(),

@@ -72,12 +72,13 @@ class HistoryCache:
         try:
             # One connection with no pool or client around it: those cost more than Redis's answer.
             pool = redis.asyncio.ConnectionPool.from_url(url, socket_timeout=None, **options)
-            self._connection, self._turn = pool.make_connection(), asyncio.Lock()
+            self._connection = pool.make_connection()  # type: ignore[no-untyped-call]
             self._blocking = redis.Redis.from_url(url, socket_timeout=_TIMEOUT, **options)
         except ValueError:
             raise InputError("BUYAGAIN_REDIS_URL must look like redis://host:6379/0") from None
         # One server's numbered databases are different caches.
         self._number = self._blocking.connection_pool.connection_kwargs.get("db", 0)
+        self._turn = asyncio.Lock()
         self._token, self._look_ups = secrets.token_hex(8), count()  # together, never the same twice
         self.reachable = True  # when it was last asked for its identity
         self._forget = self._blocking.register_script(_FORGET)

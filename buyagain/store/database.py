@@ -142,6 +142,16 @@ class Database(ABC):
                 connection.scalars(sa.select(column).distinct().where(column > after).order_by(column).limit(count))
             )
 
+    def customers_in_chunks(self, size: int) -> Iterator[list[str]]:
+        ids = [""]
+        while ids := self.customers(ids[-1], size):
+            yield ids
+
+    def history_bytes(self) -> int:
+        """Of all the customers."""
+        with self.transaction() as connection:
+            return int(connection.scalar(sa.select(sa.func.sum(sa.func.length(schema.orders.c.packed)))) or 0)
+
     def customers_starting(self, prefix: str, count: int) -> list[tuple[str, int]]:
         """The first so many ids, each with its number of orders."""
         column = schema.orders.c.customer_id

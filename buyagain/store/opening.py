@@ -1,11 +1,14 @@
 """From a URL to a database that is ready to use."""
 
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
 from buyagain.errors import InputError
+from buyagain.store.database import Database
 from buyagain.store.sqlite import Sqlite
 
 if TYPE_CHECKING:
@@ -24,6 +27,27 @@ def open_database(url: str, create: bool = False) -> "Sqlite | Postgres":
     except BaseException:
         database.__exit__()
         raise
+    return database
+
+
+@dataclass(frozen=True)
+class Address:
+    """How another process finds the same shop."""
+
+    url: str = field(repr=False)
+    anchor: int | None
+
+    @classmethod
+    def of(cls, database: Database) -> "Address":
+        return cls(database.engine.url.render_as_string(hide_password=False), database.shop().anchor)
+
+
+@lru_cache(maxsize=1)
+def database_at(address: Address) -> Database:
+    """Kept open for the process's next task."""
+    database = open_database(address.url)
+    if database.shop().anchor != address.anchor:
+        raise InputError(f"to a worker, the database {database.name} is another shop's. Name a host that all share.")
     return database
 
 

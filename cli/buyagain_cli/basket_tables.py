@@ -1,7 +1,6 @@
 """Baskets as a table with a row for each item, written a chunk at a time."""
 
 from collections.abc import Iterable
-from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
@@ -10,7 +9,6 @@ import polars as pl
 
 from buyagain.predictor import Json
 from buyagain.schemas import BasketOptions
-from buyagain_cli.csv_files import write_frames
 
 _COLUMNS = pl.Schema(
     {
@@ -28,21 +26,17 @@ _COLUMNS = pl.Schema(
 )
 
 
-def write_csv(chunks: Iterable[list[Json]], file: BinaryIO, options: BasketOptions) -> None:
-    write_frames((_table(baskets, options) for baskets in chain([[]], chunks)), file)
-
-
-def write_parquet(chunks: Iterable[list[Json]], file: BinaryIO, options: BasketOptions) -> None:
+def write_parquet(tables: Iterable[pl.DataFrame], file: BinaryIO) -> None:
     """Polars cannot append to a Parquet file, but it can stream many into one."""
     with TemporaryDirectory() as scratch:
         parts = []
-        for number, baskets in enumerate(chain([[]], chunks)):
+        for number, table in enumerate(tables):
             parts.append(Path(scratch, f"{number}.parquet"))
-            _table(baskets, options).write_parquet(parts[-1], compression="lz4")
+            table.write_parquet(parts[-1], compression="lz4")
         pl.scan_parquet(parts, glob=False).sink_parquet(file)
 
 
-def _table(baskets: list[Json], options: BasketOptions) -> pl.DataFrame:
+def table_of(baskets: list[Json], options: BasketOptions) -> pl.DataFrame:
     rows = [
         (
             basket["user_id"],

@@ -1,9 +1,11 @@
 """`export`: asks for baskets a chunk at a time, and hands them to a format."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
@@ -12,52 +14,72 @@ from buyagain.clock import to_datetime
 from buyagain.errors import InputError, TooLittleDataError
 from buyagain.files import replacing
 from buyagain.limits import MAX_BATCH
-from buyagain.predictor import Json
-from buyagain.schemas import BasketQuery, BasketRequest, first_mistake
+from buyagain.predictor import Question
+from buyagain.schemas import BasketQuery, first_mistake
 from buyagain.settings import Settings
 from buyagain.store.opening import open_database
-from buyagain_cli.sources import Origin, open_source
-from buyagain_training.progress import step
+from buyagain.store.records import OrderToPredict
+from buyagain_cli.sources import Origin, Source, open_pieces
+from buyagain_training.progress import Advance, step
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 def export_kaggle(settings: Settings, out: Path, origin: Origin) -> None:
-    with open_database(settings.database_url) as database, open_source(settings, database, origin) as source:
-        requests = [
-            BasketRequest(user_id=order.customer_id, order_id=order.order_id, at=to_datetime(order.placed_at))
-            for order in database.orders_to_predict()
-        ]
-        if not requests:
+    with open_database(settings.database_url) as database:
+        if not (orders := database.orders_to_predict()):
             raise TooLittleDataError("there is nothing to predict: the import had no orders marked test")
-        with replacing(out) as file, step("Predicting", len(requests)) as advance:
+        chunks = (orders[first : first + MAX_BATCH] for first in range(0, len(orders), MAX_BATCH))
+        with (
+            open_pieces(settings, database, origin, len(orders)) as pieces,
+            replacing(out) as file,
+            step("Predicting", len(orders)) as advance,
+        ):
             file.write(kaggle_csv.HEADER.encode())
-            for first in range(0, len(requests), MAX_BATCH):
-                some = requests[first : first + MAX_BATCH]
-                file.write(source.kaggle_rows(some).encode())
-                advance(len(some))
-    print(f"Wrote {len(requests):,} orders to {out}.", file=sys.stderr)
+            for rows in pieces(_kaggle_rows, chunks):
+                file.write(rows.encode())
+                advance(rows.count("\n"))
+    print(f"Wrote {len(orders):,} orders to {out}.", file=sys.stderr)
+
+
+def _kaggle_rows(source: Source, orders: list[OrderToPredict]) -> str:
+    return source.kaggle_rows(
+        [Question(one.customer_id, to_datetime(one.placed_at), (), one.order_id) for one in orders]
+    )
 
 
 def export_baskets(settings: Settings, out: Path, origin: Origin, file_format: str, **given: object) -> None:
     """`given` holds fields of `BasketQuery`."""
-    from buyagain_cli import basket_tables  # polars is slow to import
+    from buyagain_cli import basket_tables, csv_files  # polars is slow to import
 
     try:
         query = BasketQuery.model_validate(given)
     except ValidationError as error:
         raise InputError(f"--{first_mistake(error.errors())}") from None
-    write = {"csv": basket_tables.write_csv, "parquet": basket_tables.write_parquet}[file_format]
-    with open_database(settings.database_url) as database, open_source(settings, database, origin) as source:
-        at, customers = query.at or datetime.now(UTC), 0
+    query.at, customers = query.at or datetime.now(UTC), 0
+    write = {"csv": csv_files.write_frames, "parquet": basket_tables.write_parquet}[file_format]
 
-        def chunks(advance: Callable[[int], None]) -> Iterator[list[Json]]:
-            nonlocal customers
-            last = ""
-            while ids := database.customers(last, MAX_BATCH):
-                baskets = source.baskets([BasketRequest(user_id=one, at=at) for one in ids], query)
-                last, customers = ids[-1], customers + sum(bool(basket["items"]) for basket in baskets)
-                advance(len(ids))
-                yield baskets
+    def tables(pieces: Iterable[tuple[int, "pl.DataFrame"]], advance: Advance) -> Iterator["pl.DataFrame"]:
+        nonlocal customers
+        yield basket_tables.table_of([], query)  # so that an empty file has its columns
+        for asked, table in pieces:
+            customers += table["user_id"].n_unique()
+            advance(asked)
+            yield table
 
-        with replacing(out) as file, step("Predicting", database.customer_count()) as advance:
-            write(chunks(advance), file, query)
+    with open_database(settings.database_url) as database:
+        count = database.customer_count()
+        with (
+            open_pieces(settings, database, origin, count) as pieces,
+            replacing(out) as file,
+            step("Predicting", count) as advance,
+        ):
+            write(tables(pieces(partial(_basket_table, query), database.customers_in_chunks(MAX_BATCH)), advance), file)
     print(f"Wrote the baskets of {customers:,} customers to {out}.", file=sys.stderr)
+
+
+def _basket_table(query: BasketQuery, source: Source, customer_ids: list[str]) -> tuple[int, "pl.DataFrame"]:
+    from buyagain_cli.basket_tables import table_of
+
+    return len(customer_ids), table_of(source.baskets([Question(one, query.at) for one in customer_ids], query), query)

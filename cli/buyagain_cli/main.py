@@ -50,6 +50,7 @@ Encoding = Annotated[str | None, typer.Option(help="For text that is not UTF-8, 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
 Workers = Annotated[int, typer.Option(min=1, max=256, help="Processes. One for each core is a good number.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask cluster.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 LOOPBACK = "127.0.0.1"
@@ -168,11 +169,16 @@ def train(
         bool | None,
         typer.Option(help="By default the new model is activated unless it is clearly worse than the active one."),
     ] = None,
+    memory: Annotated[
+        float | None,
+        typer.Option(metavar="GIB", min=1.5, max=1e6, help="A shop that needs more is sampled.", show_default="10"),
+    ] = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Train a model on the orders in the database."""
     from buyagain_cli import training
 
-    training.train(_settings(), preset, activate, tune_minutes or _TUNING_MINUTES * tune)
+    training.train(_settings(), preset, activate, tune_minutes or _TUNING_MINUTES * tune, memory, scheduler)
 
 
 @app.command()
@@ -232,14 +238,15 @@ def export(
     ensemble: Annotated[
         bool, typer.Option("--ensemble", help="Predict with the whole ensemble of a model from --preset best.")
     ] = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """Write predictions to a file."""
     from buyagain_cli import exports
     from buyagain_cli.sources import Origin
 
-    if url and ensemble:
-        raise InputError("a service does not run the ensemble, so --ensemble cannot go with --url")
-    origin = Origin(url, ensemble)
+    if url and (ensemble or scheduler):
+        raise InputError("with --url the service predicts, so neither --ensemble nor --scheduler can go with it")
+    origin = Origin(url, scheduler, ensemble)
     if file_format in (Format.csv, Format.parquet):
         options = {"at": at, "top": top, "limit": limit, "explain": explain, "include_new": include_new}
         exports.export_baskets(_settings(), out, origin, file_format, **options)
@@ -247,8 +254,10 @@ def export(
         raise InputError("--at, --top, --limit, --explain and --include-new are for --format csv or parquet")
     elif file_format is Format.kaggle:
         exports.export_kaggle(_settings(), out, origin)
-    elif url or ensemble:
-        raise InputError("--format rules reads the active model itself, so it takes neither --url nor --ensemble")
+    elif any(origin):
+        raise InputError(
+            "--format rules reads the active model itself, so it takes no --url, --ensemble or --scheduler"
+        )
     else:
         from buyagain_cli.rule_tables import export_rules
 

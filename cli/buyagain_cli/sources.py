@@ -1,78 +1,145 @@
-"""Where an export gets its baskets: from a running service, or from the model in this process."""
+"""Where an export gets its baskets: from a running service, or from the model, here or on a Dask cluster."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from itertools import repeat
-from typing import NamedTuple, Protocol
+from pathlib import Path
+from threading import Lock
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+
+from joblib import Parallel, delayed
 
 from buyagain import kaggle_csv
+from buyagain.bundle.contents import Bundle
 from buyagain.bundle.shelf import Shelf
 from buyagain.catalogue import Catalogue
-from buyagain.client import Client
+from buyagain.engine.kernel import start_without_blas
 from buyagain.errors import UnavailableError
 from buyagain.predictor import Json, Predictor, Question
 from buyagain.schemas import BasketOptions, BasketRequest
 from buyagain.settings import Settings
 from buyagain.store.database import Database
+from buyagain.store.opening import Address, database_at
+from buyagain_training.batches import cores
+from buyagain_training.extras import require
+
+if TYPE_CHECKING:
+    from buyagain.client import Client
+
+Chunk = TypeVar("Chunk")
+Piece = TypeVar("Piece")
+
+_WORTH_A_PROCESS = 15_000  # baskets
 
 
 class Origin(NamedTuple):
     url: str | None
+    scheduler: str | None
     ensemble: bool
 
 
 class Source(Protocol):
-    def baskets(self, requests: list[BasketRequest], options: BasketOptions) -> list[Json]: ...
+    def baskets(self, questions: list[Question], options: BasketOptions) -> list[Json]: ...
 
-    def kaggle_rows(self, requests: list[BasketRequest]) -> str: ...
+    def kaggle_rows(self, questions: list[Question]) -> str: ...
+
+
+class Pieces(Protocol):
+    def __call__(self, work: Callable[[Source, Chunk], Piece], chunks: Iterable[Chunk]) -> Iterable[Piece]:
+        """In order."""
 
 
 @contextmanager
-def open_source(settings: Settings, database: Database, origin: Origin) -> Iterator[Source]:
-    if origin.url is None:
-        yield _InProcess(database, Shelf(settings.models_dir), origin.ensemble)
-        return
-    roles = settings.roles()
-    with Client(
-        origin.url, min(roles, key=roles.__getitem__, default=None), timeout=60
-    ) as client:  # a read key, if any
-        yield _Remote(client)
+def open_pieces(settings: Settings, database: Database, origin: Origin, baskets: int) -> Iterator[Pieces]:
+    each: Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+    with ExitStack() as stack:
+        if origin.url:
+            from buyagain.client import Client
+
+            roles = settings.roles()
+            key = min(roles, key=roles.__getitem__, default=None)  # a read key, if any
+            remote = _Remote(stack.enter_context(Client(origin.url, key, timeout=60)))
+            yield lambda work, chunks: map(partial(work, remote), chunks)
+            return
+        shelf = Shelf(settings.models_dir)
+        job = _Job(Address.of(database), (shelf.folder / shelf.active()).absolute(), origin.ensemble)
+        if origin.scheduler:
+            require("distributed", "--scheduler")
+            from buyagain_training.cluster.connection import connect
+
+            each = stack.enter_context(connect(origin.scheduler)).map
+        else:  # the ensemble has threads of its own
+            each = partial(_in_processes, 1 if origin.ensemble else min(cores(), max(baskets // _WORTH_A_PROCESS, 1)))
+        yield lambda work, chunks: each(partial(job.run, work), chunks)
+
+
+def _in_processes(count: int, work: Callable[[Chunk], Piece], chunks: Iterable[Chunk]) -> Iterable[Piece]:
+    pieces: Iterable[Piece] = Parallel(count, return_as="generator", batch_size=1)(map(delayed(work), chunks))
+    return pieces
+
+
+@dataclass(frozen=True)
+class _Job:
+    """All that another process needs. It names a version, so a model that is activated meanwhile does not get in."""
+
+    address: Address
+    bundle: Path
+    ensemble: bool
+
+    def run(self, work: Callable[[Source, Chunk], Piece], chunk: Chunk) -> Piece:
+        with _one_at_a_time:
+            return work(_source_for(self), chunk)
+
+
+_one_at_a_time = Lock()  # a Dask worker's threads share the predictor
+
+
+@lru_cache(maxsize=1)
+def _source_for(job: _Job) -> Source:
+    start_without_blas()
+    return _InProcess(database_at(job.address), Bundle(job.bundle), job.ensemble)
 
 
 class _Remote:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: "Client") -> None:
         self._client = client
 
-    def baskets(self, requests: list[BasketRequest], options: BasketOptions) -> list[Json]:
-        baskets = self._client.next_baskets(requests, **options.model_dump(include=set(BasketOptions.model_fields)))
+    def baskets(self, questions: list[Question], options: BasketOptions) -> list[Json]:
+        given = options.model_dump(include=set(BasketOptions.model_fields))
+        baskets = self._client.next_baskets(map(_request, questions), **given)
         if any(basket.degraded for basket in baskets):
             raise UnavailableError("the service has lost its database, so its answers may be stale")
         return [basket.model_dump() for basket in baskets]
 
-    def kaggle_rows(self, requests: list[BasketRequest]) -> str:
-        return self._client.kaggle_file(requests).removeprefix(kaggle_csv.HEADER)
+    def kaggle_rows(self, questions: list[Question]) -> str:
+        return self._client.kaggle_file(map(_request, questions)).removeprefix(kaggle_csv.HEADER)
+
+
+def _request(question: Question) -> BasketRequest:
+    return BasketRequest(user_id=question.user_id, order_id=question.order_id, at=question.at)
 
 
 class _InProcess:
-    def __init__(self, database: Database, shelf: Shelf, ensemble: bool) -> None:
+    def __init__(self, database: Database, bundle: Bundle, ensemble: bool) -> None:
         self._database, self._catalogue_version = database, -1
-        self._predictor = Predictor(shelf.load_active(), Catalogue(), database.shop().zone)
-        self._ensemble = None
+        self._predictor, self._ensemble = Predictor(bundle, Catalogue(), None), None
         if ensemble:
             from buyagain_training.ensemble import Ensemble
 
-            self._ensemble = Ensemble.load(self._predictor.bundle)
+            self._ensemble = Ensemble.load(bundle)
 
-    def baskets(self, requests: list[BasketRequest], options: BasketOptions) -> list[Json]:
-        histories = self._database.histories([request.user_id for request in requests])
+    def baskets(self, questions: list[Question], options: BasketOptions) -> list[Json]:
+        predictor, histories = self._predictor, self._database.histories([one.user_id for one in questions])
         # After the histories, so that the catalogue covers them while orders go on arriving.
-        version = self._database.shop().catalogue_version
-        self._predictor.catalogue.update(self._database.products(self._catalogue_version))
-        self._predictor.catch_up()
-        self._catalogue_version = version
-        questions = list(map(Question.of, requests))
-        rankings = self._ensemble.answer(self._predictor, questions, histories) if self._ensemble else repeat(None)
-        return list(map(self._predictor.next_basket, questions, histories, repeat(options), rankings))
+        shop = self._database.shop()
+        if shop.catalogue_version != self._catalogue_version:
+            predictor.catalogue.update(self._database.products(self._catalogue_version))
+            predictor.catch_up()
+        self._catalogue_version, predictor.zone = shop.catalogue_version, shop.zone
+        rankings = self._ensemble.answer(predictor, questions, histories) if self._ensemble else repeat(None)
+        return list(map(predictor.next_basket, questions, histories, repeat(options), rankings))
 
-    def kaggle_rows(self, requests: list[BasketRequest]) -> str:
-        return kaggle_csv.rows(self.baskets(requests, BasketOptions(none=True)))
+    def kaggle_rows(self, questions: list[Question]) -> str:
+        return kaggle_csv.rows(self.baskets(questions, BasketOptions(none=True)))

@@ -1,21 +1,26 @@
 """`train` and `evaluate`."""
 
 import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 
 from buyagain.bundle.shelf import Shelf
+from buyagain.errors import InputError
 from buyagain.settings import Settings
 from buyagain.store.database import Database
-from buyagain.store.opening import open_database
+from buyagain.store.opening import Address, open_database
 from buyagain_cli import notices
+from buyagain_cli.reading import read_sales
 from buyagain_cli.scores import print_scores
 from buyagain_training import trainer
+from buyagain_training.budget import Budget
 from buyagain_training.ensemble import has_ensemble
 from buyagain_training.evaluation import ENSEMBLE, evaluate_bundle
 from buyagain_training.extras import require
-from buyagain_training.presets import PRESETS
-from buyagain_training.progress import step
-from buyagain_training.sales import Sales
+from buyagain_training.fitting import HERE, Fitter
+from buyagain_training.presets import BEST, PRESETS
 
 
 def check_installed(preset: str) -> None:
@@ -23,13 +28,26 @@ def check_installed(preset: str) -> None:
         require("torch", f"the preset {preset}")
 
 
-def train(settings: Settings, preset: str, activate: bool | None = None, tuning_minutes: float = 0) -> None:
-    check_installed(preset)
-    with open_database(settings.database_url) as database:
-        sales, old_end = _read(database), notices.end_of_old_data(database)
-    manifest, evaluation, activated, trials = trainer.train(
-        sales, Shelf(settings.models_dir), PRESETS[preset], activate, 60 * tuning_minutes
-    )
+def train(
+    settings: Settings,
+    name: str,
+    activate: bool | None = None,
+    tuning_minutes: float = 0,
+    gib: float | None = None,
+    scheduler: str | None = None,
+) -> None:
+    preset, budget = PRESETS[name], Budget(gib) if gib else Budget.usual()
+    if scheduler and preset.teachers:
+        raise InputError(f"--preset {name} trains its ensemble on one machine, so it cannot go with --scheduler")
+    check_installed(name)
+    with open_database(settings.database_url) as database, _fitter(database, scheduler) as fitter:
+        sales, old_end = read_sales(database, budget.history_bytes(preset)), notices.end_of_old_data(database)
+        fitting = budget.shrink(preset, sum(map(len, sales.histories)))
+        if fitting.most_rows < preset.most_rows:
+            print(f"In {budget.gib:.1f} GiB there is room for {fitting.most_rows:,} training rows.", file=sys.stderr)
+        manifest, evaluation, activated, trials = trainer.train(
+            sales, Shelf(settings.models_dir), fitting, activate, 60 * tuning_minutes, fitter
+        )
     state = "It is now the active model."
     if not activated:
         why = ", because it is clearly worse than the active one" if activate is None else ""
@@ -55,7 +73,7 @@ def train(settings: Settings, preset: str, activate: bool | None = None, tuning_
 def evaluate(settings: Settings, as_json: bool, k: int) -> None:
     with open_database(settings.database_url) as database:
         bundle = Shelf(settings.models_dir).load_active()
-        sales = _read(database)
+        sales = read_sales(database, bundle.manifest.most_history_bytes)
     evaluation, manifest = evaluate_bundle(sales, bundle, k), bundle.manifest
     same_data = sales.summary() == manifest.data
     if as_json:
@@ -74,7 +92,7 @@ def compare(settings: Settings, only: list[str], as_json: bool, k: int) -> None:
 
     names = running.chosen_methods(only)
     with open_database(settings.database_url) as database:
-        sales = _read(database)
+        sales = read_sales(database, Budget.usual().history_bytes(BEST))
     comparison = running.compare(sales, names, k)
     if as_json:
         print(json.dumps(asdict(comparison) | {"split": comparison.split.model_dump(mode="json")}, indent=2))
@@ -82,6 +100,14 @@ def compare(settings: Settings, only: list[str], as_json: bool, k: int) -> None:
         print_comparison(comparison)
 
 
-def _read(database: Database) -> Sales:
-    with step("Reading orders"):
-        return Sales.read(database)
+@contextmanager
+def _fitter(database: Database, scheduler: str | None) -> Iterator[Fitter]:
+    if not scheduler:
+        yield HERE
+        return
+    require("distributed", "--scheduler")
+    from buyagain_training.cluster.connection import connect
+    from buyagain_training.cluster.training import ClusterFitter
+
+    with connect(scheduler) as cluster:
+        yield ClusterFitter(cluster, Address.of(database))

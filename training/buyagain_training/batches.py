@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
@@ -13,7 +13,7 @@ from buyagain.engine.kernel import Longs
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MOST_THREADS = 8  # past that they wait for the interpreter
+_MOST_CORES = 8  # past that, threads wait for the interpreter
 
 
 def in_batches(queue: Longs, sizes: Longs, batch_size: int) -> list[Longs]:
@@ -21,14 +21,22 @@ def in_batches(queue: Longs, sizes: Longs, batch_size: int) -> list[Longs]:
     return np.split(queue, np.flatnonzero(np.diff(sizes[queue].cumsum() // batch_size)) + 1) if len(queue) else []
 
 
+def cores() -> int:
+    return int(min(cpu_count(), _MOST_CORES))
+
+
+def ahead(items: Iterable[Item], count: int) -> Iterator[Item]:
+    """Draws so many more than it has given."""
+    drawn: deque[Item] = deque()
+    for item in items:
+        drawn.append(item)
+        if len(drawn) > count:
+            yield drawn.popleft()
+    yield from drawn
+
+
 def on_all_cores(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map`, never more than a few items ahead of its reader."""
-    threads = min(cpu_count(), _MOST_THREADS)
-    running: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for item in items:
-            running.append(pool.submit(work, item))
-            if len(running) > threads:
-                yield running.popleft().result()
-        for future in running:
+    with ThreadPoolExecutor(threads := cores()) as pool:
+        for future in ahead((pool.submit(work, item) for item in items), threads):
             yield future.result()

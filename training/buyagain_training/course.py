@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -38,6 +39,14 @@ class Rows(NamedTuple):
         columns: list[Any] = [column[kept] for column in self]
         return Rows(*columns)
 
+    def sample(self, share: float) -> "Rows":
+        return self if share >= 1 else self.only(np.random.default_rng(len(self.x)).random(len(self.x)) < share)
+
+    @staticmethod
+    def none(width: int) -> "Rows":
+        numbers, flags = np.zeros(0, np.float32), np.zeros(0, np.bool_)
+        return Rows(np.zeros((0, width), np.float32), numbers, numbers, flags, numbers, flags)
+
     @staticmethod
     def joined(blocks: Sequence["Rows"]) -> "Rows":
         return Rows(*map(np.concatenate, zip(*blocks, strict=True)))
@@ -46,6 +55,7 @@ class Rows(NamedTuple):
 class Fold(NamedTuple):
     parts: list[Part]
     rows: list[Rows]
+    number: int = -1
 
 
 @dataclass(frozen=True)
@@ -54,6 +64,7 @@ class Course:
     allowed: Mask  # by order: not held out
     folds: list[Fold]
     columns: Sequence[str]  # of the rows
+    rows_elsewhere: int = 0  # on a cluster, beyond the sample of them that the folds hold
 
     @property
     def rows(self) -> list[Rows]:
@@ -90,15 +101,14 @@ class Course:
     def inner(self, count: int) -> "Course":
         """Without the set-aside customers at all, and with the others in so many folds."""
         groups = [zip(*self.folds[1 + first :: count], strict=True) for first in range(count)]
-        folds = [Fold(list(chain(*parts)), list(chain(*rows))) for parts, rows in groups]
+        folds = [Fold(list(chain(*parts)), list(chain(*rows))) for parts, rows, _ in groups]
         return replace(self, allowed=self.known, folds=folds)
 
     def changed(self, change: Callable[[Rows], Rows]) -> "Course":
-        return replace(self, folds=[Fold(parts, list(map(change, rows))) for parts, rows in self.folds])
+        return replace(self, folds=[fold._replace(rows=list(map(change, fold.rows))) for fold in self.folds])
 
     def sample(self, most_rows: int) -> "Course":
-        share, random = most_rows / self.size, np.random.default_rng(0)
-        return self if share >= 1 else self.changed(lambda rows: rows.only(random.random(len(rows.x)) < share))
+        return self.changed(partial(Rows.sample, share=most_rows / self.size))
 
     def with_columns(self, columns: Sequence[str]) -> "Course":
         numbers = [self.columns.index(name) for name in columns]
@@ -115,35 +125,42 @@ class Course:
         with step("Teacher's probabilities" if teacher else "Features", cuts) as advance:
             teachers = [None, *[teacher] * (len(self.folds) - 1)]
             pairs = zip(self.folds, teachers, strict=True)
-            return replace(self, folds=[Fold(parts, self._rows(parts, one, advance)) for (parts, _), one in pairs])
+            return replace(
+                self, folds=[fold._replace(rows=self._rows(fold.parts, one, advance)) for fold, one in pairs]
+            )
 
     def _rows(self, parts: list[Part], teacher: Scorer | None, advance: Advance) -> list[Rows]:
-        numbers, cuts = (
-            [REORDER_NAMES.index(name) for name in self.columns],
-            np.concatenate([one.cuts for one in parts]),
-        )
+        cuts = np.concatenate([one.cuts for one in parts])
         last_times = np.full(len(self.sales.lots), -END_OF_TIME)
         np.maximum.at(last_times, self.sales.customers[cuts], self.sales.orders.times[cuts])
 
         def block(sheet: Sheet, bought: Mask) -> Rows:
             advance(len(sheet.moments))
-            kept, rows = thinned(sheet, bought, spare_bought=not teacher)
+            kept, rows = training_rows(sheet, bought, self.columns, spare_bought=not teacher)
             targets = sigmoid(kept.log_odds(teacher)).astype(np.float32) if teacher else rows.targets
             latest = np.repeat(
                 [moment.at for moment in sheet.moments] == last_times[sheet.customers], np.diff(kept.bounds)
             )
-            return rows._replace(x=kept.x.take(numbers, 1), targets=targets, latest=latest)
+            return rows._replace(targets=targets, latest=latest)
 
         return list(each_sheet(self.sales, parts, block))
 
 
-def thinned(sheet: Sheet, bought: Mask, spare_bought: bool = True) -> tuple[Sheet, Rows]:
+def training_rows(
+    sheet: Sheet, bought: Mask, columns: Sequence[str] = REORDER_NAMES, spare_bought: bool = True
+) -> tuple[Sheet, Rows]:
+    """Also gives the sheet, thinned in the same way."""
     kept, weights = thin(sheet, bought if spare_bought else None)
     some = sheet.only(kept)
     orders = np.repeat(np.arange(len(sheet.moments)), np.diff(some.bounds))
     reorders = np.add.reduceat(bought, sheet.bounds[:-1], dtype=np.float32)[orders]
     return some, Rows(
-        some.x, bought[kept].astype(np.float32), weights, bought[kept], reorders, np.ones(len(kept), bool)
+        some.x.take([REORDER_NAMES.index(name) for name in columns], 1),
+        bought[kept].astype(np.float32),
+        weights,
+        bought[kept],
+        reorders,
+        np.ones(len(kept), bool),
     )
 
 
@@ -159,7 +176,7 @@ def check_enough(sales: Sales, layers: list[Layer]) -> None:
 
 
 def prepare(sales: Sales, layers: list[Layer], allowed: Mask, relations: Relations, columns: Sequence[str]) -> Course:
-    """`relations` has seen no cut of any layer."""
+    """`relations` has seen no cut of any layer. The folds have no rows yet."""
     with step("Product statistics", len(layers)) as advance:
         parts = []
         for known, cuts in layers:
@@ -169,10 +186,13 @@ def prepare(sales: Sales, layers: list[Layer], allowed: Mask, relations: Relatio
     count, numbers = _FOLDS * (1 + (len(customers) >= _MANY_CUSTOMERS)), np.zeros(len(sales.lots), np.int64)
     numbers[customers[np.argsort(sales.lots[customers], kind="stable")]] = np.arange(len(customers)) % count
     folds = [
-        Fold([Part(cuts[numbers[sales.customers[cuts]] == fold], tables) for cuts, tables in parts], [])
+        Fold([Part(cuts[numbers[sales.customers[cuts]] == fold], tables) for cuts, tables in parts], [], fold)
         for fold in range(count)
     ]
-    course = Course(sales, allowed, folds, columns).with_rows()
+    return Course(sales, allowed, folds, columns)
+
+
+def with_enough_reorders(course: Course) -> Course:
     if (reorders := sum(block.bought.sum() for block in course.whole().rows)) < _LEAST_REORDERS:
         raise TooLittleDataError(
             f"too little data to train. It takes {_LEAST_REORDERS} products that a customer bought again, "

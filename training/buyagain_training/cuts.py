@@ -13,11 +13,12 @@ import numpy as np
 
 from buyagain.bundle.manifest import Split
 from buyagain.clock import to_datetime, to_engine_time
+from buyagain.engine.history import END_OF_TIME
 from buyagain.engine.kernel import Longs, Mask
 from buyagain_training.sales import Sales
 from buyagain_training.thinning import rows_after_thinning
 
-_HELD_OUT_CUSTOMERS = 1 / 7
+HELD_OUT_CUSTOMERS = 1 / 7
 _HELD_OUT_ORDERS = 0.15
 _LEAST_HELD_OUT, _MOST_HELD_OUT = 300, 20_000
 _MOST_EACH = 100  # of one customer's cuts in a layer, or a till's shared account would fill it
@@ -43,22 +44,26 @@ def choose_split(sales: Sales, rival: Split | None = None) -> Split:
     return Split(by="time", time=time)
 
 
+def end_of_training(split: Split) -> int:
+    return to_engine_time(split.time, UTC)[0] if split.time else END_OF_TIME
+
+
 def held_out(sales: Sales, split: Split) -> Layer:
     """The orders that no forest is fitted on."""
     if split.time is None:
-        theirs = sales.lots < _HELD_OUT_CUSTOMERS
+        theirs = sales.lots < HELD_OUT_CUSTOMERS
         # Where there are few such customers, up to half of each one's orders.
         depths = np.clip(np.diff(sales.first_orders) // 2, 1, -(-_LEAST_HELD_OUT // max(int(theirs.sum()), 1)))
         known, cuts = _from_the_end(sales, 0, np.where(theirs, depths, 1))
         return Layer(known, _spread(sales, cuts[theirs[sales.customers[cuts]]], np.ones(len(known)), _MOST_HELD_OUT))
-    known = sales.orders.times < to_engine_time(split.time, UTC)[0]
+    known = sales.orders.times < end_of_training(split)
     return Layer(known, _spread(sales, np.flatnonzero(~known & has_past(sales)), np.ones(len(known)), _MOST_HELD_OUT))
 
 
 def not_held_out(sales: Sales, split: Split) -> Mask:
     """The orders that a model may learn from."""
     known = held_out(sales, split).known
-    return known if split.time else known | (sales.lots[sales.customers] >= _HELD_OUT_CUSTOMERS)
+    return known if split.time else known | (sales.lots[sales.customers] >= HELD_OUT_CUSTOMERS)
 
 
 def training_layers(sales: Sales, split: Split, most_rows: int) -> list[Layer]:
@@ -67,7 +72,7 @@ def training_layers(sales: Sales, split: Split, most_rows: int) -> list[Layer]:
     if split.time is None:
         return _layers_by_customer(sales, rows, most_rows, not_held_out(sales, split))
     times = sales.orders.times
-    before = times[times < to_engine_time(split.time, UTC)[0]]
+    before = times[times < end_of_training(split)]
     if not len(before):
         return []
     starts = np.quantile(before, np.linspace(_FIRST_TRAINED_ORDERS, 1, _PERIODS, endpoint=False), method="higher")
@@ -84,7 +89,7 @@ def _layers_by_customer(sales: Sales, rows: Longs, most_rows: int, allowed: Mask
     layers: list[Layer] = []
     for after, depth in pairwise(_DEPTHS):
         known, cuts = _from_the_end(sales, after, depth)
-        cuts = cuts[sales.lots[sales.customers[cuts]] >= _HELD_OUT_CUSTOMERS]
+        cuts = cuts[sales.lots[sales.customers[cuts]] >= HELD_OUT_CUSTOMERS]
         if not len(cuts) or (layers and (rows[cuts].sum() > most_rows or known.mean() < _LEAST_KNOWN)):
             break
         layer = Layer(known & allowed, _spread(sales, cuts, rows, most_rows))

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from buyagain.errors import InputError
 
-_EXTRAS = {"torch": "network", "xgboost": "boosters", "catboost": "boosters"}
+_EXTRAS = {"torch": "network", "xgboost": "boosters", "catboost": "boosters", "distributed": "dask"}
 
 
 def missing_extra(library: str | None) -> str | None:

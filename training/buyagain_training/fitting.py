@@ -1,13 +1,14 @@
 """Fits the forests that are served: the reorder forest, then the others with customers whom it has not seen."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from buyagain.bundle.contents import parse_model
 from buyagain.bundle.lightgbm_text import parse_forest
+from buyagain.bundle.manifest import Split
 from buyagain.engine.choice import among, choose
 from buyagain.engine.forest import log_odds, probabilities
 from buyagain.engine.kernel import Mask
@@ -31,12 +32,34 @@ class Forests(NamedTuple):
     strangers: dict[int, Model]  # for each of those: a model that was fitted without them
 
 
-def fit_forests(course: Course, preset: Preset) -> Forests:
+class Fitter(Protocol):
+    """Makes the rows of the reorder forest, and fits it."""
+
+    def with_rows(self, course: Course, split: Split) -> Course: ...
+
+    def fit(self, course: Course, trees: Trees, each_tree: Callable[[], None]) -> BoostedScorer: ...
+
+
+class Here:
+    """The `Fitter` that needs no cluster."""
+
+    def with_rows(self, course: Course, split: Split) -> Course:
+        return course.with_rows()
+
+    def fit(self, course: Course, trees: Trees, each_tree: Callable[[], None]) -> BoostedScorer:
+        return fit_boosted(course, trees, each_tree)
+
+
+HERE = Here()
+
+
+def fit_forests(course: Course, preset: Preset, fitter: Fitter = HERE) -> Forests:
+    size = course.size + course.rows_elsewhere
     # One fold of a small shop says too little, so each is set aside in turn. A teacher has seen all but the first.
-    turns = course.turns() if course.size < _FEW_ROWS and not preset.teachers else [course]
-    refit = course.size < preset.refit_under
+    turns = course.turns() if size < _FEW_ROWS and not preset.teachers else [course]
+    refit = size < preset.refit_under
     with step("Reorder model", preset.trees.num_iterations * (len(turns) + refit)) as advance:
-        fit = partial(fit_boosted, each_tree=partial(advance, 1))
+        fit = partial(fitter.fit, each_tree=partial(advance, 1))
         scorers = [fit(turn, preset.trees) for turn in turns]
         final = fit(course.whole(), _as_many_as(scorers, preset.trees)) if refit else scorers[0]
     _check_kernel(final, course)

@@ -19,6 +19,7 @@ class Preset(NamedTuple):
     columns: list[str]
     suggestion_orders: int  # that the discovery and cart forests are fitted on
     cart_cuts: int  # in each of them
+    gib: float  # of memory, for all those rows
     teachers: Teachers | None = None
     refit_under: int = 250_000  # rows; the forest is then fitted again with the set-aside customers
 
@@ -38,8 +39,8 @@ _LARGE = Trees(
     400, 0.05, num_leaves=160, min_data_in_leaf=200, lambda_l2=200, feature_fraction_bynode=0.3, bagging_fraction=0.5
 )
 
-FAST = Preset("fast", 2_000_000, Trees(150, 0.15), _COLUMNS, 20_000, 1)
-DEFAULT = Preset("default", 9_000_000, Trees(500, 0.08), _COLUMNS, 80_000, 4, refit_under=4_000_000)
+FAST = Preset("fast", 2_000_000, Trees(150, 0.15), _COLUMNS, 20_000, 1, 1.2)
+DEFAULT = Preset("default", 9_000_000, Trees(500, 0.08), _COLUMNS, 80_000, 4, 3.8, refit_under=4_000_000)
 BEST = Preset(
     "best",
     12_000_000,
@@ -47,6 +48,7 @@ BEST = Preset(
     _COLUMNS,
     80_000,
     4,
+    7.7,
     Teachers(_LARGE, 2, 250_000_000),
     refit_under=4_000_000,
 )

@@ -1,4 +1,4 @@
-"""A shop's whole order history in memory."""
+"""A shop's order history in memory: all of it, or that of a sample of the customers."""
 
 import hashlib
 from functools import cached_property
@@ -19,26 +19,48 @@ from buyagain_training.names import index_names, infer_missing
 _LATEST_SHARES, _LATEST_ORDERS = np.array([0.08, 0.015]), (3, 1)
 
 
+def lot_of(customer_id: str, salt: bytes = b"") -> float:
+    """A number from 0 to 1 that depends on the id alone, so that a customer keeps their side of a split."""
+    return int.from_bytes(hashlib.blake2b(customer_id.encode(), digest_size=4, salt=salt).digest(), "little") / 2**32
+
+
+def in_sample(customer_id: str, share: float) -> bool:
+    return share >= 1 or lot_of(customer_id, b"sample") < share
+
+
 class Sales:
     """Customers are numbered from 0. Their orders stand end to end in `orders`, and are known by position."""
 
-    def __init__(self, histories: dict[str, bytes], catalogue: Catalogue, calendar: Calendar) -> None:
-        self.histories, self.catalogue, self.calendar = list(histories.values()), catalogue, calendar
+    def __init__(
+        self,
+        histories: dict[str, bytes],
+        catalogue: Catalogue,
+        calendar: Calendar,
+        most_bytes: int = 0,
+        share: float = 1,
+    ) -> None:
+        """`share` is that of the shop's customers who are here, so as to stay near `most_bytes`."""
+        self.ids, self.histories, self.catalogue, self.calendar = (
+            list(histories),
+            list(histories.values()),
+            catalogue,
+            calendar,
+        )
+        self.most_bytes, self.share = most_bytes, share
         self.orders = unpack(b"".join(self.histories))
         counts = [len(unpack(history).times) for history in self.histories]
         self.first_orders: Longs = np.append(0, np.cumsum(counts))
         self.customers: Longs = np.repeat(np.arange(len(counts)), counts)  # by order
-        # A number from 0 to 1 that depends on the id alone, so that a customer keeps their side of a split.
-        digests = (hashlib.blake2b(one.encode(), digest_size=4).digest() for one in histories)
-        self.lots = np.frombuffer(b"".join(digests), "<u4") / 2**32
+        self.lots = np.array(list(map(lot_of, histories)))
 
     @classmethod
-    def read(cls, database: Database) -> "Sales":
-        histories = dict(database.all_histories())
+    def read(cls, database: Database, most_bytes: int = 2**62) -> "Sales":
+        share = min(most_bytes / max(database.history_bytes(), 1), 1)
+        histories = {one: history for one, history in database.all_histories() if in_sample(one, share)}
         if not histories:
             raise database.empty()
         # Products last, so that they cover the histories even if orders arrive meanwhile.
-        return cls(histories, Catalogue(database.products()), database.shop().calendar or "dates")
+        return cls(histories, Catalogue(database.products()), database.shop().calendar or "dates", most_bytes, share)
 
     @cached_property
     def sizes(self) -> Longs:

@@ -83,22 +83,43 @@ class Part(NamedTuple):
     tables: ProductTables
 
 
+class Cut(NamedTuple):
+    """An order to predict, with all that a sheet needs but the history and the tables."""
+
+    customer: int
+    at: int
+    offset: int
+    products: Ints
+    layer: int
+
+
 def moment_of(sales: Sales, order: int, tables: ProductTables) -> Moment:
     """Just as the order was placed."""
     history = sales.histories[sales.customers[order]]
     return Moment(history, int(sales.orders.times[order]), int(sales.orders.offsets[order]), tables)
 
 
+def planned_sheets(sales: Sales, parts: Sequence[Part]) -> Iterator[list[Cut]]:
+    """By customer, then by time."""
+    orders = np.concatenate([part.cuts for part in parts])
+    layers = np.repeat(np.arange(len(parts)), [len(part.cuts) for part in parts])
+    for some in in_batches(np.argsort(orders, kind="stable"), sales.candidate_counts[orders], _ROWS):
+        customers, times, offsets = (column[orders[some]].tolist() for column in (sales.customers, *sales.orders[:2]))
+        yield list(map(Cut, customers, times, offsets, map(sales.products_of, orders[some]), layers[some].tolist()))
+
+
+def sheet_of(cuts: Sequence[tuple[Cut, bytes]], tables: Sequence[ProductTables]) -> tuple[Sheet, Mask]:
+    """From each cut with its customer's history. Also gives which candidates were bought."""
+    moments = [Moment(history, cut.at, cut.offset, tables[cut.layer]) for cut, history in cuts]
+    sheet = Sheet.of(moments, np.array([cut.customer for cut, _ in cuts]))
+    answers = zip(sheet.spans(), cuts, strict=True)
+    return sheet, np.concatenate([among(sheet.keys[span], cut.products) for span, (cut, _) in answers])
+
+
 def each_sheet(sales: Sales, parts: Sequence[Part], work: Callable[[Sheet, Mask], Result]) -> Iterator[Result]:
-    """Calls `work` on all cores with each sheet and which of its candidates were bought. By customer, then by time."""
-    cuts = np.concatenate([part.cuts for part in parts])
-    owners = np.repeat(np.arange(len(parts)), [len(part.cuts) for part in parts])
+    """Calls `work` on all cores with each sheet and which of its candidates were bought."""
 
-    def one_sheet(some: Longs) -> Result:
-        orders = cuts[some].tolist()
-        moments = [moment_of(sales, order, parts[one].tables) for order, one in zip(orders, owners[some], strict=True)]
-        sheet = Sheet.of(moments, sales.customers[orders])
-        answers = zip(sheet.spans(), orders, strict=True)
-        return work(sheet, np.concatenate([among(sheet.keys[span], sales.products_of(one)) for span, one in answers]))
+    def one_sheet(cuts: list[Cut]) -> Result:
+        return work(*sheet_of([(cut, sales.histories[cut.customer]) for cut in cuts], [one.tables for one in parts]))
 
-    return on_all_cores(one_sheet, in_batches(np.argsort(cuts, kind="stable"), sales.candidate_counts[cuts], _ROWS))
+    return on_all_cores(one_sheet, planned_sheets(sales, parts))

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from buyagain.bundle.contents import Contents, parse_model, write_bundle
 from buyagain.bundle.lightgbm_text import columns_of
-from buyagain.bundle.manifest import Manifest
+from buyagain.bundle.manifest import Manifest, Split
 from buyagain.bundle.shelf import Shelf, new_version
-from buyagain_training.course import Course, check_enough, prepare
+from buyagain_training.course import Course, check_enough, prepare, with_enough_reorders
 from buyagain_training.cuts import choose_split, held_out, known_to_all, not_held_out, training_layers
 from buyagain_training.ensemble import Ensemble
 from buyagain_training.evaluation import EVALUATION_FILE, MODEL, Contender, Evaluation, evaluate, with_unbeaten_rules
-from buyagain_training.fitting import Forests, fit_forests
+from buyagain_training.fitting import HERE, Fitter, Forests, fit_forests
 from buyagain_training.presets import DEFAULT, Preset
 from buyagain_training.sales import Sales
 from buyagain_training.suggestions.fitting import fit_suggestions, latest_layers
@@ -39,7 +39,12 @@ class _Fitted(NamedTuple):
 
 
 def train(
-    sales: Sales, shelf: Shelf, preset: Preset = DEFAULT, activate: bool | None = None, tuning_seconds: float = 0
+    sales: Sales,
+    shelf: Shelf,
+    preset: Preset = DEFAULT,
+    activate: bool | None = None,
+    tuning_seconds: float = 0,
+    fitter: Fitter = HERE,
 ) -> Trained:
     """The forests never see the held-out orders. The tables that ship with them see every order.
 
@@ -62,7 +67,11 @@ def train(
             [known_to_all(layers) & bool(read or preset.teachers), unseen.known & read],
         )
         (forests, _, strangers), ensemble, tuned, trials = _fit(
-            prepare(sales, layers, not_held_out(sales, split), earliest, preset.columns), preset, tuning_seconds
+            prepare(sales, layers, not_held_out(sales, split), earliest, preset.columns),
+            split,
+            preset,
+            tuning_seconds,
+            fitter,
         )
         new = Contender(parse_model(forests), sales.traits)
         evaluation = evaluate(sales, split, unseen, before_held_out, {MODEL: new, **rivals}, ensemble)
@@ -84,7 +93,7 @@ def train(
             always_none=served.always_none,
             features={name: columns_of(text) for name, text in forests.items()},
             tables_as_of=facts.as_of,
-            cart_order=whole.links.cart_order,
+            most_history_bytes=sales.most_bytes,
             search=whole.search,
             scores=evaluation.scores,
         )
@@ -106,19 +115,19 @@ def clearly_worse(evaluation: Evaluation) -> bool:
     return lead is not None and error is not None and lead < -max(2 * error, _NOISE)
 
 
-def _fit(course: Course, preset: Preset, tuning_seconds: float) -> _Fitted:
-    ensemble = None
+def _fit(course: Course, split: Split, preset: Preset, tuning_seconds: float, fitter: Fitter) -> _Fitted:
+    course, ensemble = with_enough_reorders(fitter.with_rows(course, split)), None
     if preset.teachers:
         ensemble = Ensemble.fit(course, preset.teachers)
         course.drop_rows()
         course = course.with_rows(ensemble.scorer)
-    forests = fit_forests(course, preset)
+    forests = fit_forests(course, preset, fitter)
     if not tuning_seconds:
         return _Fitted(forests, ensemble)
     from buyagain_training import tuning
 
     trees, trials = tuning.search(course, preset.trees, tuning_seconds)
     # The search went by log loss on a sample. Its settings must also win by f1 with all the rows.
-    if trees != preset.trees and (rival := fit_forests(course, preset._replace(trees=trees))).f1 > forests.f1:
+    if trees != preset.trees and (rival := fit_forests(course, preset._replace(trees=trees), fitter)).f1 > forests.f1:
         return _Fitted(rival, ensemble, {name: getattr(trees, name) for name in tuning.SEARCHED}, trials)
     return _Fitted(forests, ensemble, None, trials)

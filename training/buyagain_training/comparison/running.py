@@ -15,7 +15,7 @@ from buyagain.engine.kernel import Doubles, Mask
 from buyagain.errors import InputError, TooLittleDataError
 from buyagain_training.comparison.methods import METHODS, MOST_ROWS, REFERENCE
 from buyagain_training.comparison.sizing import Fit, Guesser, guesser
-from buyagain_training.course import Course, check_enough, prepare
+from buyagain_training.course import Course, check_enough, prepare, with_enough_reorders
 from buyagain_training.cuts import choose_split, held_out, known_to_all, not_held_out, training_layers
 from buyagain_training.extras import missing_extra
 from buyagain_training.learners.boosting import BoostedScorer
@@ -69,7 +69,9 @@ def compare(sales: Sales, names: Sequence[str], k: int = 10) -> Comparison:
     if not len(unseen.cuts):
         raise TooLittleDataError("there are no held-out orders to compare the methods on")
     earliest, before_held_out = survey(sales, [], [known_to_all(layers), unseen.known])[1]
-    course = prepare(sales, layers, not_held_out(sales, split), earliest, REORDER_NAMES)
+    course = with_enough_reorders(
+        prepare(sales, layers, not_held_out(sales, split), earliest, REORDER_NAMES).with_rows()
+    )
     fits = _fit(course, names)
     guessers = _guessers(course, {name: fits[name] for name in names})
     part = Part(unseen.cuts, tables_of(sales, unseen.known, before_held_out))

@@ -8,7 +8,7 @@ import numpy as np
 from buyagain.bundle.lightgbm_text import parse_forest
 from buyagain.engine.accuracy import Guess, served_guess
 from buyagain.engine.columns import REORDER_NAMES, Feature
-from buyagain.engine.forest import sigmoid
+from buyagain.engine.forest import NO_TREES, sigmoid
 from buyagain.engine.kernel import Doubles, Floats, Mask
 from buyagain.engine.model import Ranking, rank_scored
 from buyagain_training.comparison.methods import Sizing
@@ -34,9 +34,9 @@ class Fit(NamedTuple):
 def guesser(course: Course, fit: Fit, none_rows: list[NoneRows]) -> Guesser:
     scorer, sizing, _ = fit
     none = bagged_none(fit_none(none_rows, NONE_SEEDS if sizing is Sizing.bagged_none else 1))
-    basket = None
+    basket = NO_TREES
     if sizing is Sizing.basket_model and isinstance(scorer, BoostedScorer):
-        basket = parse_forest(text, REORDER_NAMES) if (text := fit_basket(course, scorer.text)) else None
+        basket = parse_forest(text, REORDER_NAMES) if (text := fit_basket(course, scorer.text)) else NO_TREES
     threshold = _best_threshold(course, scorer) if sizing is Sizing.threshold else None
 
     def guess(ranking: Ranking, first_row: Floats) -> Guess:

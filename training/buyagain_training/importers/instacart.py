@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from buyagain.engine.kernel import Ints
 from buyagain.engine.lines import Lines, merge_lines
 from buyagain.errors import InputError
 from buyagain.store.importing import Import
@@ -12,9 +13,9 @@ from buyagain.store.records import Calendar, OrderToPredict
 from buyagain_training.importers.columns import as_stored
 from buyagain_training.importers.relative_times import with_times
 from buyagain_training.importers.saving import ShopData, modified_at
-from buyagain_training.importers.strict_table import StrictTable, read_table
+from buyagain_training.importers.strict_table import StrictTable, read_in_parts, read_table
 from buyagain_training.importers.zones import place
-from buyagain_training.progress import step
+from buyagain_training.progress import Advance, step
 
 _LINE_COLUMNS = ["order_id", "product_id", "add_to_cart_order"]
 _FILES = {
@@ -42,11 +43,7 @@ class InstacartFolder:
             self._products = self._read_products()
             self._orders = self._read_orders()
             advance(1)
-            parts = []
-            for name in ("order_products__prior", "order_products__train"):
-                parts.append(self._read_lines(name))
-                advance(1)
-            self._lines = self._in_cart_order(pl.concat(parts))
+            self._lines = self._in_cart_order(*self._read_lines(advance))
 
     def _read(self, name: str) -> StrictTable:
         return read_table(self._paths[name], _FILES[name], self._encoding)
@@ -89,29 +86,37 @@ class InstacartFolder:
         known = kind != "test"
         return table.frame.with_columns(order=pl.when(known).then(known.cum_sum() - 1))
 
-    def _read_lines(self, name: str) -> pl.DataFrame:
-        table = self._read(name)
-        table.parse_whole("add_to_cart_order", _LARGEST)
-        orders = self._orders.lazy().select("order_id", "order").drop_nulls()
-        products = self._products.lazy().select(product_id="id").with_row_index("product")
-        table.frame = (
-            table.frame.lazy()
-            .join(orders, "order_id", "left", maintain_order="left")
-            .join(products, "product_id", "left", maintain_order="left")
-        ).collect()
+    def _read_lines(self, advance: Advance) -> list[Ints]:
+        """Each row's order, product and place in the cart. Only those numbers are kept of a part, not its text."""
+        numbers = {
+            "order": _number_in(self._orders.drop_nulls("order")["order_id"], "order_id"),
+            "product": _number_in(self._products["id"], "product_id"),
+        }
         orders_file, products_file = self._paths["orders"].name, self._paths["products"].name
-        table.refuse(pl.col("order").is_null(), "order_id", f"is not a prior or train order in {orders_file}")
-        table.refuse(pl.col("product").is_null(), "product_id", f"is not in {products_file}")
-        return table.frame.select("order", "product", "add_to_cart_order")
+        columns: dict[str, list[Ints]] = {"order": [], "product": [], "add_to_cart_order": []}
+        for name in ("order_products__prior", "order_products__train"):
+            with read_in_parts(self._paths[name], _LINE_COLUMNS, self._encoding) as parts:
+                for part in parts:
+                    part.parse_whole("add_to_cart_order", _LARGEST)
+                    part.frame = part.frame.with_columns(**numbers)
+                    part.refuse(
+                        pl.col("order").is_null(), "order_id", f"is not a prior or train order in {orders_file}"
+                    )
+                    part.refuse(pl.col("product").is_null(), "product_id", f"is not in {products_file}")
+                    for column, arrays in columns.items():
+                        arrays.append(part.frame[column].to_numpy())
+            advance(1)
+        return [np.concatenate(columns.pop(column)) for column in list(columns)]
 
-    def _in_cart_order(self, rows: pl.DataFrame) -> Lines:
-        rows = rows.sort("add_to_cart_order", maintain_order=True)
-        orders, products = (np.array(rows[name], np.int32) for name in ("order", "product"))
+    def _in_cart_order(self, orders: Ints, products: Ints, places: Ints) -> Lines:
+        known = self._orders.select("row", "order_id", "order").drop_nulls()
         # Files that were cut short, as by a spreadsheet's row limit, would teach the model wrong gaps.
-        without_lines = ~pl.col("order").is_in(rows["order"].unique().implode())
-        table = StrictTable(self._paths["orders"].name, self._orders)
-        table.refuse(without_lines, "order_id", "has no lines in either order_products file")
-        return merge_lines(orders, products, np.ones(len(rows), np.float32), np.full(len(rows), np.nan, np.float32))
+        without_lines = np.ones(len(known), np.bool_)
+        without_lines[orders] = False
+        table = StrictTable(self._paths["orders"].name, known)
+        table.refuse(pl.Series(without_lines), "order_id", "has no lines in either order_products file")
+        ones, unknown = (np.broadcast_to(np.float32(value), len(orders)) for value in (1, np.nan))
+        return merge_lines(orders, products, ones, unknown, places)
 
     def data(self, stored: Import | None) -> ShopData:
         orders = with_times(self._orders, stored).with_columns(
@@ -128,6 +133,11 @@ class InstacartFolder:
             to_predict=[OrderToPredict(*row) for row in to_predict.rows()],
             skipped={"test order whose products are in the database": len(tests) - len(to_predict)},
         )
+
+
+def _number_in(ids: pl.Series, column: str) -> pl.Expr:
+    """Null for any other id. A join would hash all the ids again for each part."""
+    return pl.col(column).cast(pl.Enum(ids), strict=False).to_physical().cast(pl.Int32)
 
 
 def is_instacart(path: Path) -> bool:

@@ -1,6 +1,9 @@
 """A table with fixed column names, in which any wrong value stops the import and is named with its row."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
@@ -18,6 +21,7 @@ class StrictTable:
 
     name: str
     frame: pl.DataFrame
+    whole: bool = True  # or a part of the file
 
     def refuse(self, wrong: pl.Expr | pl.Series, column: str, problem: str) -> None:
         """Raises for the first row where `wrong` holds."""
@@ -27,7 +31,7 @@ class StrictTable:
         if len(found):
             value = found[column][0]
             shown = "is empty" if value is None else f"{str(value)[:60]!r} {problem}"
-            others = f" ({len(found):,} rows like it)" if len(found) > 1 else ""
+            others = f" ({'' if self.whole else 'at least '}{len(found):,} rows like it)" if len(found) > 1 else ""
             raise InputError(f"{self.name}, row {found['row'][0]:,}: {column} {shown}{others}")
 
     def check_ids(self, *columns: str, unique: str | None = None) -> None:
@@ -48,6 +52,13 @@ class StrictTable:
 
 
 def read_table(path: Path, columns: list[str], encoding: str | None) -> StrictTable:
+    with read_in_parts(path, columns, encoding) as parts:
+        return StrictTable(path.name, pl.concat([part.frame for part in parts], rechunk=True))
+
+
+@contextmanager
+def read_in_parts(path: Path, columns: list[str], encoding: str | None) -> Iterator[Iterator[StrictTable]]:
+    """At least one part."""
     wanted = set(map(plain, columns))
     with open_tables(path, lambda row: len(wanted & set(map(plain, row))), encoding) as tables:
         table = next(tables, None)
@@ -60,11 +71,14 @@ def read_table(path: Path, columns: list[str], encoding: str | None) -> StrictTa
         cells = [_cell(position, column) for position, column in zip(positions, columns, strict=True)]
         empty = pl.DataFrame(schema={"row": pl.UInt32, RAGGED: pl.Boolean} | dict.fromkeys(columns, pl.String))
         batches = (batch.select(pl.col(ROW).alias("row"), RAGGED, *cells) for batch in table.batches(positions))
-        frame = pl.concat([empty, *batches]).filter(pl.any_horizontal(pl.col(columns).is_not_null()))
-    strict = StrictTable(path.name, frame)
-    strict.refuse(pl.col(RAGGED), columns[0], "is in a row with more cells than the header")
-    strict.frame = frame.drop(RAGGED)
-    return strict
+        yield (_part(path.name, frame, columns) for frame in chain([empty], batches))
+
+
+def _part(name: str, frame: pl.DataFrame, columns: list[str]) -> StrictTable:
+    part = StrictTable(name, frame.filter(pl.any_horizontal(pl.col(columns).is_not_null())), whole=False)
+    part.refuse(pl.col(RAGGED), columns[0], "is in a row with more cells than the header")
+    part.frame = part.frame.drop(RAGGED)
+    return part
 
 
 def _cell(position: int, column: str) -> pl.Expr:

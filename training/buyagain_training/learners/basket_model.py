@@ -14,7 +14,7 @@ from buyagain_training.course import Course, Rows
 from buyagain_training.learners.boosting import Trees, boost
 
 _TREES = Trees(50, 0.15, num_leaves=12, min_data_in_leaf=200, lambda_l2=200)
-_MOST_ROWS = 1_500_000
+MOST_ROWS = 1_500_000
 _BASKET = 3  # stands for its size
 _FAVOUR = 1.2  # for hits. Their order is larger by themselves, which sizing the basket allows for a second time.
 
@@ -27,7 +27,7 @@ def fit_basket(course: Course, reorder: str) -> str | None:
         weights = rows.weights * np.where(rows.bought, _FAVOUR, 1) / (_BASKET + rows.reorders)
         return rows._replace(targets=rows.bought.astype(np.float32), weights=weights)
 
-    blocks = list(map(weighted, course.sample(_MOST_ROWS).rows))
+    blocks = list(map(weighted, course.sample(MOST_ROWS).rows))
     if not any(len(rows.x) for rows in blocks):
         return None
     # LightGBM's penalties take the weights to be about those of thinning.

@@ -16,7 +16,7 @@ from buyagain_training.course import Course, Rows
 from buyagain_training.sheets import Sheet
 
 _FEW_ROWS = 100_000  # threads then gain little, and lose much while they wait for one that has no core
-_PATIENCE = 30  # trees that do not help, before boosting stops
+PATIENCE = 30  # trees that do not help, before boosting stops
 
 
 class Trees(NamedTuple):
@@ -63,7 +63,7 @@ def boost(
     )
     fitted = dataset(rows)
     watched = [dataset(unseen, fitted)] if any(len(block.x) for block in unseen) else []
-    callbacks: list[Any] = [lambda _: each_tree(), *([lgb.early_stopping(_PATIENCE, verbose=False)] if watched else [])]
+    callbacks: list[Any] = [lambda _: each_tree(), *([lgb.early_stopping(PATIENCE, verbose=False)] if watched else [])]
     return lgb.train(parameters, fitted, valid_sets=watched, callbacks=callbacks)
 
 

@@ -12,7 +12,7 @@ from sklearn.isotonic import IsotonicRegression
 
 from buyagain.engine.forest import sigmoid
 from buyagain.engine.kernel import Doubles, Mask
-from buyagain_training.course import Course, Rows, thinned
+from buyagain_training.course import Course, Rows, training_rows
 from buyagain_training.learners import library
 from buyagain_training.learners.boosting import Trees, boost, raw_scores
 from buyagain_training.sheets import Scorer, Sheet
@@ -95,7 +95,7 @@ def _inputs(bases: Sequence[Scorer], sheet: Sheet) -> Matrix:
 
 def next_level(course: Course, bases: Sequence[Scorer]) -> NextLevel:
     def block(sheet: Sheet, bought: Mask) -> Rows:
-        some, rows = thinned(sheet, bought)
+        some, rows = training_rows(sheet, bought)
         return rows._replace(x=np.asarray(_inputs(bases, some), np.float32))
 
     return NextLevel(Rows.joined(list(course.each_set_aside(block))), len(bases))

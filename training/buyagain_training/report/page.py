@@ -38,6 +38,8 @@ def _shop(sales: Sales) -> Part:
     if sales.calendar == "dates":
         first, last = (to_datetime(int(times[one]), int(offsets[one])) for one in (times.argmin(), times.argmax()))
         text = f"Orders from {first:%Y-%m-%d} to {last:%Y-%m-%d}. {text}"
+    if sales.share < 1:
+        text += f" All figures are of a sample: {sales.share:.1%} of the customers."
     groups = {"Orders": charts.orders(), "Products": charts.products(), "Reorders": charts.reorders()}
     return Part("The shop", text, charts.figures(), {title: list(some) for title, some in groups.items()})
 

@@ -1,0 +1,1 @@
+"""Training and exports on a Dask cluster. Only `--scheduler` imports this."""

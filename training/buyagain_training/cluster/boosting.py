@@ -1,0 +1,81 @@
+"""Boosting on rows that stay on the workers, by LightGBM's own Dask support."""
+
+import re
+from collections.abc import Sequence
+from concurrent.futures import Future, wait
+from threading import Thread
+from typing import Any, NamedTuple
+
+import dask.array as da
+import lightgbm as lgb
+import numpy as np
+from dask.delayed import delayed
+
+from buyagain.errors import UnavailableError
+from buyagain_training.cluster.connection import POLL, Cluster
+from buyagain_training.course import Rows
+from buyagain_training.learners.boosting import PATIENCE, Trees
+
+_STRIDE = 5  # trees between looks at the unseen rows
+_SILENCE = 5  # minutes after which a worker gives up on another
+_LOST = "a Dask worker was lost while LightGBM trained. Nothing was written, so run the command again."
+
+
+class Block(NamedTuple):
+    rows: Any  # the future of `Rows`
+    size: int
+
+
+def boost(
+    cluster: Cluster, trees: Trees, columns: Sequence[str], blocks: Sequence[Block], unseen: Sequence[Rows]
+) -> str:
+    """LightGBM's text, without the trees that no longer help on `unseen`."""
+
+    def array(field: str, *width: int) -> Any:
+        parts = (
+            da.from_delayed(delayed(getattr)(rows, field), (size, *width), np.float32) for rows, size in blocks if size
+        )
+        return da.concatenate(list(parts))
+
+    parameters = trees.parameters(0)
+    del parameters["num_threads"]  # each worker uses its own
+    # The regressor passes the targets on as they are, and the objective stays binary.
+    model = lgb.DaskLGBMRegressor(client=cluster.client, time_out=_SILENCE, **parameters)
+    fitted: Future[Any] = Future()
+
+    def fit() -> None:
+        try:
+            fitted.set_result(
+                model.fit(array("x", len(columns)), array("targets"), array("weights"), feature_name=list(columns))
+            )
+        except BaseException as error:
+            fitted.set_exception(error)
+
+    # LightGBM ties a task to each worker, and would wait for ever for one that has died.
+    workers = set(cluster.workers())
+    Thread(target=fit, daemon=True).start()
+    while not wait([fitted], POLL).done:
+        if not workers <= set(cluster.workers()):
+            raise UnavailableError(_LOST)
+    try:
+        booster = fitted.result().booster_
+    except lgb.basic.LightGBMError as error:
+        raise UnavailableError(
+            f"LightGBM failed on the Dask cluster: {str(error).strip()} Nothing was written."
+        ) from error
+    return re.sub(r"\[machines: .*\]", "[machines: ]", booster.model_to_string(_best_count(booster, unseen)))
+
+
+def _best_count(booster: lgb.Booster, unseen: Sequence[Rows]) -> int:
+    """Early stopping after the event, since LightGBM has none on Dask."""
+    if not any(len(rows.x) for rows in unseen):
+        return booster.num_trees()
+    rows, best, least = Rows.joined(unseen), 0, np.inf
+    scores = np.zeros(len(rows.x))
+    for first in range(0, booster.num_trees(), _STRIDE):
+        scores += booster.predict(rows.x, first, _STRIDE, raw_score=True)
+        if (loss := float(rows.weights @ (np.logaddexp(0, scores) - rows.targets * scores))) < least:
+            best, least = first + _STRIDE, loss
+        elif first + _STRIDE - best >= PATIENCE:
+            break
+    return min(best, booster.num_trees())
