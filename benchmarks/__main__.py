@@ -1,4 +1,4 @@
-"""The figures in docs/benchmarks.md. Needs wrk, and the binaries of Postgres and Redis."""
+"""Closer looks at Instacart than `benchmarks.tour` takes. Needs wrk, and the binaries of Postgres and Redis."""
 
 import argparse
 from importlib import import_module
@@ -7,8 +7,8 @@ from pathlib import Path
 from benchmarks import commands
 from benchmarks.bench import Bench
 
-QUICK = ["own_files", "exports", "forest", "rates", "routes", "stalls"]
-LONG = ["presets", "shapes", "faults", "soak"]
+QUICK = ["own_files", "forest", "rates", "stalls"]
+LONG = ["presets", "cluster", "shapes", "faults", "soak"]
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("data", type=Path, help="the Instacart folder")

@@ -11,7 +11,7 @@ redis = Redis.from_url(os.environ["BUYAGAIN_REDIS_URL"])
 
 @app.get("/users/{user_id}/next-basket")
 async def read_one_key(user_id: str) -> dict[str, int]:
-    return {"bytes": len(await redis.get(f"bare:{user_id}") or b"")}
+    return {"bytes": len(await redis.get(user_id) or b"")}
 
 
 @app.get("/healthz")

@@ -1,12 +1,13 @@
--- For wrk: sends a random one of the requests in a file, which has a path on each line and, after a tab, any body.
+-- For wrk: sends the requests in a file in turn. A line holds a method, a path and any body, with tabs between.
 -- The second argument is the mean pause between a connection's requests, in milliseconds.
-local requests = {}
+-- With a third argument, it stops before it would send one again.
+local requests, sent = {}, 0
 
 function init(arguments)
   for line in io.lines(arguments[1]) do
-    local path, body = line:match("([^\t]*)\t(.*)")
-    local headers = body and { ["Content-Type"] = "application/json" }
-    requests[#requests + 1] = wrk.format(body and "POST" or "GET", path or line, headers, body)
+    local method, path, body = line:match("([^\t]*)\t([^\t]*)\t?(.*)")
+    local headers = body ~= "" and { ["Content-Type"] = "application/json" } or nil
+    requests[#requests + 1] = wrk.format(method, path, headers, headers and body)
   end
   local pause = tonumber(arguments[2])
   if pause > 0 then
@@ -14,15 +15,20 @@ function init(arguments)
       return math.floor(-pause * math.log(1 - math.random()) + 0.5)
     end
   end
+  once = arguments[3]
 end
 
 function request()
-  return requests[math.random(#requests)]
+  sent = sent + 1
+  if once and sent >= #requests then
+    wrk.thread:stop()
+  end
+  return requests[(sent - 1) % #requests + 1]
 end
 
 function done(summary, latency)
   local e = summary.errors
-  io.write(string.format("\n%f %f %f %d\n", summary.requests / summary.duration * 1e6,
+  io.write(string.format("\n%f %f %f %f %d\n", summary.requests / summary.duration * 1e6, latency.mean / 1000,
     latency:percentile(50) / 1000, latency:percentile(99) / 1000,
     e.connect + e.read + e.write + e.status + e.timeout))
 end

@@ -13,7 +13,7 @@ import numpy as np
 import orjson
 
 from benchmarks.bench import Bench
-from benchmarks.rates import wrk
+from benchmarks.load import wrk
 from buyagain.engine.history import HOUR
 from buyagain.limits import MAX_BATCH
 from buyagain.store.importing import importing

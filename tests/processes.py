@@ -172,6 +172,13 @@ class Postgres(Server):
         psycopg.connect(self.url()).close()
         return True
 
+    @staticmethod
+    def settle(url):
+        """Does now what Postgres would do in the background after an import."""
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute("VACUUM")
+            connection.execute("CHECKPOINT")
+
     def new_database(self):
         name = f"shop_{secrets.token_hex(4)}"
         with psycopg.connect(self.url(), autocommit=True) as connection:

@@ -40,14 +40,14 @@ _LARGE = Trees(
 )
 
 FAST = Preset("fast", 2_000_000, Trees(150, 0.15), _COLUMNS, 20_000, 1, 1.2)
-DEFAULT = Preset("default", 9_000_000, Trees(500, 0.08), _COLUMNS, 80_000, 4, 3.8, refit_under=4_000_000)
+DEFAULT = Preset("default", 9_000_000, Trees(500, 0.08), _COLUMNS, 160_000, 3, 3.8, refit_under=4_000_000)
 BEST = Preset(
     "best",
     12_000_000,
     Trees(700, 0.12, lambda_l2=10),
     _COLUMNS,
-    80_000,
-    4,
+    160_000,
+    3,
     7.7,
     Teachers(_LARGE, 2, 250_000_000),
     refit_under=4_000_000,

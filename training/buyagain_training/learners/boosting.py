@@ -30,6 +30,7 @@ class Trees(NamedTuple):
     feature_fraction_bynode: float = 0.5
     bagging_fraction: float = 1
     max_bin: int = 63
+    feature_fraction: float = 1
     seed: int = 0
 
     def parameters(self, rows: int) -> dict[str, Any]:

@@ -21,13 +21,16 @@ from buyagain_training.progress import step
 from buyagain_training.sales import Sales
 from buyagain_training.sheets import moment_of
 
-_TREES = Trees(300, 0.11, lambda_l2=40, feature_fraction_bynode=0.4)
+_TREES = {
+    "discovery": Trees(240, 0.08, min_data_in_leaf=100, lambda_l2=100, feature_fraction_bynode=0.3),
+    "cart": Trees(480, 0.11, lambda_l2=100, feature_fraction_bynode=1, feature_fraction=0.35),
+}
 _FOLDS = 8  # one stops the boosting
 _LEAST_HITS = 50
 _BLOCK = 500  # orders
-_KEPT_FROM, _LEAST_KEPT = 0.15, 0.15  # a miss is kept in proportion to its first guess, between these
-_SHORT_CART = 2  # products; a longer one is kept less often
-_ANONYMOUS, _AT_CHECKOUT = 0.15, 0.15  # shares of the cart's examples
+_KEPT_FROM, _LEAST_KEPT = 0.25, 0.1  # a miss is kept in proportion to its first guess, between these
+_SHORT_CART = 2.5  # products; a longer one is kept less often
+_ANONYMOUS, _AT_CHECKOUT = 0.1, 0.1  # shares of the cart's examples
 
 
 class Stage(NamedTuple):
@@ -68,7 +71,7 @@ def fit_suggestions(sales: Sales, stages: Sequence[Stage], model_for: ModelFor, 
             fitted, unseen = (list(_rows(sales, repeated, example, columns, aside)) for aside in (False, True))
             if sum(rows.bought.sum() for rows in fitted) >= _LEAST_HITS:
                 start = partial(_column, columns.index(Hint.first_guess.name))
-                forests[name] = boost(_TREES, columns, fitted, unseen, start).model_to_string()
+                forests[name] = boost(_TREES[name], columns, fitted, unseen, start).model_to_string()
     return forests
 
 
@@ -93,7 +96,7 @@ def _cart(
         shown, rest = np.delete(products, forgotten), products[forgotten : forgotten + 1]
     else:
         shown, rest = np.split(products, [1 + int(random.beta(2, 2) * (len(products) - 1))])
-    if random.random() * (len(shown) + 2) > _SHORT_CART + 2:  # long carts would have most of the hits to learn from
+    if random.random() > ((_SHORT_CART + 2) / (len(shown) + 2)) ** 2:  # or long carts would bring most of the hits
         return None
     moment = moment._replace(history=b"") if random.random() < _ANONYMOUS else moment
     ranking = model_for(int(sales.customers[order])).rank(*moment, merits=False)

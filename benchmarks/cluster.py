@@ -1,0 +1,27 @@
+"""`train` and `export` on a local Dask cluster of two worker processes, against the same without it."""
+
+import filecmp
+import json
+import shutil
+import sys
+
+from benchmarks.bench import Bench
+from benchmarks.commands import timed
+from tests.processes import Dask
+
+
+def measure(bench: Bench) -> None:
+    work, settings, shelf = bench.work, bench.production, bench.work / "models-cluster"
+    shutil.rmtree(shelf, ignore_errors=True)
+    shutil.copytree(work / "models", shelf)  # so that `train` scores both on the same orders
+    with Dask() as dask:
+        there = "--scheduler", dask.address
+        timed("Kaggle export", work, "export", "--format", "kaggle", "here.csv", **settings)
+        timed("Kaggle export, on the cluster", work, "export", "--format", "kaggle", "there.csv", *there, **settings)
+        if not filecmp.cmp(work / "here.csv", work / "there.csv", shallow=False):
+            sys.exit("the exports differ")
+        timed("train, on the cluster", work, "train", "--activate", *there, models_dir=shelf, **settings)
+    manifest = shelf / (shelf / "active").read_text().split()[-1] / "manifest.json"
+    local = json.loads(manifest.read_text())["scores"]["active model"]
+    for name in ("f1", "kaggle_f1"):
+        print(f"{name}: the cluster's model leads by {local[f'{name}_lead']:+.4f} ± {local[f'{name}_lead_error']:.4f}")
