@@ -1,3 +1,4 @@
+from collections import Counter
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 
 from buyagain.clock import to_datetime, to_engine_time
 from buyagain.engine.history import Orders, pack, unpack, weekday_and_hour
+from buyagain.engine.lines import merge_lines
 from buyagain.engine.numbering import renumber
 from tests.shop import history_of
 
@@ -60,3 +62,14 @@ def test_renumber(values):
     numbers, distinct = renumber(np.array(values, np.int32))
     assert distinct.tolist() == list(dict.fromkeys(values))
     assert distinct[numbers].tolist() == values
+
+
+@given(st.lists(st.tuples(st.integers(0, 4), st.integers(1, 6), st.integers(0, 5)), max_size=40), st.booleans())
+def test_rows_become_lines_in_cart_order(rows, placed):
+    orders, products, places = np.array(rows, np.int32).reshape(-1, 3).T.copy()
+    ones = np.ones(len(rows), np.float32)
+    lines = merge_lines(orders, products, ones, ones, places if placed else None)
+    expected = Counter(row[:2] for row in sorted(rows, key=lambda row: (row[0], row[2] * placed)))
+    assert list(zip(zip(lines.orders, lines.products, strict=True), lines.quantities, strict=True)) == list(
+        expected.items()
+    )

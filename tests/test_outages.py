@@ -39,7 +39,7 @@ def is_cached(client, user):
 
 def key_of(fleet, user):
     with open_database(fleet.settings["database_url"]) as database:
-        return f"buyagain:{marker(database.shop().secret, user).hex()}"
+        return b"buyagain:" + marker(database.shop().secret, user)
 
 
 @pytest.fixture

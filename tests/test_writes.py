@@ -154,7 +154,7 @@ def test_erasure(replicas, folder, user, request):
     assert user not in repr(rows)
     if "redis_url" in replicas.settings:
         assert not request.getfixturevalue("redis").client.exists(
-            *(f"buyagain:{marker(secret, one).hex()}" for one in (user, "8"))
+            *(b"buyagain:" + marker(secret, one) for one in (user, "8"))
         )
     assert reader.orders("8") == reader.next_basket("8").items == []
     for order_id, placed_at in ((f"order-of-{user}", future), ("old", THEN)):
