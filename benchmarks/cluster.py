@@ -7,6 +7,7 @@ import sys
 
 from benchmarks.bench import Bench
 from benchmarks.commands import timed
+from buyagain.bundle.shelf import Shelf
 from tests.processes import Dask
 
 
@@ -21,7 +22,7 @@ def measure(bench: Bench) -> None:
         if not filecmp.cmp(work / "here.csv", work / "there.csv", shallow=False):
             sys.exit("the exports differ")
         timed("train, on the cluster", work, "train", "--activate", *there, models_dir=shelf, **settings)
-    manifest = shelf / (shelf / "active").read_text().split()[-1] / "manifest.json"
+    manifest = shelf / Shelf(shelf).active() / "manifest.json"
     local = json.loads(manifest.read_text())["scores"]["active model"]
     for name in ("f1", "kaggle_f1"):
         print(f"{name}: the cluster's model leads by {local[f'{name}_lead']:+.4f} ± {local[f'{name}_lead_error']:.4f}")

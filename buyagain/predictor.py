@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from buyagain.bundle.contents import Bundle
 from buyagain.catalogue import Catalogue, Groups, product_tables
 from buyagain.clock import to_engine_time
-from buyagain.engine.choice import Choice, among, choose, choose_by_rule, choose_none
+from buyagain.engine.choice import Choice, among, choose, choose_as_served
 from buyagain.engine.columns import Clock
 from buyagain.engine.history import SECOND, just_after, local_day, unpack
 from buyagain.engine.kernel import Ints, frozen
@@ -22,6 +22,7 @@ from buyagain.engine.rules import ALWAYS_NONE, RULES, Picks
 from buyagain.engine.suggestions import NO_KEYS, Adviser, old_and_new, whole_basket
 from buyagain.explanations import explain
 from buyagain.schemas import BasketOptions, BasketRequest
+from buyagain.store.records import Product
 from buyagain.substitutes import Substitutes
 
 Json = dict[str, Any]
@@ -64,6 +65,13 @@ class Predictor:
             *bundle.suggestion_forests, self.tables, bundle.market, Stock(frozen(keys), catalogue.offered)
         )
         self.substitutes = Substitutes(catalogue, bundle.names, bundle.neighbours, self.adviser)
+
+    def follow(self, zone: tzinfo | None, changed: Sequence[tuple[int, Product]]) -> None:
+        """Takes the shop's zone, and its new and changed products."""
+        self.zone = zone
+        if changed:
+            self.catalogue.update(changed)
+            self.catch_up()
 
     def warm(self) -> None:
         """Loads or compiles every kernel that an answer needs."""
@@ -139,12 +147,13 @@ class Predictor:
 
     def _choose(self, ranking: Ranking, history: bytes, time: int, options: BasketOptions) -> tuple[str | None, Choice]:
         """Also gives the name of the rule that chose, if one did."""
-        manifest = self.bundle.manifest
-        if not options.top and options.none and manifest.always_none:
-            return ALWAYS_NONE, choose_none(ranking)
-        if not options.top and not options.none and (picks := self.picks(history, time)):
-            return manifest.rule, choose_by_rule(ranking, picks.basket, options.limit)
-        return None, choose(ranking, options.none, options.top, options.limit)
+        if options.top:
+            return None, choose(ranking, options.none, options.top, options.limit)
+        manifest, picks = self.bundle.manifest, None if options.none else self.picks(history, time)
+        rule = manifest.rule if picks else ALWAYS_NONE if options.none and manifest.always_none else None
+        return rule, choose_as_served(
+            ranking, options.none, picks.basket if picks else None, manifest.always_none, options.limit
+        )
 
     def _stand_ins(self, ranking: Ranking, excluded: Ints, history: bytes, time: int) -> dict[int, int]:
         """For the usual products that are unavailable: those that would have been in the default basket."""

@@ -64,6 +64,7 @@ At = Annotated[
         examples=["2025-01-31T18:30:00"],
     ),
 ]
+ModelVersion = Annotated[str, Field(examples=["20250131-183000-5f2c"])]
 Degraded = Annotated[bool, Field(description="Only when the database is down and the history may be stale.")]
 
 
@@ -109,6 +110,11 @@ class Batch(Strict):
     requests: list[BasketRequest] = Field(max_length=limits.MAX_BATCH)
 
 
+class _NamedProduct(BaseModel):
+    product_id: str = Field(examples=["196"])
+    name: str | None = Field(examples=["Soda"])
+
+
 class Explanation(BaseModel):
     text: str = Field(examples=["in 7 of the last 10 orders, about every 9 days, last 11 days ago"])
     purchases: int = Field(description="Orders that held it, in the whole history.", examples=[15])
@@ -120,9 +126,7 @@ class Explanation(BaseModel):
     )
 
 
-class Item(BaseModel):
-    product_id: str = Field(examples=["196"])
-    name: str | None = Field(examples=["Soda"])
+class Item(_NamedProduct):
     probability: float = Field(description="That the order holds this product.", examples=[0.81])
     quantity: float = Field(description="What the customer usually takes.", examples=[2])
     new: bool | None = Field(None, description="Only with `include_new`: whether the customer has never bought it.")
@@ -142,7 +146,7 @@ class Basket(BaseModel):
         description="Of this basket. Unless `none` is true, given that something is reordered.",
         examples=[0.62],
     )
-    model_version: str = Field(examples=["20250131-183000-5f2c"])
+    model_version: ModelVersion
     curve: list[float] | None = Field(None, description="Only with `curve`: expected F1 for 1 product, for 2...")
     rule: str | None = Field(None, description="Only where this simple rule chose the items, as it beat the model.")
     degraded: Degraded = False
@@ -152,21 +156,17 @@ class BatchResults(BaseModel):
     results: list[Basket] = Field(description="In request order.")
 
 
-class SimilarItem(BaseModel):
-    product_id: str = Field(examples=["46149"])
-    name: str | None = Field(examples=["Zero Calorie Cola"])
+class SimilarItem(_NamedProduct):
     similarity: float = Field(description="From 0 to 1: by name, category, vector and switching.", examples=[0.93])
 
 
 class SimilarProducts(BaseModel):
     product_id: str = Field(examples=["196"])
     items: list[SimilarItem] = Field(description="Most similar first.")
-    model_version: str = Field(examples=["20250131-183000-5f2c"])
+    model_version: ModelVersion
 
 
-class Rule(BaseModel):
-    product_id: str = Field(examples=["6184"])
-    name: str | None = Field(examples=["Clementines"])
+class Rule(_NamedProduct):
     support: float = Field(description="The share of orders that hold both.", examples=[0.0011])
     confidence: float = Field(description="The share of the first product's orders that hold this.", examples=[0.1])
     lift: float = Field(description="That, over the share of all orders that hold this.", examples=[10.4])
@@ -175,7 +175,7 @@ class Rule(BaseModel):
 class BoughtWith(BaseModel):
     product_id: str = Field(examples=["196"])
     items: list[Rule] = Field(description="By how far the confidence is above chance.")
-    model_version: str = Field(examples=["20250131-183000-5f2c"])
+    model_version: ModelVersion
 
 
 class ListQuery(Strict):
@@ -196,16 +196,14 @@ class CartQuery(SuggestionQuery):
     checkout: bool = Field(False, description="The cart is meant to be complete: what has been forgotten?")
 
 
-class Discovery(BaseModel):
-    product_id: str = Field(examples=["46149"])
-    name: str | None = Field(examples=["Zero Calorie Cola"])
+class Discovery(_NamedProduct):
     probability: float = Field(description="That the next order holds it.", examples=[0.03])
 
 
 class Discoveries(BaseModel):
     user_id: str = Field(examples=["1"])
     items: list[Discovery] = Field(description="Likeliest first.")
-    model_version: str = Field(examples=["20250131-183000-5f2c"])
+    model_version: ModelVersion
     degraded: Degraded = False
 
 
@@ -220,7 +218,7 @@ class CartSuggestion(Discovery):
 class CartSuggestions(BaseModel):
     user_id: str | None = Field(examples=["1"])
     items: list[CartSuggestion] = Field(description="Likeliest first.")
-    model_version: str = Field(examples=["20250131-183000-5f2c"])
+    model_version: ModelVersion
     degraded: Degraded = False
 
 
@@ -234,9 +232,7 @@ class ProductUpdate(Strict):
     recommendable: bool = Field(True, strict=True, description="False for postage, bags, fuel and the like.")
 
 
-class Product(BaseModel):
-    product_id: str = Field(examples=["196"])
-    name: str | None = Field(examples=["Soda"])
+class Product(_NamedProduct):
     category: str | None = Field(examples=["soft drinks"])
     department: str | None = Field(examples=["beverages"])
     available: bool
@@ -278,9 +274,7 @@ class HistoryQuery(Strict):
     offset: int = Field(0, ge=0, lt=2**31, description="Orders to skip.")
 
 
-class StoredItem(BaseModel):
-    product_id: str = Field(examples=["196"])
-    name: str | None = Field(examples=["Soda"])
+class StoredItem(_NamedProduct):
     quantity: float
     price: float | None
 
@@ -321,7 +315,7 @@ class Products(BaseModel):
 
 
 class ActiveModel(BaseModel):
-    model_version: str = Field(examples=["20250131-183000-5f2c"])
+    model_version: ModelVersion
     preset: str = Field(examples=["default"])
     trained_at: datetime
     customers: int = Field(description="That it was trained with, as are `orders`.")
@@ -333,7 +327,7 @@ class ActiveModel(BaseModel):
 
 class Status(BaseModel):
     status: str = Field(examples=["ok"])
-    model_version: str = Field(examples=["20250131-183000-5f2c"])
+    model_version: ModelVersion
 
 
 class Problem(BaseModel):

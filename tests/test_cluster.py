@@ -13,9 +13,10 @@ from buyagain.clock import to_datetime
 from buyagain.engine.columns import Feature
 from buyagain.errors import InputError
 from buyagain.store.opening import Address, open_database
-from buyagain_training.course import Rows, prepare
+from buyagain_training.course import prepare
 from buyagain_training.cuts import HELD_OUT_CUSTOMERS, choose_split, not_held_out, training_layers
 from buyagain_training.presets import FAST
+from buyagain_training.rows import Rows
 from buyagain_training.sales import Sales, lot_of
 from buyagain_training.tables import find_relations
 from tests.conftest import assert_refused, import_folder

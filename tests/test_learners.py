@@ -10,12 +10,13 @@ from buyagain.engine.forest import sigmoid
 from buyagain.engine.history import DAY, unpack
 from buyagain.engine.rules import RULES
 from buyagain_training.comparison.methods import METHODS
-from buyagain_training.course import Rows, prepare
+from buyagain_training.course import prepare
 from buyagain_training.cuts import choose_split, held_out, not_held_out, training_layers
 from buyagain_training.extras import missing_extra
 from buyagain_training.learners import stacking
 from buyagain_training.learners.rules import WEEK, RuleScorer, served_rule, weighted_top_n
 from buyagain_training.names import index_names, infer_missing
+from buyagain_training.rows import Rows
 from buyagain_training.sheets import Moment, Part, Sheet, each_sheet
 from buyagain_training.tables import find_relations, tables_of
 from buyagain_training.tally import THRESHOLDS, f1_by_threshold

@@ -10,7 +10,7 @@ import pytest
 
 from buyagain.bundle.shelf import Shelf
 from buyagain.errors import BundleError
-from buyagain_training import trainer
+from buyagain_training import trainer, verdicts
 from buyagain_training.presets import FAST
 from tests import shop
 from tests.conftest import assert_refused
@@ -77,7 +77,7 @@ def test_a_clearly_worse_model_is_not_activated_unasked(tmp_path):
     sales = shop.sales_of(orders, dated=True)
     good = trainer.train(sales, shelf, FAST)
     starved = trainer.train(sales, shelf, STARVED)
-    assert starved.evaluation.scores[trainer.ACTIVE]["f1"] == good.evaluation.scores["buyagain"]["f1"]
+    assert starved.evaluation.scores[verdicts.ACTIVE]["f1"] == good.evaluation.scores["buyagain"]["f1"]
     assert (starved.activated, shelf.active()) == (False, good.manifest.version)
     assert trainer.train(sales, shelf, FAST).activated
     assert trainer.train(sales, shelf, STARVED, activate=True).manifest.version == shelf.active()

@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.bench import Bench
 from benchmarks.commands import cost_of
+from buyagain.bundle.shelf import Shelf
 from tests.processes import BUYAGAIN, Service
 
 # Programs that do the least that a command could.
@@ -73,7 +74,7 @@ def measure(bench: Bench, settings: dict[str, str], shop: str, skipped: Sequence
             sys.exit("the exports differ")
     with TemporaryDirectory(dir=work) as scratch:
         shelf = shutil.copytree(work / "models", Path(scratch, "models"))
-        shutil.copytree(shelf / (shelf / "active").read_text().split()[-1], shelf / "copy")
+        shutil.copytree(shelf / Shelf(shelf).active(), shelf / "copy")
         for command in ("list", "activate copy", "rollback", "prune"):
             run(f"models {command}", _START, models_dir=shelf)
     # These two repeat the commands above, so each has one shop.

@@ -23,7 +23,7 @@ from buyagain.errors import BundleError
 from buyagain.words import Names
 
 _MODEL = {"reorder": REORDER_NAMES, "none": NONE_NAMES, "basket": REORDER_NAMES}
-_SUGGESTIONS = ["discovery", "cart"]
+SUGGESTION_FORESTS = ["discovery", "cart"]
 MANIFEST = "manifest.json"
 _PRODUCTS, _CATEGORIES, _WORDS, _INDEX = "products.json", "categories.json", "words.json", "neighbours.ann"
 _FACTS, _NAME_INDEX = ["statistics", "vectors", "substitutes"], [f"name_{field}" for field in NameIndex._fields]
@@ -47,7 +47,7 @@ def parse_model(forests: dict[str, str]) -> Model:
 
 def parse_suggestion_forests(forests: dict[str, str]) -> tuple[Forest, Forest]:
     discovery, cart = (
-        parse_forest(forests[name], HINT_NAMES) if name in forests else NO_TREES for name in _SUGGESTIONS
+        parse_forest(forests[name], HINT_NAMES) if name in forests else NO_TREES for name in SUGGESTION_FORESTS
     )
     return discovery, cart
 

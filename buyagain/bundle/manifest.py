@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from buyagain.engine.columns import Clock
 
 FORMAT = 1
+UNLIMITED = 2**53
 
 
 class Split(BaseModel):
@@ -57,7 +58,7 @@ class Manifest(BaseModel):
     always_none: bool  # with None as an item, the model did not beat None alone
     features: dict[str, list[str]]  # by forest
     tables_as_of: int
-    most_history_bytes: int  # that training would read; past that it took a sample of the customers
+    most_history_bytes: int = UNLIMITED  # that training would read; past that it took a sample of the customers
     search: Search
     scores: dict[str, dict[str, float | None]]  # by method, then by measure, on the held-out orders
     checksums: dict[str, str] = {}  # SHA-256, by file name

@@ -41,7 +41,7 @@ class Shelf:
             shutil.rmtree(draft, ignore_errors=True)
 
     def versions(self) -> list[str]:
-        """Oldest first, then any that were copied in under another name."""
+        """By name, so ours come oldest first. One that was copied in may have any name."""
         folders = (path for path in self.folder.glob("[!.]*") if path.is_dir() and path.name.split() == [path.name])
         return sorted(path.name for path in folders if _VERSION.fullmatch(path.name) or (path / MANIFEST).exists())
 

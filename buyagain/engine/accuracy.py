@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from buyagain.engine.choice import among, choose, choose_by_rule, choose_none
+from buyagain.engine.choice import among, choose_as_served
 from buyagain.engine.kernel import Ints
 from buyagain.engine.model import Ranking
 from buyagain.engine.rules import Picks
@@ -31,10 +31,8 @@ class Outcome(NamedTuple):
 
 def served_guess(ranking: Ranking, picks: Picks | None, always_none: bool) -> Guess:
     """`picks` are those of the rule that chooses the default basket, if one does."""
-    default, kaggle = (
-        choose_by_rule(ranking, picks.basket) if picks else choose(ranking),
-        choose_none(ranking) if always_none else choose(ranking, True),
-    )
+    basket = picks.basket if picks else None
+    default, kaggle = (choose_as_served(ranking, with_none, basket, always_none) for with_none in (False, True))
     return Guess(default.keys, kaggle.keys, kaggle.include_none, ranking.keys)
 
 

@@ -11,6 +11,8 @@ from buyagain.engine.numbering import renumber
 from buyagain.engine.suggestion_columns import SOURCES, Hint
 
 _SEEDS, _CART_SEEDS = 20, 16  # the customer's products whose links are followed, and the cart's last
+_OWN_LINKS = np.r_[slice(*PEERS), slice(*NEAR), slice(*SWITCHES)]
+_CART_LINKS = np.r_[slice(*ALONGSIDE), slice(*NEAR), slice(*FOLLOWS), slice(*SWITCHES)]
 
 
 class Cart(NamedTuple):
@@ -41,13 +43,11 @@ def gather(
     entries[:given] = np.concatenate((own, cart.keys, cart.excluded))
     end = given
     for row in seed_rows:
-        for link in range(PEERS[0], LINKS):
-            if not FOLLOWS[0] <= link < FOLLOWS[1]:
-                entries[end], end = stock.keys[market.links[row, link]], end + 1
+        for link in _OWN_LINKS:
+            entries[end], end = stock.keys[market.links[row, link]], end + 1
     for row in cart_rows:
-        for link in range(LINKS):
-            if not PEERS[0] <= link < PEERS[1]:
-                entries[end], end = stock.keys[market.links[row, link]], end + 1
+        for link in _CART_LINKS:
+            entries[end], end = stock.keys[market.links[row, link]], end + 1
     last = end + count + given
     for row in market.popular:
         if end < last and stock.offered[stock.keys[row]]:
@@ -66,9 +66,7 @@ def gather(
 def _add_own_links(sources: Floats, slots: Ints, rows: Ints, weights: Floats, strengths: Floats) -> int:
     total, entry = weights.sum(), 0
     for row, weight in zip(rows, weights):  # noqa: B905 (Numba's zip takes no keyword)
-        for link in range(PEERS[0], LINKS):
-            if FOLLOWS[0] <= link < FOLLOWS[1]:
-                continue
+        for link in _OWN_LINKS:
             slot, strength, entry = slots[entry], strengths[row, link], entry + 1
             if link < PEERS[1]:
                 sources[slot, Hint.peers] += strength * weight / total
@@ -85,9 +83,7 @@ def _add_cart_links(sources: Floats, slots: Ints, rows: Ints, strengths: Floats)
     entry = 0
     for place, row in enumerate(rows):
         last = place == len(rows) - 1
-        for link in range(LINKS):
-            if PEERS[0] <= link < PEERS[1]:
-                continue
+        for link in _CART_LINKS:
             slot, strength, entry = slots[entry], strengths[row, link], entry + 1
             if link < ALONGSIDE[1]:
                 sources[slot, Hint.rule_sum] += strength

@@ -50,7 +50,7 @@ def _choose(
     return keys[chosen], chances[chosen], include_none, expected_f1, sized_from
 
 
-def choose_by_rule(ranking: Ranking, picks: Ints, limit: int | None = None) -> Choice:
+def _choose_by_rule(ranking: Ranking, picks: Ints, limit: int | None) -> Choice:
     """Those of a rule's picks that are candidates, likeliest first. If none is, the likeliest candidate."""
     picked = among(ranking.keys, picks)
     order = np.argsort(~picked, kind="stable")
@@ -58,7 +58,15 @@ def choose_by_rule(ranking: Ranking, picks: Ints, limit: int | None = None) -> C
     return choose(reordered, top=max(int(picked.sum()), 1), limit=limit)
 
 
-def choose_none(ranking: Ranking) -> Choice:
-    return Choice(
-        ranking.keys[:0], ranking.chances[:0], True, ranking.none_chance, (ranking.chances, ranking.none_chance, True)
+def choose_as_served(
+    ranking: Ranking, with_none: bool, picks: Ints | None, always_none: bool, limit: int | None = None
+) -> Choice:
+    """A rule that has beaten the model chooses: by its `picks`, or with None by `always_none`."""
+    keys, chances, none_chance, _ = ranking
+    if with_none and always_none:
+        return Choice(keys[:0], chances[:0], True, none_chance, (chances, none_chance, True))
+    return (
+        choose(ranking, with_none, None, limit)
+        if with_none or picks is None
+        else _choose_by_rule(ranking, picks, limit)
     )

@@ -75,7 +75,7 @@ def _candidate_features(words: Ints, at: int, offset: int, tables: ProductTables
     rate_columns(x, past)
     purchase_columns(x, past, orders.quantities, orders.prices)
     volume_columns(x, past)
-    x[:, Feature.tables_age.value] = max(at / DAY - tables.as_of / DAY, 0)
+    x[:, Feature.tables_age.value] = tables_age(tables, at)
     _product_columns(x, past, tables.statistics, rows)
     _category_columns(x, past, look_up(tables.aisles, keys), Feature.aisle_rate.value)
     _category_columns(x, past, look_up(tables.departments, keys), Feature.department_rate.value)
@@ -101,6 +101,16 @@ def look_up(table: Ints, keys: Ints) -> Ints:
 
 
 @kernel
+def tables_age(tables: ProductTables, at: int) -> float:
+    return max(at / DAY - tables.as_of / DAY, 0)
+
+
+@kernel
+def day_part(hour: float) -> int:
+    return int(hour * DAY_PARTS / 24)
+
+
+@kernel
 def wait_class(days: float) -> int:
     """Under 1.5 days, then under 3, 5, 9 and so on, each nearly twice as long."""
     wait, limit = 0, 1.5
@@ -111,7 +121,7 @@ def wait_class(days: float) -> int:
 
 @kernel
 def _product_columns(x: Floats, past: Timeline, statistics: Floats, rows: Ints) -> None:
-    weekday, part = int(past.weekdays[-1]), int(past.hours[-1] * DAY_PARTS / 24)
+    weekday, part = int(past.weekdays[-1]), day_part(past.hours[-1])
     for c, row in enumerate(rows):
         for column in range(WEEKDAY_LIFTS):
             x[c, _STATISTICS + column] = statistics[row, column]

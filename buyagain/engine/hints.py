@@ -6,10 +6,10 @@ import numpy as np
 
 from buyagain.engine.candidates import Cart, Pool, gather, likeliest_new
 from buyagain.engine.cart_habits import cart_habit_columns
-from buyagain.engine.columns import DAY_PARTS, HOUR_LIFTS, WEEKDAY_LIFTS
-from buyagain.engine.features import ProductTables, look_up
+from buyagain.engine.columns import HOUR_LIFTS, WEEKDAY_LIFTS
+from buyagain.engine.features import ProductTables, day_part, look_up, tables_age
 from buyagain.engine.habits import UNKNOWN, Timeline, timeline
-from buyagain.engine.history import DAY, unpack_words
+from buyagain.engine.history import unpack_words
 from buyagain.engine.kernel import Doubles, Floats, Ints, Longs, kernel
 from buyagain.engine.market import Demand, Market, Stock, dot
 from buyagain.engine.numbering import renumber
@@ -61,7 +61,7 @@ def hint_features(
         for source in range(SOURCES):
             x[c, source] = pool.sources[slot, source]
         x[c, Hint.first_guess] = np.log((guesses[c] + 1e-7) / (1 + 1e-7 - guesses[c]))
-        x[c, Hint.tables_age] = max(at / DAY - tables.as_of / DAY, 0)
+        x[c, Hint.tables_age] = tables_age(tables, at)
     rows = look_up(tables.rows, chosen)
     _product_columns(x, past, tables.statistics, market.demand, rows)
     _customer_columns(x, past, own)
@@ -110,7 +110,7 @@ def _old_slots(pool: Pool, ranked_slots: Ints, stock: Stock) -> Longs:
 
 @kernel
 def _product_columns(x: Floats, past: Timeline, statistics: Floats, demand: Floats, rows: Ints) -> None:
-    weekday, part = int(past.weekdays[-1]), int(past.hours[-1] * DAY_PARTS / 24)
+    weekday, part = int(past.weekdays[-1]), day_part(past.hours[-1])
     for c, row in enumerate(rows):
         for column in range(demand.shape[1]):
             x[c, DEMAND + column] = demand[row, column]

@@ -58,7 +58,7 @@ def largest(values: Floats, count: int) -> Longs:
 
 @kernel
 def dot(a: Floats, b: Floats) -> float:
-    """Four sums at once, since one would wait for each addition."""
+    """Four sums at once, since one would wait for each addition. The length is a multiple of four."""
     first = second = third = fourth = np.float32(0)
     for i in range(0, len(a) - 3, 4):
         first, second = first + a[i] * b[i], second + a[i + 1] * b[i + 1]

@@ -7,7 +7,7 @@ from buyagain.engine.market import Demand
 
 
 class Hint(Columns):
-    """A candidate's row: these, then its demand and its statistics. Those from `cart_size` on need a cart."""
+    """A candidate's row: these, then its demand and its statistics. Discovery leaves out those of the cart."""
 
     # How it is linked to the customer's products, and to the cart's.
     peers = auto()

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import redis
 import redis.asyncio
 
+from buyagain.chunks import in_chunks
 from buyagain.errors import InputError
 from buyagain.store.markers import marker
 from buyagain.store.records import Shop
@@ -131,8 +132,8 @@ class HistoryCache:
         return True
 
     async def purge(self, customers: Sequence[bytes]) -> None:
-        for first in range(0, len(customers), 1_000):
-            await self._run(_PURGE, list(map(_key, customers[first : first + 1_000])))
+        for some in in_chunks(customers, 1_000):
+            await self._run(_PURGE, list(map(_key, some)))
 
     async def close(self) -> None:
         self._blocking.close()

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import sqlalchemy as sa
 
 from buyagain import clock
+from buyagain.chunks import in_chunks
 from buyagain.errors import InputError
 from buyagain.store import schema
 from buyagain.store.database import Database, new_epoch, read_shop
@@ -39,8 +40,8 @@ class Import:
     def cancel_orders(self, orders: Sequence[tuple[str, str]]) -> None:
         """By customer id and order id. No marker is kept, since a failed order may be paid later."""
         table = schema.orders
-        for first in range(0, len(orders), 10_000):
-            ids = [{"customer_id": one, "order_id": other} for one, other in orders[first : first + 10_000]]
+        for some in in_chunks(orders, 10_000):
+            ids = [{"customer_id": one, "order_id": other} for one, other in some]
             self.cancelled_orders += self._connection.execute(_delete_by_key(table), ids).rowcount
 
     def stored_times(self) -> Iterator[Sequence[sa.Row[str, str, int]]]:

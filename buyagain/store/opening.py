@@ -1,19 +1,20 @@
 """From a URL to a database that is ready to use."""
 
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
+from threading import Lock
 from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
-from buyagain.errors import InputError
+from buyagain.errors import BuyagainError, InputError, UnavailableError
 from buyagain.store.database import Database
 from buyagain.store.sqlite import Sqlite
 
 if TYPE_CHECKING:
     from buyagain.store.postgres import Postgres
 
+_SHARED = "every worker must reach the same database by BUYAGAIN_DATABASE_URL."
 _BAD_URL = "BUYAGAIN_DATABASE_URL must look like sqlite:///buyagain.db or postgresql://user:password@host/name"
 
 
@@ -42,13 +43,28 @@ class Address:
         return cls(database.engine.url.render_as_string(hide_password=False), database.shop().anchor)
 
 
-@lru_cache(maxsize=1)
+_kept: dict[Address, Database] = {}
+_opening = Lock()
+
+
 def database_at(address: Address) -> Database:
     """Kept open for the process's next task."""
-    database = open_database(address.url)
-    if database.shop().anchor != address.anchor:
-        raise InputError(f"to a worker, the database {database.name} is another shop's. Name a host that all share.")
-    return database
+    with _opening:
+        if address not in _kept:
+            try:
+                database = open_database(address.url)
+            except BuyagainError as error:
+                raise UnavailableError(f"{_SHARED} A worker says: {error}") from error
+            if database.shop().anchor != address.anchor:
+                raise InputError(f"{_SHARED} To a worker, {database.name} is another shop's.")
+            _kept[address] = database
+        return _kept[address]
+
+
+def close_kept_databases() -> None:
+    """Frees its connections, which the service may need. A task that is still running opens others."""
+    while _kept:
+        _kept.popitem()[1].__exit__()
 
 
 def _database(url: str) -> "Sqlite | Postgres":

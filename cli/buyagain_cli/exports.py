@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from pydantic import ValidationError
 
 from buyagain import kaggle_csv
+from buyagain.chunks import in_chunks
 from buyagain.clock import to_datetime
 from buyagain.errors import InputError, TooLittleDataError
 from buyagain.files import replacing
@@ -30,14 +31,13 @@ def export_kaggle(settings: Settings, out: Path, origin: Origin) -> None:
     with open_database(settings.database_url) as database:
         if not (orders := database.orders_to_predict()):
             raise TooLittleDataError("there is nothing to predict: the import had no orders marked test")
-        chunks = (orders[first : first + MAX_BATCH] for first in range(0, len(orders), MAX_BATCH))
         with (
             open_pieces(settings, database, origin, len(orders)) as pieces,
             replacing(out) as file,
             step("Predicting", len(orders)) as advance,
         ):
             file.write(kaggle_csv.HEADER.encode())
-            for rows in pieces(_kaggle_rows, chunks):
+            for rows in pieces(_kaggle_rows, in_chunks(orders, MAX_BATCH)):
                 file.write(rows.encode())
                 advance(rows.count("\n"))
     print(f"Wrote {len(orders):,} orders to {out}.", file=sys.stderr)

@@ -10,12 +10,13 @@ from buyagain.files import replacing
 from buyagain.settings import Settings
 from buyagain.store.opening import open_database
 from buyagain_cli.csv_files import write_frames
+from buyagain_cli.import_reports import mappings_in_words, summary_in_words
 from buyagain_training.importers.complete_journey import CompleteJourney
 from buyagain_training.importers.instacart import InstacartFolder, is_instacart
 from buyagain_training.importers.mapping import Mapping
 from buyagain_training.importers.order_files import Options, OrderFiles
 from buyagain_training.importers.profiles import USUAL, USUAL_IN_CATALOGUE
-from buyagain_training.importers.saving import Source, Summary, save, summarise
+from buyagain_training.importers.saving import Source, save, summarise
 from buyagain_training.importers.tables import files_in
 from buyagain_training.importers.zones import zone_named
 
@@ -66,7 +67,7 @@ def import_paths(
 
     def show(found: list[Mapping], passed_over: list[str]) -> None:
         mappings.extend(found)
-        print(_mappings_in_words(found, passed_over), file=sys.stderr if as_json else sys.stdout, flush=True)
+        print(mappings_in_words(found, passed_over), file=sys.stderr if as_json else sys.stdout, flush=True)
 
     source: Source
     if len(paths) == 1 and is_instacart(paths[0]):
@@ -86,7 +87,7 @@ def import_paths(
         columns = {mapping.table.name: mapping.sources for mapping in mappings}
         print(json.dumps(asdict(summary) | {"columns": columns, "rejected_file": rejected and str(rejected)}, indent=2))
     else:
-        print(_in_words(summary, source, rejected), flush=True)
+        print(summary_in_words(summary, source, rejected), flush=True)
 
 
 def import_demo(settings: Settings, folder: Path) -> None:
@@ -94,7 +95,7 @@ def import_demo(settings: Settings, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     print(f"The Complete Journey, a year of grocery orders published by 84.51, goes into {folder}/.", flush=True)
     with open_database(settings.database_url, create=True) as database:
-        print(_in_words(save(source, database), source, None), flush=True)
+        print(summary_in_words(save(source, database), source, None), flush=True)
 
 
 def _files(paths: list[Path], others: list[Path | None]) -> list[Path]:
@@ -118,39 +119,3 @@ def _write_rejected(source: OrderFiles, path: Path | None, files: list[Path]) ->
     if path == REJECTED:
         REJECTED.unlink(missing_ok=True)  # it would be taken for this import's
     return None
-
-
-def _mappings_in_words(mappings: list[Mapping], passed_over: list[str]) -> str:
-    lines, previous = [], None
-    for mapping in mappings:
-        kind = f" ({mapping.profile.name})" if mapping.profile.name else ""
-        lines.append(f"{mapping.table.name}{kind}{', the same way' if mapping.sources == previous else ':'}")
-        if mapping.sources != previous:
-            lines += [f"  {role:<11}{', or else '.join(names)}" for role, names in mapping.sources.items()]
-        previous = mapping.sources
-    return "\n".join(lines + [f"{name} is passed over: it does not look like the orders." for name in passed_over])
-
-
-def _some(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
-
-
-def _in_words(summary: Summary, source: Source, rejected: Path | None) -> str:
-    customers, orders = _some(summary.customers, "customer"), _some(summary.orders, "order")
-    lines = [f"Read {customers}, {orders} and {_some(summary.lines, 'line')}."]
-    lines += [f"Left out {_some(rows, 'row')}: {reason}." for reason, rows in summary.skipped_by_reason.items()]
-    if rejected:
-        lines.append(f"{rejected} lists the rows left out.")
-    if source.calendar == "dates":
-        unknown = "not known, so UTC stands in. Give --timezone to make the files' times agree with the API's"
-        lines.append(f"The shop's time zone is {summary.timezone or unknown}.")
-    counts = {
-        "Test orders to predict": summary.orders_to_predict,
-        "Stored orders that are now cancelled": summary.cancelled_orders,
-        "Orders left out because they were deleted or erased": summary.deleted_orders,
-    }
-    lines += [f"{what}: {count:,}." for what, count in counts.items() if count]
-    changed = summary.new_or_changed_orders
-    return "\n".join(
-        [*lines, "Dry run: nothing was imported." if changed is None else f"New or changed orders: {changed:,}."]
-    )

@@ -171,7 +171,13 @@ def train(
     ] = None,
     memory: Annotated[
         float | None,
-        typer.Option(metavar="GIB", min=1.5, max=1e6, help="A shop that needs more is sampled.", show_default="10"),
+        typer.Option(
+            metavar="GIB",
+            min=1.5,
+            max=1e6,
+            help="A shop that needs more is sampled.",
+            show_default="10, or 80% of the machine's",
+        ),
     ] = None,
     scheduler: Scheduler = None,
 ) -> None:
@@ -274,15 +280,15 @@ def _shelf() -> "Shelf":
 def models_(context: typer.Context, as_json: AsJson = False) -> None:
     """List, activate, roll back and prune models. Running services follow."""
     if context.invoked_subcommand is None:
-        list_(as_json)
+        list_(context, as_json)
 
 
 @models.command("list")
-def list_(as_json: AsJson = False) -> None:
+def list_(context: typer.Context, as_json: AsJson = False) -> None:
     """List the models, each with its scores on its own held-out orders."""
     from buyagain_cli.models import list_models
 
-    list_models(_shelf(), as_json)
+    list_models(_shelf(), as_json or bool(context.parent and context.parent.params.get("as_json")))
 
 
 @models.command()

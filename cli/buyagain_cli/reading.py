@@ -1,9 +1,7 @@
 """Reads the orders for a command that works on them all."""
 
-import sys
-
 from buyagain.store.database import Database
-from buyagain_training.progress import step
+from buyagain_training.progress import note, step
 from buyagain_training.sales import Sales
 
 
@@ -12,5 +10,5 @@ def read_sales(database: Database, most_bytes: int) -> Sales:
         sales = Sales.read(database, most_bytes)
     if sales.share < 1:
         sample = f"{len(sales.ids):,} customers, {sales.share:.1%} of all"
-        print(f"To stay within the memory budget, this reads a sample of {sample}.", file=sys.stderr)
+        note(f"To stay within the memory budget, this reads a sample of {sample}.")
     return sales

@@ -1,29 +1,29 @@
 """Where an export gets its baskets: from a running service, or from the model, here or on a Dask cluster."""
 
+import secrets
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import repeat
 from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
-from joblib import Parallel, delayed
-
 from buyagain import kaggle_csv
 from buyagain.bundle.contents import Bundle
 from buyagain.bundle.shelf import Shelf
 from buyagain.catalogue import Catalogue
 from buyagain.engine.kernel import start_without_blas
-from buyagain.errors import UnavailableError
+from buyagain.errors import InputError, UnavailableError
 from buyagain.predictor import Json, Predictor, Question
 from buyagain.schemas import BasketOptions, BasketRequest
 from buyagain.settings import Settings
 from buyagain.store.database import Database
-from buyagain.store.opening import Address, database_at
-from buyagain_training.batches import cores
-from buyagain_training.extras import require
+from buyagain.store.opening import Address, close_kept_databases, database_at
+from buyagain_training.batches import cores, processes
+from buyagain_training.cluster import open_cluster
+from buyagain_training.progress import note
 
 if TYPE_CHECKING:
     from buyagain.client import Client
@@ -66,18 +66,15 @@ def open_pieces(settings: Settings, database: Database, origin: Origin, baskets:
         shelf = Shelf(settings.models_dir)
         job = _Job(Address.of(database), (shelf.folder / shelf.active()).absolute(), origin.ensemble)
         if origin.scheduler:
-            require("distributed", "--scheduler")
-            from buyagain_training.cluster.connection import connect
-
-            each = stack.enter_context(connect(origin.scheduler)).map
+            cluster = stack.enter_context(open_cluster(origin.scheduler))
+            if any(worker["nthreads"] > 1 for worker in cluster.workers().values()):
+                note("An export uses one thread a worker, so `dask worker --nworkers N --nthreads 1` is faster.")
+            each = cluster.map
         else:  # the ensemble has threads of its own
-            each = partial(_in_processes, 1 if origin.ensemble else min(cores(), max(baskets // _WORTH_A_PROCESS, 1)))
+            count = 1 if origin.ensemble else min(cores(), baskets // _WORTH_A_PROCESS)
+            each = stack.enter_context(processes(count)) if count > 1 else map
+        stack.callback(close_kept_databases)
         yield lambda work, chunks: each(partial(job.run, work), chunks)
-
-
-def _in_processes(count: int, work: Callable[[Chunk], Piece], chunks: Iterable[Chunk]) -> Iterable[Piece]:
-    pieces: Iterable[Piece] = Parallel(count, return_as="generator", batch_size=1)(map(delayed(work), chunks))
-    return pieces
 
 
 @dataclass(frozen=True)
@@ -87,6 +84,7 @@ class _Job:
     address: Address
     bundle: Path
     ensemble: bool
+    name: str = field(default_factory=secrets.token_hex)  # so that a worker keeps nothing from an earlier export
 
     def run(self, work: Callable[[Source, Chunk], Piece], chunk: Chunk) -> Piece:
         with _one_at_a_time:
@@ -99,6 +97,8 @@ _one_at_a_time = Lock()  # a Dask worker's threads share the predictor
 @lru_cache(maxsize=1)
 def _source_for(job: _Job) -> Source:
     start_without_blas()
+    if not job.bundle.parent.is_dir():
+        raise InputError(f"every worker needs the models folder at the same path, and one has no {job.bundle.parent}")
     return _InProcess(database_at(job.address), Bundle(job.bundle), job.ensemble)
 
 
@@ -134,10 +134,8 @@ class _InProcess:
         predictor, histories = self._predictor, self._database.histories([one.user_id for one in questions])
         # After the histories, so that the catalogue covers them while orders go on arriving.
         shop = self._database.shop()
-        if shop.catalogue_version != self._catalogue_version:
-            predictor.catalogue.update(self._database.products(self._catalogue_version))
-            predictor.catch_up()
-        self._catalogue_version, predictor.zone = shop.catalogue_version, shop.zone
+        predictor.follow(shop.zone, self._database.products(self._catalogue_version))
+        self._catalogue_version = shop.catalogue_version
         rankings = self._ensemble.answer(predictor, questions, histories) if self._ensemble else repeat(None)
         return list(map(predictor.next_basket, questions, histories, repeat(options), rankings))
 

@@ -1,26 +1,26 @@
 """`train` and `evaluate`."""
 
 import json
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from dataclasses import asdict
 
+from buyagain.bundle.contents import SUGGESTION_FORESTS
 from buyagain.bundle.shelf import Shelf
 from buyagain.errors import InputError
 from buyagain.settings import Settings
-from buyagain.store.database import Database
 from buyagain.store.opening import Address, open_database
 from buyagain_cli import notices
 from buyagain_cli.reading import read_sales
 from buyagain_cli.scores import print_scores
 from buyagain_training import trainer
 from buyagain_training.budget import Budget
+from buyagain_training.cluster import open_cluster
 from buyagain_training.ensemble import has_ensemble
 from buyagain_training.evaluation import ENSEMBLE, evaluate_bundle
 from buyagain_training.extras import require
 from buyagain_training.fitting import HERE, Fitter
 from buyagain_training.presets import BEST, PRESETS
+from buyagain_training.progress import note
 
 
 def check_installed(preset: str) -> None:
@@ -40,11 +40,18 @@ def train(
     if scheduler and preset.teachers:
         raise InputError(f"--preset {name} trains its ensemble on one machine, so it cannot go with --scheduler")
     check_installed(name)
-    with open_database(settings.database_url) as database, _fitter(database, scheduler) as fitter:
+    with open_database(settings.database_url) as database, ExitStack() as stack:
+        fitter: Fitter = HERE
+        if scheduler:
+            cluster = stack.enter_context(open_cluster(scheduler))
+            from buyagain_training.cluster.training import ClusterFitter
+
+            fitter = ClusterFitter(cluster, Address.of(database))
         sales, old_end = read_sales(database, budget.history_bytes(preset)), notices.end_of_old_data(database)
         fitting = budget.shrink(preset, sum(map(len, sales.histories)))
+        fitting = fitting._replace(most_rows=fitter.most_rows(fitting))
         if fitting.most_rows < preset.most_rows:
-            print(f"In {budget.gib:.1f} GiB there is room for {fitting.most_rows:,} training rows.", file=sys.stderr)
+            note(f"Memory leaves room for {fitting.most_rows:,} training rows, of the preset's {preset.most_rows:,}.")
         manifest, evaluation, activated, trials = trainer.train(
             sales, Shelf(settings.models_dir), fitting, activate, 60 * tuning_minutes, fitter
         )
@@ -62,7 +69,7 @@ def train(
             print(f"{inferred:,} products have no {level}, and the model infers one from their names.")
     if missing := notices.missing_traits(manifest.traits):
         print(f"The orders have no {', '.join(missing)}, so those features are off.")
-    for forest in ("discovery", "cart"):
+    for forest in SUGGESTION_FORESTS:
         if forest not in manifest.features:
             print(f"There is too little to fit a {forest} model on, so its probabilities are rough guesses.")
     if old_end:
@@ -98,16 +105,3 @@ def compare(settings: Settings, only: list[str], as_json: bool, k: int) -> None:
         print(json.dumps(asdict(comparison) | {"split": comparison.split.model_dump(mode="json")}, indent=2))
     else:
         print_comparison(comparison)
-
-
-@contextmanager
-def _fitter(database: Database, scheduler: str | None) -> Iterator[Fitter]:
-    if not scheduler:
-        yield HERE
-        return
-    require("distributed", "--scheduler")
-    from buyagain_training.cluster.connection import connect
-    from buyagain_training.cluster.training import ClusterFitter
-
-    with connect(scheduler) as cluster:
-        yield ClusterFitter(cluster, Address.of(database))

@@ -5,9 +5,11 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from buyagain import kaggle_csv
+from buyagain.chunks import in_chunks
 from buyagain.customers import stored_id
 from buyagain.engine.features import UnknownProductError
-from buyagain.errors import BusyError
+from buyagain.errors import BusyError, InputError, UnavailableError
 from buyagain.predictor import Json, Predictor, Question
 from buyagain.schemas import BasketOptions
 from buyagain_service import metrics
@@ -41,8 +43,8 @@ class Recommender:
             raise BusyError(f"{_MOST_BATCHES} batches are running already")
         baskets, turn_ends = [], time.monotonic() + _TURN
         async with self._batches:
-            for first in range(0, len(questions), _SLICE):
-                some, degraded = questions[first : first + _SLICE], self.degraded
+            for some in in_chunks(questions, _SLICE):
+                degraded = self.degraded
                 histories = await self._histories.read([stored_id(question.user_id) for question in some])
                 for question, history in zip(some, histories, strict=True):
                     baskets.append(
@@ -52,6 +54,16 @@ class Recommender:
                         await asyncio.sleep(0)
                         turn_ends = time.monotonic() + _TURN
         return baskets
+
+    async def kaggle_file(self, questions: Sequence[Question], options: BasketOptions) -> str:
+        if options.include_new:
+            raise InputError("the Kaggle file holds only reorders, so it cannot go with include_new")
+        if any(question.order_id is None for question in questions):
+            raise InputError("the Kaggle file needs an order_id in every request")
+        baskets = await self.next_baskets(questions, options.model_copy(update={"none": True}))
+        if any("degraded" in basket for basket in baskets):
+            raise UnavailableError  # the file has no way to mark an answer
+        return kaggle_csv.HEADER + kaggle_csv.rows(baskets)
 
     @property
     def degraded(self) -> bool:

@@ -18,12 +18,7 @@ _RETRY = 5.0  # seconds; a bundle that was refused may still be on its way to a 
 
 def first_bundle(shelf: Shelf) -> Bundle:
     """The active one or, if that is damaged, the one that running workers will have kept."""
-    try:
-        return shelf.load_active()
-    except BundleError:
-        if bundle := shelf.last_sound(shelf.activated()[:-1]):
-            return bundle
-        raise
+    return shelf.last_sound(shelf.activated()) or shelf.load_active()
 
 
 def announce(predictor: Predictor) -> None:

@@ -40,14 +40,13 @@ class ShopView:
                 return
             asked_at = time.monotonic()
             shop = await self._threads.run(self._database.shop)
-            if shop.catalogue_version != self.shop.catalogue_version:
-                since = self.shop.catalogue_version
-                self.catalogue.update(await self._threads.run(self._database.products, since, patience=60))
-                self.predictor.catch_up()
+            since, changed = self.shop.catalogue_version, []
+            if shop.catalogue_version != since:
+                changed = await self._threads.run(self._database.products, since, patience=60)
+            self.predictor.follow(shop.zone, changed)
             if shop.epoch != self.shop.epoch:
                 self._epoch_seen_at = time.monotonic()
             self._confirmed_at, self.shop = asked_at, shop
-            self.predictor.zone = shop.zone
 
     async def refresh_for_request(self) -> None:
         """A request cannot wait its turn behind refreshes that are timing out."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 import orjson
 from starlette.convertors import Convertor, register_url_convertor
@@ -44,9 +44,6 @@ class _IdInPath(Convertor[str]):
         if len(identifier) > MAX_ID_LENGTH or "\0" in identifier:
             raise InputError(f"an id must have at most {MAX_ID_LENGTH} characters, and no NUL")
         return identifier
-
-    def to_string(self, value: str) -> str:
-        return quote(value, safe="")
 
 
 register_url_convertor("id", _IdInPath())

@@ -1,14 +1,21 @@
 """Cuts work into batches, and runs them side by side."""
 
+import multiprocessing
+import os
+import signal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from threading import Thread
+from typing import Any, TypeVar
 
 import numpy as np
 from joblib import cpu_count
 
 from buyagain.engine.kernel import Longs
+from buyagain.errors import UnavailableError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -37,6 +44,31 @@ def ahead(items: Iterable[Item], count: int) -> Iterator[Item]:
 
 def on_all_cores(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map`, never more than a few items ahead of its reader."""
-    with ThreadPoolExecutor(threads := cores()) as pool:
-        for future in ahead((pool.submit(work, item) for item in items), threads):
-            yield future.result()
+    with ThreadPoolExecutor(cores()) as pool:
+        yield from _in_order(pool, cores(), work, items)
+
+
+@contextmanager
+def processes(count: int) -> Iterator[Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]]:
+    """Gives the same as `on_all_cores`, for work that holds the interpreter."""
+    with ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _follow_parent) as pool:
+        try:
+            yield partial(_in_order, pool, 2 * count)
+        except BrokenExecutor as error:
+            raise UnavailableError("a worker process was killed, perhaps for lack of memory") from error
+
+
+def _in_order(pool: Executor, count: int, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    return (future.result() for future in ahead((pool.submit(work, item) for item in items), count))
+
+
+def _follow_parent() -> None:
+    """The parent answers Ctrl-C for all, and a child does not outlive it."""
+
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    Thread(target=wait, daemon=True).start()

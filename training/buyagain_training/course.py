@@ -4,52 +4,24 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from buyagain.engine.columns import REORDER_NAMES
 from buyagain.engine.features import ProductTables
 from buyagain.engine.forest import sigmoid
 from buyagain.engine.history import END_OF_TIME
-from buyagain.engine.kernel import Floats, Longs, Mask
+from buyagain.engine.kernel import Mask
 from buyagain.errors import TooLittleDataError
 from buyagain_training.cuts import Layer
 from buyagain_training.progress import Advance, step
+from buyagain_training.rows import Rows, training_rows
 from buyagain_training.sales import Sales
 from buyagain_training.sheets import Part, Result, Scorer, Sheet, each_sheet
 from buyagain_training.tables import Relations, tables_of
-from buyagain_training.thinning import thin
 
 _FOLDS, _MANY_CUSTOMERS = 6, 30_000  # with so many, there are twice the folds
 _LEAST_CUSTOMERS, _LEAST_ORDERS, _LEAST_REORDERS = 10, 50, 20
-
-
-class Rows(NamedTuple):
-    """A block of thinned rows. Blocks are not joined, which would double most of training's memory."""
-
-    x: Floats
-    targets: Floats  # `bought`, or a teacher's chances
-    weights: Floats
-    bought: Mask
-    reorders: Floats  # in the row's order
-    latest: Mask  # whether that order is the customer's latest cut
-
-    def only(self, kept: Mask | Longs) -> "Rows":
-        columns: list[Any] = [column[kept] for column in self]
-        return Rows(*columns)
-
-    def sample(self, share: float) -> "Rows":
-        return self if share >= 1 else self.only(np.random.default_rng(len(self.x)).random(len(self.x)) < share)
-
-    @staticmethod
-    def none(width: int) -> "Rows":
-        numbers, flags = np.zeros(0, np.float32), np.zeros(0, np.bool_)
-        return Rows(np.zeros((0, width), np.float32), numbers, numbers, flags, numbers, flags)
-
-    @staticmethod
-    def joined(blocks: Sequence["Rows"]) -> "Rows":
-        return Rows(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
 class Fold(NamedTuple):
@@ -144,24 +116,6 @@ class Course:
             return rows._replace(targets=targets, latest=latest)
 
         return list(each_sheet(self.sales, parts, block))
-
-
-def training_rows(
-    sheet: Sheet, bought: Mask, columns: Sequence[str] = REORDER_NAMES, spare_bought: bool = True
-) -> tuple[Sheet, Rows]:
-    """Also gives the sheet, thinned in the same way."""
-    kept, weights = thin(sheet, bought if spare_bought else None)
-    some = sheet.only(kept)
-    orders = np.repeat(np.arange(len(sheet.moments)), np.diff(some.bounds))
-    reorders = np.add.reduceat(bought, sheet.bounds[:-1], dtype=np.float32)[orders]
-    return some, Rows(
-        some.x.take([REORDER_NAMES.index(name) for name in columns], 1),
-        bought[kept].astype(np.float32),
-        weights,
-        bought[kept],
-        reorders,
-        np.ones(len(kept), bool),
-    )
 
 
 def check_enough(sales: Sales, layers: list[Layer]) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from buyagain.bundle.contents import Bundle
 from buyagain.engine.forest import Forest
 from buyagain.engine.kernel import Longs
-from buyagain.engine.model import Ranking, rank_scored
+from buyagain.engine.model import Ranking
 from buyagain.errors import InputError
 from buyagain.predictor import Predictor, Question
 from buyagain_training.batches import in_batches, on_all_cores
@@ -76,10 +76,7 @@ class Ensemble:
 
     def rank(self, sheet: Sheet, basket: Forest) -> Iterator[Ranking]:
         """`basket` is the served model's."""
-        scores = sheet.log_odds(self.scorer)
-        return (
-            rank_scored(sheet.keys[span], sheet.x[span], scores[span], self._none, basket) for span in sheet.spans()
-        )
+        return sheet.rankings(sheet.log_odds(self.scorer), self._none, basket)
 
     def answer(self, predictor: Predictor, questions: Sequence[Question], histories: Sequence[bytes]) -> list[Ranking]:
         moments = [

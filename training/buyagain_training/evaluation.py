@@ -77,7 +77,7 @@ def evaluate_bundle(sales: Sales, bundle: Bundle, k: int = 10) -> Evaluation:
     same_rows = [product.id for product in sales.catalogue.products[: len(bundle.rows)]] == bundle.product_ids
     ensemble = Ensemble.load(bundle) if has_ensemble(bundle) and same_rows and not missing_extra("torch") else None
     evaluation = evaluate(sales, split, layer, found.relations, {MODEL: Contender.of(bundle)}, ensemble, k)
-    stage = stage_of(sales, layer, found, bundle.suggestion_forests)
+    stage = stage_of(sales, layer, found, bundle.manifest.features["reorder"], bundle.suggestion_forests)
     substitutes = Substitutes(sales.catalogue, sales.names, found.neighbours, stage.adviser)
     examiner = Examiner(sales, layer.known, stage, bundle.model, substitutes, k)
     evaluation.suggestions, evaluation.calibration["discovery model"] = examiner.scores()
@@ -155,14 +155,5 @@ def _by_history(lengths: list[int], measures: dict[str, dict[str, Doubles]]) -> 
 
 
 def _judge_all(ensemble: Ensemble, model: Model, k: int, sheet: Sheet, bought: Mask) -> list[Outcome]:
-    pairs = zip(ensemble.rank(sheet, model.basket), sheet.spans(), strict=True)
-    return [judge(served_guess(ranking, None, False), sheet.keys[span][bought[span]], k) for ranking, span in pairs]
-
-
-def with_unbeaten_rules(contender: Contender, scores: dict[str, Scores]) -> Contender:
-    """Where the model does no better than a rule, the rule is served."""
-    if not scores:
-        return contender
-    best = max([*RULES, MODEL], key=lambda name: scores[name]["f1"] or 0)
-    rule = best if best != MODEL and scores[MODEL]["f1"] is not None else None
-    return contender._replace(rule=rule, always_none=(scores[ALWAYS_NONE]["kaggle_f1_lead"] or 0) <= 0)
+    pairs = zip(ensemble.rank(sheet, model.basket), sheet.reordered(bought), strict=True)
+    return [judge(served_guess(ranking, None, False), truth, k) for ranking, truth in pairs]

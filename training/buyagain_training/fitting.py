@@ -12,7 +12,7 @@ from buyagain.bundle.manifest import Split
 from buyagain.engine.choice import among, choose
 from buyagain.engine.forest import log_odds, probabilities
 from buyagain.engine.kernel import Mask
-from buyagain.engine.model import NO_CHANCES, Model, rank_scored
+from buyagain.engine.model import NO_CHANCES, Model
 from buyagain.errors import BundleError
 from buyagain_training.course import Course
 from buyagain_training.learners.basket_model import fit_basket
@@ -35,6 +35,8 @@ class Forests(NamedTuple):
 class Fitter(Protocol):
     """Makes the rows of the reorder forest, and fits it."""
 
+    def most_rows(self, preset: Preset) -> int: ...
+
     def with_rows(self, course: Course, split: Split) -> Course: ...
 
     def fit(self, course: Course, trees: Trees, each_tree: Callable[[], None]) -> BoostedScorer: ...
@@ -42,6 +44,9 @@ class Fitter(Protocol):
 
 class Here:
     """The `Fitter` that needs no cluster."""
+
+    def most_rows(self, preset: Preset) -> int:
+        return preset.most_rows
 
     def with_rows(self, course: Course, split: Split) -> Course:
         return course.with_rows()
@@ -53,7 +58,7 @@ class Here:
 HERE = Here()
 
 
-def fit_forests(course: Course, preset: Preset, fitter: Fitter = HERE) -> Forests:
+def fit_forests(course: Course, preset: Preset, fitter: Fitter) -> Forests:
     size = course.size + course.rows_elsewhere
     # One fold of a small shop says too little, so each is set aside in turn. A teacher has seen all but the first.
     turns = course.turns() if size < _FEW_ROWS and not preset.teachers else [course]
@@ -101,10 +106,9 @@ def _check_kernel(scorer: BoostedScorer, course: Course) -> None:
 
 def _f1s(model: Model, sheet: Sheet, bought: Mask) -> list[tuple[float, ...]]:
     """For each order with a reorder: without the basket forest, and with it."""
-    scores, values = log_odds(model.reorder, sheet.x), []
-    for span in sheet.spans():
-        if len(truth := sheet.keys[span][bought[span]]):
-            ranking = rank_scored(sheet.keys[span], sheet.x[span], scores[span], model.none, model.basket)
+    rankings, values = sheet.rankings(log_odds(model.reorder, sheet.x), model.none, model.basket), []
+    for ranking, truth in zip(rankings, sheet.reordered(bought), strict=True):
+        if len(truth):
             baskets = choose(ranking._replace(merits=NO_CHANCES)).keys, choose(ranking).keys
             values.append(tuple(2 * int(among(one, truth).sum()) / (len(one) + len(truth)) for one in baskets))
     return values

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import SGDClassifier
 
+from buyagain.chunks import in_chunks
 from buyagain.engine.kernel import frozen
 from buyagain.engine.likeness import NameIndex
 from buyagain.words import Names, words_of
@@ -40,8 +41,7 @@ def infer_missing(words: sparse.csr_array, labels: Sequence[str | None]) -> list
     examples = np.random.default_rng(0).permutation([one for one in named if labels[one] in classes])[:_MOST_EXAMPLES]
     classifier = SGDClassifier(alpha=0.3 / len(examples), max_iter=8, tol=None, random_state=0, n_jobs=-1)
     classifier.fit(words[examples], [classes[labels[one]] for one in examples])
-    for first in range(0, len(missing), _BLOCK):
-        some = missing[first : first + _BLOCK]
+    for some in in_chunks(missing, _BLOCK):
         margins = classifier.decision_function(words[some])
         margins = np.column_stack([-margins, margins]) - 0.5 if margins.ndim == 1 else margins
         for product, best, margin in zip(some, margins.argmax(axis=1), margins.max(axis=1), strict=True):

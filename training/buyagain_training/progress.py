@@ -1,5 +1,6 @@
 """Progress bars on standard error. Where that is not a terminal, each step leaves one line."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -20,3 +21,7 @@ def step(title: str, total: int | None = None) -> Iterator[Advance]:
         bar.update(task, total=1, completed=1)
     if not console.is_terminal:
         console.print(f"{title}: {bar.tasks[0].elapsed:.1f} s", highlight=False)
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from buyagain.bundle.manifest import DataSummary, Traits
+from buyagain.bundle.manifest import UNLIMITED, DataSummary, Traits
 from buyagain.catalogue import Catalogue, Groups
 from buyagain.engine.columns import Clock
 from buyagain.engine.history import DAY, SECOND, unpack
@@ -36,7 +36,7 @@ class Sales:
         histories: dict[str, bytes],
         catalogue: Catalogue,
         calendar: Calendar,
-        most_bytes: int = 0,
+        most_bytes: int = UNLIMITED,
         share: float = 1,
     ) -> None:
         """`share` is that of the shop's customers who are here, so as to stay near `most_bytes`."""
@@ -54,7 +54,7 @@ class Sales:
         self.lots = np.array(list(map(lot_of, histories)))
 
     @classmethod
-    def read(cls, database: Database, most_bytes: int = 2**62) -> "Sales":
+    def read(cls, database: Database, most_bytes: int = UNLIMITED) -> "Sales":
         share = min(most_bytes / max(database.history_bytes(), 1), 1)
         histories = {one: history for one, history in database.all_histories() if in_sample(one, share)}
         if not histories:
@@ -65,6 +65,14 @@ class Sales:
     @cached_property
     def sizes(self) -> Longs:
         return np.diff(self.orders.starts)
+
+    def local_times(self) -> Longs:
+        """By order: on the shop's clock."""
+        return self.orders.times + self.orders.offsets * np.int64(60 * SECOND)
+
+    def follows(self) -> Mask:
+        """By order: whether it is not the customer's first."""
+        return np.append(False, np.diff(self.customers) == 0)
 
     @cached_property
     def candidate_counts(self) -> Longs:
@@ -105,7 +113,7 @@ class Sales:
     @cached_property
     def traits(self) -> Traits:
         orders, catalogue = self.orders, self.catalogue
-        times_of_day = np.unique((orders.times + orders.offsets * np.int64(60 * SECOND)) % DAY, return_counts=True)[1]
+        times_of_day = np.unique(self.local_times() % DAY, return_counts=True)[1]
         # Dates without a time all fall on one time of day, or on two where UTC and daylight saving meet.
         timed = np.sort(times_of_day)[-2:].sum() < len(orders.times) * 0.75
         sold = np.bincount(orders.products, minlength=len(catalogue.products))

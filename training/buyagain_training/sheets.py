@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 from buyagain.engine.choice import among
 from buyagain.engine.features import ProductTables, candidate_features
+from buyagain.engine.forest import Forest
 from buyagain.engine.kernel import Doubles, Floats, Ints, Longs, Mask
+from buyagain.engine.model import Ranking, rank_scored
 from buyagain_training.batches import in_batches, on_all_cores
 from buyagain_training.sales import Sales
 
@@ -69,6 +71,12 @@ class Sheet:
 
     def spans(self) -> list[slice]:
         return [slice(*pair) for pair in pairwise(self.bounds.tolist())]
+
+    def rankings(self, scores: Doubles, none: Forest, basket: Forest) -> Iterator[Ranking]:
+        return (rank_scored(self.keys[span], self.x[span], scores[span], none, basket) for span in self.spans())
+
+    def reordered(self, bought: Mask) -> list[Ints]:
+        return [self.keys[span][bought[span]] for span in self.spans()]
 
     def only(self, rows: Longs) -> "Sheet":
         """`rows` ascends."""

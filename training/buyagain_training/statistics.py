@@ -16,6 +16,7 @@ from buyagain.engine.columns import (
     Columns,
     Statistic,
 )
+from buyagain.engine.features import day_part
 from buyagain.engine.habits import UNKNOWN
 from buyagain.engine.history import DAY, END_OF_TIME, Orders, weekday_and_hour
 from buyagain.engine.kernel import Doubles, Floats, Ints, Longs, Mask, frozen, kernel
@@ -171,5 +172,5 @@ def _add_up(
                     sums[p, _Sum.priced_sales] += 1
                     sums[p, _Sum.log_prices] += np.log(price)
                 sums[p, _WEEKDAYS + weekday] += 1
-                sums[p, _DAY_PARTS + int(hour * DAY_PARTS / 24)] += 1
+                sums[p, _DAY_PARTS + day_part(hour)] += 1
     return sums

@@ -44,10 +44,12 @@ def survey(sales: Sales, in_full: Sequence[Mask], in_part: Sequence[Mask]) -> tu
     return [surveys[mask.tobytes()] for mask in in_full], [relations[mask.tobytes()] for mask in in_part]
 
 
-def stage_of(sales: Sales, layer: Layer, found: Survey, forests: Sequence[Forest] = (NO_TREES, NO_TREES)) -> Stage:
+def stage_of(
+    sales: Sales, layer: Layer, found: Survey, columns: Sequence[str], forests: Sequence[Forest] = (NO_TREES, NO_TREES)
+) -> Stage:
     """The survey has seen none of the layer's cuts. Every product counts as on offer, as it may have been then."""
     rows, (discovery, cart) = identity_rows(sales), forests
-    tables, market = tables_of(sales, layer.known, found.relations), market_of(sales, layer.known, found.links)
+    tables, market = tables_of(sales, layer.known, found.relations, columns), market_of(sales, layer.known, found.links)
     return Stage(
         layer.cuts, Adviser(discovery, cart, tables, market, Stock(rows, frozen(rows > 0))), found.links.cart_order
     )

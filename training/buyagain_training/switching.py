@@ -23,8 +23,7 @@ class Switching(NamedTuple):
 
 def observed_switching(sales: Sales, known: Mask, count: int) -> Switching:
     products = len(sales.catalogue.products)
-    follows = np.append(False, sales.customers[1:] == sales.customers[:-1])
-    orders = np.flatnonzero(known & follows)
+    orders = np.flatnonzero(known & sales.follows())
     orders = orders[np.argsort(-sales.orders.times[orders], kind="stable")]
     old, new, drops, arrivals = _moves(sales.orders, orders, sales.groups.aisles, products)
     moves = sparse.coo_array((np.ones(len(old), np.float32), (old, new)), (products, products)).tocsr().tocoo()

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from buyagain.engine.accuracy import Outcome
-from buyagain.engine.kernel import Doubles, Mask
+from buyagain.engine.kernel import Doubles, Floats, Mask
 
 THRESHOLDS = np.arange(1, 26) / 50
 
@@ -37,3 +37,8 @@ def f1_by_threshold(chances: Doubles, bought: Mask) -> Doubles:
     hits = bought[np.argsort(-chances, kind="stable")].cumsum()
     sizes = np.maximum(len(chances) - np.sort(chances).searchsorted(THRESHOLDS, "right"), 1)
     return np.asarray(2 * hits[sizes - 1] / (sizes + hits[-1]), np.float64)
+
+
+def log_losses(scores: Doubles, targets: Mask | Floats) -> Doubles:
+    """Of log-odds."""
+    return np.logaddexp(0, scores) - targets * scores

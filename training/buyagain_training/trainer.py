@@ -11,7 +11,7 @@ from buyagain.bundle.shelf import Shelf, new_version
 from buyagain_training.course import Course, check_enough, prepare, with_enough_reorders
 from buyagain_training.cuts import choose_split, held_out, known_to_all, not_held_out, training_layers
 from buyagain_training.ensemble import Ensemble
-from buyagain_training.evaluation import EVALUATION_FILE, MODEL, Contender, Evaluation, evaluate, with_unbeaten_rules
+from buyagain_training.evaluation import EVALUATION_FILE, MODEL, Contender, Evaluation, evaluate
 from buyagain_training.fitting import HERE, Fitter, Forests, fit_forests
 from buyagain_training.presets import DEFAULT, Preset
 from buyagain_training.sales import Sales
@@ -19,9 +19,7 @@ from buyagain_training.suggestions.fitting import fit_suggestions, latest_layers
 from buyagain_training.suggestions.markets import market_of
 from buyagain_training.surveys import stage_of, survey
 from buyagain_training.tables import product_facts, reads_relations
-
-ACTIVE = "active model"
-_NOISE = 0.001  # of f1
+from buyagain_training.verdicts import ACTIVE, clearly_worse, with_unbeaten_rules
 
 
 class Trained(NamedTuple):
@@ -78,7 +76,7 @@ def train(
         served = with_unbeaten_rules(new, evaluation.scores)
         if served.rule or served.always_none:
             evaluation = evaluate(sales, split, unseen, before_held_out, {MODEL: served, **rivals}, ensemble)
-        stages = [stage_of(sales, layer, before_recent) for layer in recent]
+        stages = [stage_of(sales, layer, before_recent, preset.columns) for layer in recent]
         forests |= fit_suggestions(sales, stages, lambda one: strangers.get(one, new.model), preset.cart_cuts)
         facts, market = product_facts(sales, everything, whole.relations), market_of(sales, everything, whole.links)
         manifest = Manifest(
@@ -106,13 +104,6 @@ def train(
     if activate:
         shelf.activate(version)
     return Trained(manifest, evaluation, activate, trials)
-
-
-def clearly_worse(evaluation: Evaluation) -> bool:
-    """Behind the active model by more than two standard errors, and by enough to matter."""
-    scores = evaluation.scores.get(ACTIVE, {})
-    lead, error = scores.get("f1_lead"), scores.get("f1_lead_error")
-    return lead is not None and error is not None and lead < -max(2 * error, _NOISE)
 
 
 def _fit(course: Course, split: Split, preset: Preset, tuning_seconds: float, fitter: Fitter) -> _Fitted:

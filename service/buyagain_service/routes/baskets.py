@@ -5,7 +5,6 @@ from typing import Annotated
 from fastapi import FastAPI, Query, Request, Response
 
 from buyagain import kaggle_csv
-from buyagain.errors import InputError, UnavailableError
 from buyagain.predictor import Predictor, Question
 from buyagain.schemas import Basket, BasketOptions, BasketQuery, Batch, BatchResults
 from buyagain_service.routes.declaring import UserId, declare
@@ -26,16 +25,9 @@ async def next_baskets(request: Request, batch: Batch, options: Annotated[Basket
     """Many baskets at once. With `Accept: text/csv`, Kaggle's submission file, in which None is an item."""
     recommender = worker_of(request).recommender
     questions = list(map(Question.of, batch.requests))
-    if not request.headers.get("accept", "").startswith("text/csv"):
-        return JsonResponse({"results": await recommender.next_baskets(questions, options)})
-    if options.include_new:
-        raise InputError("the Kaggle file holds only reorders, so it cannot go with include_new")
-    if any(question.order_id is None for question in questions):
-        raise InputError("the Kaggle file needs an order_id in every request")
-    baskets = await recommender.next_baskets(questions, options.model_copy(update={"none": True}))
-    if any("degraded" in basket for basket in baskets):
-        raise UnavailableError  # the file has no way to mark an answer
-    return Response(kaggle_csv.HEADER + kaggle_csv.rows(baskets), media_type="text/csv")
+    if request.headers.get("accept", "").startswith("text/csv"):
+        return Response(await recommender.kaggle_file(questions, options), media_type="text/csv")
+    return JsonResponse({"results": await recommender.next_baskets(questions, options)})
 
 
 def add_routes(app: FastAPI) -> None:

@@ -8,6 +8,8 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from pydantic import ValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -41,6 +43,8 @@ class LeanRoute(APIRoute):
                     arguments["body"] = body.model_validate_json(await request.body())
             except ValidationError as error:
                 raise RequestValidationError(error.errors()) from None
+            except ClientDisconnect:
+                raise HTTPException(400, "the body was cut short") from None
             response: Response = await endpoint(request, **arguments)
             return response
 

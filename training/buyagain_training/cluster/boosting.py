@@ -13,12 +13,13 @@ from dask.delayed import delayed
 
 from buyagain.errors import UnavailableError
 from buyagain_training.cluster.connection import POLL, Cluster
-from buyagain_training.course import Rows
 from buyagain_training.learners.boosting import PATIENCE, Trees
+from buyagain_training.rows import Rows
+from buyagain_training.tally import log_losses
 
 _STRIDE = 5  # trees between looks at the unseen rows
 _SILENCE = 5  # minutes after which a worker gives up on another
-_LOST = "a Dask worker was lost while LightGBM trained. Nothing was written, so run the command again."
+_LOST = "a Dask worker was lost while LightGBM trained. Nothing was written. Its log says whether memory ran out."
 
 
 class Block(NamedTuple):
@@ -74,7 +75,7 @@ def _best_count(booster: lgb.Booster, unseen: Sequence[Rows]) -> int:
     scores = np.zeros(len(rows.x))
     for first in range(0, booster.num_trees(), _STRIDE):
         scores += booster.predict(rows.x, first, _STRIDE, raw_score=True)
-        if (loss := float(rows.weights @ (np.logaddexp(0, scores) - rows.targets * scores))) < least:
+        if (loss := float(rows.weights @ log_losses(scores, rows.targets))) < least:
             best, least = first + _STRIDE, loss
         elif first + _STRIDE - best >= PATIENCE:
             break

@@ -4,42 +4,47 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
-from importlib.metadata import version
+from contextlib import contextmanager, suppress
+from importlib.metadata import PackageNotFoundError, version
 from typing import Any, TypeVar
 
 from distributed import Client, Future, KilledWorker, wait
+from distributed.client import ClosedClientError
+from distributed.comm import CommClosedError
 
 from buyagain.errors import InputError, UnavailableError
+from buyagain.store.opening import close_kept_databases
 from buyagain_training.batches import ahead
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 POLL = 0.5  # seconds
-_PATIENCE = 15  # seconds, for the scheduler and for a first or a new worker
+_PATIENCE = 20  # seconds, for the scheduler and for a first or a new worker
+_WITHOUT_LIMIT = 4 * 2**30  # bytes that a worker is taken to have
 
 
 class Cluster:
     def __init__(self, client: Client) -> None:
         self.client = client
 
-    def workers(self) -> dict[str, int]:
-        """Threads, by address."""
+    def workers(self) -> dict[str, dict[str, Any]]:
+        """What the scheduler knows of each, by address."""
         if self.client.status != "running":
-            raise UnavailableError("the Dask scheduler has gone")
-        return dict(self.client.nthreads())
+            raise UnavailableError("the Dask scheduler has gone. Nothing was written.")
+        return dict(self.client.sync(self.client.scheduler.identity, n_workers=-1)["workers"])
 
     def memory(self) -> int:
         """The sum of the workers' limits, in bytes."""
-        workers = self.client.scheduler_info(n_workers=-1)["workers"]
-        return sum(worker["memory_limit"] or 0 for worker in workers.values())
+        return sum(worker["memory_limit"] or _WITHOUT_LIMIT for worker in self.workers().values())
 
     def await_workers(self) -> None:
         deadline = time.monotonic() + _PATIENCE
-        while not self.workers():
+        while not any(worker["status"] == "running" for worker in self.workers().values()):
             if time.monotonic() > deadline:
-                raise UnavailableError(f"the Dask cluster has had no worker for {_PATIENCE} s")
+                raise UnavailableError(
+                    f"for {_PATIENCE} s the Dask cluster has had no worker, or none with memory to spare"
+                )
             time.sleep(POLL)
 
     def submit(self, work: Callable[..., Any], *arguments: object) -> Future:
@@ -67,24 +72,36 @@ class Cluster:
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """In order, and never far ahead of its reader."""
         futures = (self.submit(work, item) for item in items)
-        return map(self.result, ahead(futures, 4 * sum(self.workers().values())))
+        return map(self.result, ahead(futures, 4 * len(self.workers())))
 
 
 @contextmanager
 def connect(address: str) -> Iterator[Cluster]:
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
-        client = Client(address, timeout=_PATIENCE, set_as_default=True)
-    except (OSError, ValueError) as error:
+        client = Client(address, timeout=_PATIENCE)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error
     try:
         with client:
             cluster = Cluster(client)
             cluster.await_workers()
-            if set(map(str, client.run(version, "buyagain", on_error="return").values())) != {version("buyagain")}:
-                raise InputError(f"every Dask worker needs buyagain {version('buyagain')}, with the extra dask")
-            yield cluster
+            _check_installed(client)
+            try:
+                yield cluster
+            finally:
+                with suppress(Exception):
+                    client.run(close_kept_databases, callback_timeout=_PATIENCE)
     except KilledWorker as error:
         raise UnavailableError("Dask workers keep dying, perhaps for lack of memory. Nothing was written.") from error
-    except (CancelledError, ConnectionError) as error:
+    except (CancelledError, CommClosedError, ClosedClientError) as error:
         raise UnavailableError("the Dask cluster has lost its work. Nothing was written.") from error
+
+
+def _check_installed(client: Client) -> None:
+    """The scheduler too, since it unpickles the tasks."""
+    with suppress(PackageNotFoundError):
+        theirs = {client.run_on_scheduler(version, "buyagain"), *client.run(version, "buyagain").values()}
+        if theirs == {version("buyagain")}:
+            return
+    raise InputError(f"the Dask scheduler and every worker need buyagain {version('buyagain')}, with the extra dask")

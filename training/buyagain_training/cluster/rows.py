@@ -9,8 +9,8 @@ from buyagain.bundle.manifest import Split
 from buyagain.engine.features import ProductTables
 from buyagain.engine.history import END_OF_TIME, unpack
 from buyagain.store.opening import Address, database_at
-from buyagain_training.course import Rows, training_rows
 from buyagain_training.cuts import HELD_OUT_CUSTOMERS, end_of_training
+from buyagain_training.rows import Rows, training_rows
 from buyagain_training.sales import in_sample, lot_of
 from buyagain_training.sheets import Cut, sheet_of
 

@@ -11,14 +11,18 @@ from buyagain.store.opening import Address, database_at
 from buyagain_training.cluster.boosting import Block, boost
 from buyagain_training.cluster.connection import Cluster
 from buyagain_training.cluster.rows import Lesson, Planned, further_rows, planned_rows, size_of
-from buyagain_training.course import Course, Rows
+from buyagain_training.course import Course
 from buyagain_training.learners.basket_model import MOST_ROWS
 from buyagain_training.learners.boosting import BoostedScorer, Trees
-from buyagain_training.progress import step
+from buyagain_training.presets import Preset
+from buyagain_training.progress import note, step
+from buyagain_training.rows import Rows
 from buyagain_training.sheets import planned_sheets
 
 _CUSTOMERS = 1_000  # in a task
-_FOR_ROWS = 0.15  # of the workers' memory; LightGBM copies them, and Dask counts each more than once
+_BYTES = 4  # of a feature
+# Shares of the workers' memory, for all the rows and for the planned ones. LightGBM copies them.
+_FOR_ROWS, _AT_MOST = 0.2, 0.25
 
 
 class ClusterFitter:
@@ -27,7 +31,12 @@ class ClusterFitter:
         self._by_fold: dict[int, list[Block]] = {}
         self._further: list[Block] = []
 
+    def most_rows(self, preset: Preset) -> int:
+        """The preset's, unless the workers would run out of memory."""
+        return min(preset.most_rows, int(self._cluster.memory() * _AT_MOST / (_BYTES * len(preset.columns))))
+
     def with_rows(self, course: Course, split: Split) -> Course:
+        self._cluster.await_workers()
         sales, tables = course.sales, [part.tables for part in course.folds[0].parts]
         lesson = self._cluster.client.scatter(
             Lesson(self._address, tables, course.columns, split, sales.share), broadcast=True, hash=False
@@ -51,7 +60,9 @@ class ClusterFitter:
             for fold, share in zip(course.folds, shares, strict=True)
         ]
         course = replace(course, folds=folds)
-        return replace(course, rows_elsewhere=planned + sum(block.size for block in self._further) - course.size)
+        further = sum(block.size for block in self._further)
+        note(f"The workers hold {planned + further:,} rows, {further:,} of them from customers beyond the sample.")
+        return replace(course, rows_elsewhere=planned + further - course.size)
 
     def fit(self, course: Course, trees: Trees, each_tree: Callable[[], None]) -> BoostedScorer:
         blocks = [block for fold in course.folds[1:] for block in self._by_fold[fold.number]] + self._further
@@ -64,7 +75,7 @@ class ClusterFitter:
         """For the customers beyond the trainer's sample: evenly spaced runs of them, as many as the workers hold."""
         database, share = database_at(self._address), course.sales.share
         cuts = sum(len(part.cuts) for fold in course.folds for part in fold.parts)
-        room = self._cluster.memory() * _FOR_ROWS / (4 * len(course.columns)) - planned
+        room = self._cluster.memory() * _FOR_ROWS / (_BYTES * len(course.columns)) - planned
         wanted = len(course.sales.ids) * (1 - share) / share * planned / cuts
         tasks, after, credit = [], "", 0.0
         for ids in database.customers_in_chunks(_CUSTOMERS):

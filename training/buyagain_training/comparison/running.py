@@ -25,7 +25,7 @@ from buyagain_training.sales import Sales
 from buyagain_training.sheets import Part, Sheet, each_sheet, moment_of
 from buyagain_training.surveys import survey
 from buyagain_training.tables import tables_of
-from buyagain_training.tally import Scores, measures_of, paired
+from buyagain_training.tally import Scores, log_losses, measures_of, paired
 
 _TIMED_ORDERS, _TIMING_PATIENCE = 200, 1.0  # seconds for a method
 
@@ -117,10 +117,10 @@ def _measure(
     sales: Sales, part: Part, fits: dict[str, Fit], guessers: dict[str, Guesser], k: int
 ) -> dict[str, dict[str, Doubles]]:
     def one_sheet(sheet: Sheet, bought: Mask) -> tuple[list[bool], dict[str, tuple[list[Outcome], Doubles]]]:
-        truths, results = [sheet.keys[span][bought[span]] for span in sheet.spans()], {}
+        truths, results = sheet.reordered(bought), {}
         for name, guesses in guessers.items():
             scores = sheet.log_odds(fits[name].scorer)
-            losses = np.add.reduceat(np.logaddexp(0, scores) - bought * scores, sheet.bounds[:-1])
+            losses = np.add.reduceat(log_losses(scores, bought), sheet.bounds[:-1])
             results[name] = [judge(*pair, k) for pair in zip(guesses(sheet), truths, strict=True)], losses
         return [len(truth) > 0 for truth in truths], results
 

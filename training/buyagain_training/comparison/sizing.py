@@ -10,7 +10,7 @@ from buyagain.engine.accuracy import Guess, served_guess
 from buyagain.engine.columns import REORDER_NAMES, Feature
 from buyagain.engine.forest import NO_TREES, sigmoid
 from buyagain.engine.kernel import Doubles, Floats, Mask
-from buyagain.engine.model import Ranking, rank_scored
+from buyagain.engine.model import Ranking
 from buyagain_training.comparison.methods import Sizing
 from buyagain_training.course import Course
 from buyagain_training.ensemble import NONE_SEEDS
@@ -52,9 +52,7 @@ def guesser(course: Course, fit: Fit, none_rows: list[NoneRows]) -> Guesser:
         return served_guess(ranking, None, False)
 
     def guesses(sheet: Sheet) -> Iterator[Guess]:
-        scores = sheet.log_odds(scorer)
-        for span in sheet.spans():
-            yield guess(rank_scored(sheet.keys[span], sheet.x[span], scores[span], none, basket), sheet.x[span.start])
+        return map(guess, sheet.rankings(sheet.log_odds(scorer), none, basket), sheet.x[sheet.bounds[:-1]])
 
     return guesses
 

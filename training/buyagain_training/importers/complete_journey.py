@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from buyagain import clock
-from buyagain.engine.history import DAY, SECOND
+from buyagain.engine.history import HOUR, SECOND
 from buyagain.errors import InputError
 from buyagain.store.importing import Import
 from buyagain_training.importers.order_files import Options, OrderFiles
@@ -32,7 +32,7 @@ class CompleteJourney(OrderFiles):
     def data(self, stored: Import | None) -> ShopData:
         """Moved by whole weeks on the shop's clock, to end just before the first import."""
         data, time = super().data(stored), pl.col("placed_at")
-        weeks = ((stored.anchor if stored else clock.now()) - DAY // 24 - time.max()) // WEEK
+        weeks = ((stored.anchor if stored else clock.now()) - HOUR - time.max()) // WEEK
         wall = time + offset_in(time, _ZONE) * 60 * SECOND + weeks * WEEK
         orders, _ = place(data.orders.with_columns(wall=wall, offset=pl.lit(None, pl.Int64)), _ZONE, None)
         return replace(data, orders=orders, timezone=_ZONE)

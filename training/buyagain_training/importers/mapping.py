@@ -9,7 +9,7 @@ import polars as pl
 from buyagain.errors import InputError
 from buyagain_training.importers.columns import BLANKS, NOBODY, tidy
 from buyagain_training.importers.profiles import EMAIL, ITEM_FIELDS, LINE_ID, PROFILES, USUAL, Profile, Sources
-from buyagain_training.importers.tables import RAGGED, ROW, Table
+from buyagain_training.importers.table import RAGGED, ROW, Table
 
 _MUST_BE_CLEAR = {"customer", "product", "order", "date", "quantity"}
 _AMOUNTS = {"quantity", "price", "total"}

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from buyagain.errors import InputError
 from buyagain_training.importers.columns import Column
 from buyagain_training.importers.mapping import Mapping, header_fit, plain
-from buyagain_training.importers.tables import RAGGED, ROW, Table, open_tables
+from buyagain_training.importers.table import RAGGED, ROW, Table
+from buyagain_training.importers.tables import open_tables
 
 _TABLE = "\0table"
 

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from buyagain.chunks import in_chunks
 from buyagain.engine.kernel import Mask
 from buyagain.errors import InputError
 from buyagain.limits import MAX_ID_LENGTH
@@ -68,8 +69,7 @@ class Screen:
 
     def rejected(self) -> Iterator[pl.DataFrame]:
         """The rows left out, some at a time."""
-        rows = self._left_out()
-        return (self._describe(rows[first : first + 100_000]) for first in range(0, len(rows), 100_000))
+        return map(self._describe, in_chunks(self._left_out(), 100_000))
 
     def _describe(self, rows: NDArray[np.intp]) -> pl.DataFrame:
         verdicts, values = self._verdicts[rows], pl.Series("value", [None] * len(rows), pl.String)

@@ -12,7 +12,8 @@ from buyagain.errors import InputError
 from buyagain.limits import MAX_ID_LENGTH
 from buyagain_training.importers.columns import tidy
 from buyagain_training.importers.mapping import plain
-from buyagain_training.importers.tables import RAGGED, ROW, open_tables
+from buyagain_training.importers.table import RAGGED, ROW
+from buyagain_training.importers.tables import open_tables
 
 
 @dataclass

@@ -10,8 +10,9 @@ import numpy as np
 
 from buyagain.bundle.lightgbm_text import parse_forest
 from buyagain.engine.forest import log_odds
-from buyagain_training.course import Course, Rows
+from buyagain_training.course import Course
 from buyagain_training.learners.boosting import Trees, boost
+from buyagain_training.rows import Rows
 
 _TREES = Trees(50, 0.15, num_leaves=12, min_data_in_leaf=200, lambda_l2=200)
 MOST_ROWS = 1_500_000

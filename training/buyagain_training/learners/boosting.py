@@ -12,7 +12,8 @@ from buyagain.engine.columns import REORDER_NAMES
 from buyagain.engine.forest import log_odds
 from buyagain.engine.kernel import Doubles, Floats
 from buyagain.engine.lanes import MAX_LEAVES
-from buyagain_training.course import Course, Rows
+from buyagain_training.course import Course
+from buyagain_training.rows import Rows
 from buyagain_training.sheets import Sheet
 
 _FEW_ROWS = 100_000  # threads then gain little, and lose much while they wait for one that has no core

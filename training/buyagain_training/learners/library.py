@@ -14,7 +14,8 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from buyagain.engine.columns import REORDER_NAMES
 from buyagain.engine.kernel import Doubles
-from buyagain_training.course import Course, Rows
+from buyagain_training.course import Course
+from buyagain_training.rows import Rows
 from buyagain_training.sheets import Sheet
 
 

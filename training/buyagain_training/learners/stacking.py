@@ -12,10 +12,12 @@ from sklearn.isotonic import IsotonicRegression
 
 from buyagain.engine.forest import sigmoid
 from buyagain.engine.kernel import Doubles, Mask
-from buyagain_training.course import Course, Rows, training_rows
+from buyagain_training.course import Course
 from buyagain_training.learners import library
 from buyagain_training.learners.boosting import Trees, boost, raw_scores
+from buyagain_training.rows import Rows, training_rows
 from buyagain_training.sheets import Scorer, Sheet
+from buyagain_training.tally import log_losses
 
 Matrix = NDArray[np.floating]
 Meta = Callable[[Matrix], Doubles]  # from the bases' outputs to log-odds
@@ -108,7 +110,7 @@ def blend(level: NextLevel) -> Blend:
 
     def loss(weights: Doubles) -> tuple[float, Doubles]:
         scores, away = x @ weights, weights - even
-        surprise = rows.weights @ (np.logaddexp(0, scores) - rows.targets * scores) + _PULL / 2 * away @ away
+        surprise = rows.weights @ log_losses(scores, rows.targets) + _PULL / 2 * away @ away
         return surprise / total, ((rows.weights * (sigmoid(scores) - rows.targets)) @ x + _PULL * away) / total
 
     *weights, intercept = minimize(loss, even, jac=True, tol=1e-8).x.tolist()

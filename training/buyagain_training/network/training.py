@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import torch
 
+from buyagain.chunks import in_chunks
 from buyagain.engine.choice import among
 from buyagain.engine.features import ProductTables
 from buyagain.engine.kernel import Floats, Longs, Mask
@@ -46,7 +47,7 @@ def fit_network(course: Course, most_rows: int) -> NetworkScorer:
         for own, decay in ((True, _VECTOR_DECAY), (False, _DECAY))
     ]
     optimiser = torch.optim.AdamW(groups, _LEARNING_RATE, (0.9, 0.99), fused=True)
-    updates = [plan[first : first + _AT_ONCE] for first in range(0, len(plan), _AT_ONCE)]
+    updates = list(in_chunks(plan, _AT_ONCE))
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda done: min((done + 1) / 30, 1 - done / len(updates)))
 
     def gradients(windows: Windows) -> tuple[torch.Tensor, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from buyagain.engine.columns import Clock
-from buyagain.engine.history import DAY, HOUR, SECOND
+from buyagain.engine.history import DAY, HOUR
 from buyagain.engine.kernel import Longs
 from buyagain_training.report.drawing import GREEN, Chart, columns, figure, line, ranking
 from buyagain_training.sales import Sales
@@ -26,11 +26,11 @@ class ShopCharts:
 
     def __init__(self, sales: Sales) -> None:
         self._sales, self._clock = sales, sales.traits.clock
-        self._later = np.append(False, np.diff(sales.customers) == 0)
+        self._later = sales.follows()
         self._again = ~sales.first_purchases
         self._reorders = np.add.reduceat(self._again, sales.orders.starts[:-1], dtype=np.int64)
         self._chances = sales.sizes * self._later
-        local = sales.orders.times + sales.orders.offsets * np.int64(60 * SECOND)
+        local = sales.local_times()
         self._days, self._hours = local // DAY, local % DAY // HOUR
         self._gaps = np.diff(self._days, prepend=0).clip(0) * self._later
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from buyagain.chunks import in_chunks
 from buyagain.engine.candidates import Cart
 from buyagain.engine.choice import among
 from buyagain.engine.forest import sigmoid
@@ -14,10 +15,10 @@ from buyagain.engine.model import Model
 from buyagain.engine.suggestion_columns import DISCOVER_NAMES, HINT_NAMES, Hint
 from buyagain.engine.suggestions import NO_KEYS, Adviser, Hints
 from buyagain_training.batches import on_all_cores
-from buyagain_training.course import Rows
 from buyagain_training.cuts import Layer
 from buyagain_training.learners.boosting import Trees, boost
 from buyagain_training.progress import step
+from buyagain_training.rows import Rows
 from buyagain_training.sales import Sales
 from buyagain_training.sheets import moment_of
 
@@ -118,6 +119,4 @@ def _rows(sales: Sales, stages: Sequence[Stage], example: Example, columns: list
         return Rows(x[kept].take(numbers, 1), targets, weights, bought[kept], targets, bought[kept])
 
     chosen = [(one, one.cuts[(sales.customers[one.cuts] % _FOLDS == 0) == aside]) for one in stages]
-    return on_all_cores(
-        block, [(one, cuts[at : at + _BLOCK]) for one, cuts in chosen for at in range(0, len(cuts), _BLOCK)]
-    )
+    return on_all_cores(block, [(one, some) for one, cuts in chosen for some in in_chunks(cuts, _BLOCK)])

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from buyagain.chunks import in_chunks
 from buyagain.engine.candidates import Cart
 from buyagain.engine.choice import among
 from buyagain.engine.history import unpack
 from buyagain.engine.kernel import Ints, Longs, Mask
-from buyagain.engine.market import ALONGSIDE, NEAR
+from buyagain.engine.market import ALONGSIDE
 from buyagain.engine.model import Model
 from buyagain.engine.numbering import renumber
 from buyagain.engine.suggestions import NO_KEYS, old_and_new
@@ -56,7 +57,7 @@ class Examiner:
         """By task: Recall@k of ours and of the baseline. Also the calibration of the new products' chances."""
         cuts, recalls, overall = self._stage.cuts, defaultdict(list), Calibration()
         with step("Held-out suggestions", len(cuts)) as advance:
-            blocks = [cuts[first : first + _BLOCK] for first in range(0, len(cuts), _BLOCK)]
+            blocks = list(in_chunks(cuts, _BLOCK))
             for block, (results, calibration) in zip(blocks, on_all_cores(self._block, blocks), strict=True):
                 for task, *pair in results:
                     recalls[task].append(pair)
@@ -100,9 +101,8 @@ class Examiner:
         if stayed.any() and not stayed.all():  # a substitute arrives in place of a product, and less often beside it
             for task, keys in (("similar, to one dropped", last[~stayed]), ("similar, to one kept", last[stayed])):
                 key = int(random.choice(keys))
-                yield Trial(
-                    task, arrived, self._substitutes.most_alike(key, k)[0], adviser.market.links[key, slice(*NEAR)]
-                )
+                nearest = np.array([row for row, _ in self._substitutes.neighbours.nearest(key, k)], np.int32)
+                yield Trial(task, arrived, self._substitutes.most_alike(key, k)[0], nearest)
 
     def _by_confidence(self, cart: Ints) -> Ints:
         """Each product by its most confident rule from the cart; then the most popular."""
