@@ -8,6 +8,8 @@ import polars as pl
 import pytest
 
 from buyagain.client import Client
+from buyagain.settings import Settings
+from buyagain_cli import exports, sources
 from tests import shop
 from tests.conftest import assert_refused
 from tests.processes import BUYAGAIN, Service, buyagain, free_port
@@ -137,3 +139,14 @@ def test_serving_imports_no_training_library():
     loaded = set(subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split())
     assert "buyagain_service.app" in loaded
     assert not loaded & {"gensim", "lightgbm", "polars", "sklearn", "torch"}
+
+
+def test_an_export_in_several_processes_is_the_same(work, monkeypatch):
+    settings = Settings(database_url=f"sqlite:///{work / 'buyagain.db'}", models_dir=work / "models")
+    monkeypatch.setattr(exports, "MAX_BATCH", 40)
+    monkeypatch.setattr(sources, "cores", lambda: 2)
+    for name, least in (("one.csv", 10**6), ("two.csv", 1)):
+        monkeypatch.setattr(sources, "_WORTH_A_PROCESS", least)
+        exports.export_baskets(settings, work / name, sources.Origin(None, None, False), "csv", at="2040-01-01")
+    assert (work / "one.csv").read_bytes() == (work / "two.csv").read_bytes()
+    assert len((work / "two.csv").read_text().splitlines()) > 300

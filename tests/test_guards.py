@@ -135,6 +135,23 @@ def half_a_put(service, order_id):
     return connection, body
 
 
+def test_a_cart_that_is_cut_short_is_no_failure_of_ours(service):
+    with socket.create_connection(("127.0.0.1", service.port)) as connection:
+        connection.sendall(
+            b"POST /cart/next HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\nX-Request-ID: short\r\n\r\n{"
+        )
+    line = eventually(lambda: [one for one in service.log.splitlines() if '"short"' in one])
+    assert [json.loads(one).get("status") for one in line] == [400]
+
+
+def test_pipelined_requests_are_all_answered_before_the_connection_closes(service):
+    ask = "GET /users/{}/next-basket HTTP/1.1\r\nHost: localhost\r\n{}\r\n".format
+    with socket.create_connection(("127.0.0.1", service.port), timeout=10) as connection:
+        connection.sendall((ask(1, "") + ask(2, "Connection: close\r\n")).encode())
+        answers = connection.makefile("rb").read().split(b"HTTP/1.1 200 OK")[1:]
+    assert [json.loads(one.partition(b"\r\n\r\n")[2])["user_id"] for one in answers] == ["1", "2"]
+
+
 def test_overload_is_turned_away(trained):
     with Service(cwd=trained.path, max_in_flight=2) as service:
         waiting = [half_a_put(service, order_id) for order_id in "ab"]

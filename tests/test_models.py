@@ -65,6 +65,7 @@ def test_list_activate_roll_back_and_prune(work):
     assert buyagain("models", "activate", c, cwd=work).returncode == 0
     assert buyagain("models", "rollback", cwd=work).stdout == f"{b} is active.\n"
     listed = json.loads(buyagain("models", "--json", cwd=work).stdout)
+    assert json.loads(buyagain("models", "--json", "list", cwd=work).stdout) == listed
     assert [(one["version"], one["active"], one["damaged"]) for one in listed] == [
         (one, one == b, one == broken) for one in (first, a, b, c, broken)
     ]

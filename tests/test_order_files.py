@@ -443,7 +443,8 @@ def test_a_folders_files_go_by_their_numbers(tmp_path):
 def test_json_as_python_writes_it(tmp_path):
     path, record = tmp_path / "orders.jsonl", {"user": "a", "date": "2026-01-05", "sku": "tea", "qty": float("nan")}
     expected = {("a", "2026-01-05"): ("2026-01-05T00:00:00+00:00", [("tea", 1)])}
-    for text in (f"\r{json.dumps(record)}\r\r", json.dumps({"orders": [record]}, indent=2)):
+    documents = json.dumps({"orders": [record]}, indent=2), f'\n{{"orders": [\n{json.dumps(record)}\n]}}'
+    for text in (f"\r{json.dumps(record)}\r\r", *documents):
         path.write_bytes(text.encode())
         assert orders_in(read(path)) == expected
     path.write_text(f"{json.dumps(record)}\n\n// exported by hand\n")
