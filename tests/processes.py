@@ -222,7 +222,7 @@ class Service(Server):
 
 
 class Dask(Server):
-    """A scheduler, and two worker processes that nothing restarts."""
+    """A scheduler, and two worker processes, each with its nanny."""
 
     not_up_yet = (OSError,)
 
@@ -242,16 +242,19 @@ class Dask(Server):
 
     def add_workers(self, count):
         started = self.log.count("Registered to")
-        command = [sys.executable, "-m", "dask", "worker", self.address, "--no-nanny", "--nthreads", "1", *self._local]
+        command = [sys.executable, "-m", "dask", "worker", self.address, "--nthreads", "1", *self._local]
         with (self.folder / "log").open("a") as log:
             for _ in range(count):
                 self.workers.append(subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log))
         eventually(lambda: self.log.count("Registered to") == started + count, 120)
 
     def kill_worker(self):
-        worker = self.workers.pop()
-        worker.kill()
-        worker.wait()
+        """With its nanny, so that nothing takes its place."""
+        nanny = self.workers.pop()
+        for process in [nanny, *psutil.Process(nanny.pid).children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        nanny.wait()
 
     def __exit__(self, *_):
         while self.workers:

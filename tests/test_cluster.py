@@ -147,7 +147,7 @@ def test_a_worker_that_dies_under_lightgbm_leaves_no_bundle_and_a_usable_cluster
             subprocess.CompletedProcess(command, process.returncode, "", errors), "Dask", "Nothing was written"
         )
         assert not list((tmp_path / "models").iterdir())
-        assert client.submit(abs, -1).result(timeout=20) == 1
+        assert client.submit(abs, -1).result(timeout=60) == 1
 
 
 def test_what_is_wrong_is_named(dask, url, work, monkeypatch):

@@ -1,8 +1,9 @@
 """Boosting on rows that stay on the workers, by LightGBM's own Dask support."""
 
 import re
+import time
 from collections.abc import Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import CancelledError, Future, wait
 from threading import Thread
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import dask.array as da
 import lightgbm as lgb
 import numpy as np
 from dask.delayed import delayed
+from distributed import KilledWorker
 
 from buyagain.errors import UnavailableError
 from buyagain_training.cluster.connection import POLL, Cluster
@@ -18,8 +20,8 @@ from buyagain_training.rows import Rows
 from buyagain_training.tally import log_losses
 
 _STRIDE = 5  # trees between looks at the unseen rows
+_GRACE = 1  # second, for the others to notice a failure by themselves
 _SILENCE = 5  # minutes after which a worker gives up on another
-_LOST = "a Dask worker was lost while LightGBM trained. Nothing was written. Its log says whether memory ran out."
 
 
 class Block(NamedTuple):
@@ -55,16 +57,28 @@ def boost(
     # LightGBM ties a task to each worker, and would wait for ever for one that has died.
     workers = set(cluster.workers())
     Thread(target=fit, daemon=True).start()
-    while not wait([fitted], POLL).done:
-        if not workers <= set(cluster.workers()):
-            raise UnavailableError(_LOST)
     try:
-        booster = fitted.result().booster_
-    except lgb.basic.LightGBMError as error:
-        raise UnavailableError(
-            f"LightGBM failed on the Dask cluster: {str(error).strip()} Nothing was written."
-        ) from error
+        while not wait([fitted], POLL).done and workers <= set(cluster.workers()):
+            pass
+        booster = fitted.result(0).booster_
+    except (TimeoutError, KilledWorker, CancelledError, lgb.basic.LightGBMError) as error:
+        cause = "a worker was lost" if workers - set(cluster.workers()) else str(error).strip()
+        stuck = _restart_stuck_workers(cluster)
+        advice = f" Restart {', '.join(stuck)}, where it may be stuck." if stuck else ""
+        raise UnavailableError(f"LightGBM failed on the Dask cluster: {cause}. Nothing was written.{advice}") from error
     return re.sub(r"\[machines: .*\]", "[machines: ]", booster.model_to_string(_best_count(booster, unseen)))
+
+
+def _restart_stuck_workers(cluster: Cluster) -> list[str]:
+    """LightGBM cannot be interrupted while it waits for a peer. Gives those that have no nanny to restart them."""
+    time.sleep(_GRACE)
+    tasks = cluster.client.run(lambda dask_worker: str(dask_worker.active_keys), on_error="ignore")
+    stuck = {
+        address: one["nanny"] for address, one in cluster.workers().items() if "_train_part" in tasks.get(address, "")
+    }
+    if restartable := [address for address, nanny in stuck.items() if nanny]:
+        cluster.client.restart_workers(restartable, raise_for_error=False)
+    return [address for address, nanny in stuck.items() if not nanny]
 
 
 def _best_count(booster: lgb.Booster, unseen: Sequence[Rows]) -> int:
