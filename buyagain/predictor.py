@@ -122,7 +122,7 @@ class Predictor:
             swapped = [np.array(list(keys), np.int32) for keys in (stand_ins, stand_ins.values())]
             wanted = wanted.only((offered | among(wanted.keys, swapped[0])) & ~among(wanted.keys, swapped[1]))
         if options.include_new:
-            unwanted = np.append(excluded, np.array(list(stand_ins.values()), np.int32))
+            unwanted = np.array([*excluded, *stand_ins.values()], np.int32)
             new = self.adviser.discover(history, time, offset, unwanted, options.top or 0)
             rule, choice = None, whole_basket(old_and_new(wanted, new), options.top, options.limit)
         elif served:
@@ -184,8 +184,9 @@ class Predictor:
             for place in np.flatnonzero(shown != keys):
                 items[place]["substitute_for"] = self.catalogue.products[keys[place]].id
         if options.include_new:
-            for item, old in zip(items, among(shown, ranking.keys).tolist(), strict=True):
-                item["new"] = not old
+            old = set(ranking.keys.tolist())
+            for item, key in zip(items, shown.tolist(), strict=True):
+                item["new"] = key not in old
         if options.explain:
             facts = explain(*moment, keys.tolist(), self.tables.clock != Clock.sequence)
             for item, own in zip(items, facts, strict=True):

@@ -103,13 +103,14 @@ def likeliest_new(
     pool: Pool, known: bool, tables: ProductTables, market: Market, stock: Stock, count: int
 ) -> tuple[Longs, Floats]:
     """Their slots, and a rough chance of each. To a customer who is not `known`, usual products are new too."""
-    guesses = np.zeros(len(pool.keys), np.float32)
+    keys, sources, offered, rows, demand = pool.keys, pool.sources, stock.offered, tables.rows, market.demand
+    guesses = np.zeros(len(keys), np.float32)
     for slot in range(pool.first_new, len(guesses)):
-        if stock.offered[pool.keys[slot]]:
-            row, sources = tables.rows[pool.keys[slot]], pool.sources
-            demand = market.demand[row]
-            rate = demand[Demand.first_rate] + demand[Demand.first_share] if known else 2 * demand[Demand.lately_share]
-            lift = 0.3 + 2 * sources[slot, Hint.peers] / demand[Demand.buyer_share] + 5 * sources[slot, Hint.near]
+        if offered[keys[slot]]:
+            row = rows[keys[slot]]
+            first_rate = demand[row, Demand.first_rate] + demand[row, Demand.first_share]
+            rate = first_rate if known else 2 * demand[row, Demand.lately_share]
+            lift = 0.3 + 2 * sources[slot, Hint.peers] / demand[row, Demand.buyer_share] + 5 * sources[slot, Hint.near]
             linked = (
                 0.01 * sources[slot, Hint.switches]
                 + 0.1 * sources[slot, Hint.rule_sum]

@@ -11,7 +11,7 @@ from buyagain.engine.features import ProductTables, day_part, look_up, tables_ag
 from buyagain.engine.habits import UNKNOWN, Timeline, timeline
 from buyagain.engine.history import unpack_words
 from buyagain.engine.kernel import Doubles, Floats, Ints, Longs, kernel
-from buyagain.engine.market import Demand, Market, Stock, dot
+from buyagain.engine.market import Demand, Market, Stock, dots, lengths
 from buyagain.engine.numbering import renumber
 from buyagain.engine.suggestion_columns import DEMAND, HINT_NAMES, SOURCES, STATISTICS, Hint
 
@@ -156,19 +156,22 @@ def _direction(table: Floats, rows: Ints, weights: Floats) -> Floats:
     """Of the rows' weighted sum."""
     total = np.zeros(table.shape[1], np.float32)
     for i, row in enumerate(rows):
+        weight = weights[i]
         for axis in range(len(total)):
-            total[axis] += weights[i] * table[row, axis]
-    total /= np.float32(np.sqrt(dot(total, total)) + 1e-12)
+            total[axis] += weight * table[row, axis]
+    total /= np.float32(np.sqrt((total * total).sum()) + 1e-12)
     return total
 
 
 @kernel
 def _taste_columns(x: Floats, own_rows: Ints, rates: Floats, vectors: Floats, tastes: Floats, rows: Ints) -> None:
     weights = np.sqrt(rates)
-    usual, taste = _direction(vectors, own_rows, weights), _direction(tastes, own_rows, weights)
-    for c, row in enumerate(rows):
-        x[c, Hint.like_usual], x[c, Hint.taste] = dot(usual, vectors[row]), dot(taste, tastes[row])
-        x[c, Hint.taste_cosine] = x[c, Hint.taste] / (np.sqrt(dot(tastes[row], tastes[row])) + 1e-12)
+    usual, taste = (
+        dots(vectors, rows, _direction(vectors, own_rows, weights)),
+        dots(tastes, rows, _direction(tastes, own_rows, weights)),
+    )
+    for c, length in enumerate(lengths(tastes, rows)):
+        x[c, Hint.like_usual], x[c, Hint.taste], x[c, Hint.taste_cosine] = usual[c], taste[c], taste[c] / length
 
 
 @kernel
@@ -210,10 +213,10 @@ def _cart_columns(x: Floats, cart: Cart, pool: Pool, own: Own, own_chances: Floa
 @kernel
 def _cart_likeness_columns(x: Floats, cart_rows: Ints, vectors: Floats, tastes: Floats, rows: Ints) -> None:
     even = np.ones(len(cart_rows), np.float32)
-    middle, taste = _direction(vectors, cart_rows, even), _direction(tastes, cart_rows, even)
-    for c, row in enumerate(rows):
-        x[c, Hint.like_cart], x[c, Hint.like_last] = (
-            dot(middle, vectors[row]),
-            dot(vectors[cart_rows[-1]], vectors[row]),
-        )
-        x[c, Hint.taste_of_cart] = dot(taste, tastes[row]) / (np.sqrt(dot(tastes[row], tastes[row])) + 1e-12)
+    middle, last = (
+        dots(vectors, rows, _direction(vectors, cart_rows, even)),
+        dots(vectors, rows, vectors[cart_rows[-1]].copy()),
+    )
+    taste = dots(tastes, rows, _direction(tastes, cart_rows, even))
+    for c, length in enumerate(lengths(tastes, rows)):
+        x[c, Hint.like_cart], x[c, Hint.like_last], x[c, Hint.taste_of_cart] = middle[c], last[c], taste[c] / length

@@ -26,12 +26,17 @@ _SOURCES = b"".join(path.read_bytes() for path in sorted([*Path(__file__).parent
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:8]
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, fastmath: set[str] | bool = False) -> Function:
     """Compile on first use, and keep the machine code on disk."""
     # Numba only notices edits to a function's own file, but it bakes in callees and constants from
     # others. The cache is filed under this name, so any edit to the engine starts a new one.
     function.__qualname__ += f"_{_DIGEST}"
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=fastmath)(function))
+
+
+def summing_kernel(function: Function) -> Function:
+    """One that may add up in any order, which lets a sum use vectors."""
+    return kernel(function, {"reassoc"})
 
 
 def start_without_blas() -> None:

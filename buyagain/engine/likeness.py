@@ -6,7 +6,7 @@ import numpy as np
 
 from buyagain.engine.features import ProductTables
 from buyagain.engine.kernel import Doubles, Floats, Ints, kernel
-from buyagain.engine.market import ALONGSIDE, NEAR, SWITCHES, Market, Stock, dot, largest
+from buyagain.engine.market import ALONGSIDE, NEAR, SWITCHES, Market, Stock, dots, largest
 from buyagain.engine.numbering import descending, renumber
 
 _NAME, _VECTOR, _CATEGORY, _SWITCHING = 0.35, 0.25, 0.25, 0.15  # weights, of those that the product has
@@ -43,7 +43,7 @@ def most_alike(
     vector, switching = tables.vectors[own], market.strengths[own, SWITCHES[0]] > 0
     possible = _NAME * (len(words) > 0) + _VECTOR * vector.any() + _CATEGORY * (tables.aisles[key] > 0)
     possible += _SWITCHING * switching
-    keys, scores = stock.keys[rows], np.zeros(len(rows))
+    keys, scores, cosines = stock.keys[rows], np.zeros(len(rows)), dots(tables.vectors, rows, vector)
     for c, row in enumerate(rows):
         if keys[c] == key or not stock.offered[keys[c]]:
             continue
@@ -52,7 +52,7 @@ def most_alike(
             rate += market.strengths[own, link] * (links[link] == row)
         for link in range(*ALONGSIDE):
             alongside |= links[link] == row
-        score = _NAME * min(by_name[row], 1) + _VECTOR * max(dot(vector, tables.vectors[row]), 0) + _CATEGORY * shelf
+        score = _NAME * min(by_name[row], 1) + _VECTOR * max(cosines[c], 0) + _CATEGORY * shelf
         score += _SWITCHING * rate / (rate + _CLEAR_SWITCHING)
         scores[c] = min(score / possible, 1) * (_COMPLEMENT if alongside and shelf < 1 and rate == 0 else 1)
     order = descending(scores)[: min(count, (scores > 0).sum())]

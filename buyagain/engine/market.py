@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from buyagain.engine.columns import SUBSTITUTES, Columns
-from buyagain.engine.kernel import Floats, Ints, Longs, Mask, kernel
+from buyagain.engine.kernel import Floats, Ints, Longs, Mask, kernel, summing_kernel
 
 # A product's links stand side by side in one row, strongest first in each range. Row 0 is no link.
 ALONGSIDE = (0, 24)  # in the same order; the strength is the rule's confidence
@@ -56,11 +56,24 @@ def largest(values: Floats, count: int) -> Longs:
     return np.concatenate((above, np.flatnonzero(values == least)[: count - len(above)]))
 
 
-@kernel
-def dot(a: Floats, b: Floats) -> float:
-    """Four sums at once, since one would wait for each addition. The length is a multiple of four."""
-    first = second = third = fourth = np.float32(0)
-    for i in range(0, len(a) - 3, 4):
-        first, second = first + a[i] * b[i], second + a[i + 1] * b[i + 1]
-        third, fourth = third + a[i + 2] * b[i + 2], fourth + a[i + 3] * b[i + 3]
-    return float(first + second + third + fourth)
+@summing_kernel
+def dots(table: Floats, rows: Ints, direction: Floats) -> Floats:
+    products = np.empty(len(rows), np.float32)
+    for c, row in enumerate(rows):
+        total = np.float32(0)
+        for axis in range(len(direction)):
+            total += table[row, axis] * direction[axis]
+        products[c] = total
+    return products
+
+
+@summing_kernel
+def lengths(table: Floats, rows: Ints) -> Floats:
+    """Never quite 0."""
+    squares = np.empty(len(rows), np.float32)
+    for c, row in enumerate(rows):
+        total = np.float32(1e-24)
+        for axis in range(table.shape[1]):
+            total += table[row, axis] * table[row, axis]
+        squares[c] = total
+    return np.sqrt(squares)

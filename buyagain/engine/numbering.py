@@ -11,15 +11,16 @@ _GOLDEN_RATIO = 0x9E3779B1
 def renumber(keys: Ints) -> tuple[Ints, Ints]:
     """Each key's number, counted by first appearance, and the distinct keys in that order."""
     bits = 1
-    while 1 << bits < 2 * len(keys):
+    while 1 << bits < 4 * len(keys):
         bits += 1
     table = np.zeros(1 << bits, np.int32)  # open addressing; holds number + 1
     numbers, distinct = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
     count = 0
+    shift, last = np.uint64(32 - bits), np.uint64(len(table) - 1)  # unsigned, or Numba checks for a negative index
     for i, key in enumerate(keys):
-        slot = (key * _GOLDEN_RATIO & 0xFFFFFFFF) >> 32 - bits
-        while table[slot] and distinct[table[slot] - 1] != key:
-            slot = slot + 1 & len(table) - 1
+        slot = np.uint64(key * _GOLDEN_RATIO & 0xFFFFFFFF) >> shift
+        while table[slot] and distinct[np.uint32(table[slot] - 1)] != key:
+            slot = slot + np.uint64(1) & last
         if not table[slot]:
             distinct[count] = key
             count += 1

@@ -83,16 +83,25 @@ def _sort(keys: Ints, x: Floats, old: int, corrections: Doubles) -> tuple[Ints, 
 
 def old_and_new(ranking: Ranking, new: Suggestions) -> Suggestions:
     """Both models give the chance that the order holds the product, so their lists merge."""
-    keys, chances = np.concatenate([ranking.keys, new.keys]), np.concatenate([ranking.chances, new.chances])
+    return Suggestions(*_merge(ranking.keys, ranking.chances, new.keys, new.chances), new.usual_new)
+
+
+@kernel
+def _merge(old_keys: Ints, old_chances: Doubles, new_keys: Ints, new_chances: Doubles) -> tuple[Ints, Doubles, Mask]:
+    keys, chances = np.concatenate((old_keys, new_keys)), np.concatenate((old_chances, new_chances))
     order = descending(chances)
-    return Suggestions(keys[order], chances[order], order >= len(keys) - len(new.keys), new.usual_new)
+    return keys[order], chances[order], order >= len(old_keys)
 
 
 def whole_basket(suggestions: Suggestions, top: int | None = None, limit: int | None = None) -> Choice:
     """The one with the highest expected F1 against the whole order, new products too."""
     keys, chances, new, usual_new = suggestions
     largest = min(top or MAX_BASKET, limit or MAX_BASKET, len(keys))
-    unlisted = np.full(_UNLISTED, min(max(usual_new - chances[new].sum(), 0) / _UNLISTED, 0.5))
-    sized_from = np.concatenate([chances, unlisted]), 0.0, False
+    sized_from = _with_unlisted(chances, new, usual_new), 0.0, False
     size, _, expected_f1 = best_basket(*sized_from, largest if top else 0, largest)
     return Choice(keys[:size], chances[:size], False, max(expected_f1, 0.0), sized_from)
+
+
+@kernel
+def _with_unlisted(chances: Doubles, new: Mask, usual_new: float) -> Doubles:
+    return np.concatenate((chances, np.full(_UNLISTED, min(max(usual_new - chances[new].sum(), 0) / _UNLISTED, 0.5))))

@@ -1,19 +1,22 @@
 """A quick way in for the routes that are called most. FastAPI's own takes longer than a prediction."""
 
 from collections.abc import Callable, Coroutine, Sequence
-from typing import Any, get_origin, get_type_hints
+from functools import lru_cache
+from typing import Any, cast, get_origin, get_type_hints
 from urllib.parse import parse_qsl
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from buyagain_service.problems import EXPLAINED, explain
+
+_KEPT_QUERIES = 16  # a storefront sends the same few again and again
 
 
 class LeanRoute(APIRoute):
@@ -26,19 +29,20 @@ class LeanRoute(APIRoute):
         endpoint, hints = self.endpoint, get_type_hints(self.endpoint)
         model, body = hints["query"], hints.get("body")
         lists = {name for name, field in model.model_fields.items() if get_origin(field.annotation) is list}
-        defaults = model()
+
+        @lru_cache(_KEPT_QUERIES)
+        def options(query: bytes) -> BaseModel:
+            fields: dict[str, Any] = {}
+            for name, value in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
+                if name in lists:
+                    fields.setdefault(name, []).append(value)
+                else:
+                    fields[name] = value
+            return cast(BaseModel, model.model_validate(fields))
 
         async def handle(request: Request) -> Response:
-            arguments = {"query": defaults, **request.scope["path_params"]}
             try:
-                if query := request.scope["query_string"]:
-                    fields: dict[str, Any] = {}
-                    for name, value in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
-                        if name in lists:
-                            fields.setdefault(name, []).append(value)
-                        else:
-                            fields[name] = value
-                    arguments["query"] = model.model_validate(fields)
+                arguments = {"query": options(request.scope["query_string"]), **request.scope["path_params"]}
                 if body:
                     arguments["body"] = body.model_validate_json(await request.body())
             except ValidationError as error:
