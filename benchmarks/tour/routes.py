@@ -91,4 +91,4 @@ def _check_all_are_there(service: Service, routes: list[str]) -> None:
 def _forget_guests(database_url: str) -> None:
     column = schema.orders.c.customer_id
     with open_database(database_url) as database, database.transaction() as connection:
-        connection.execute(sa.delete(schema.orders).where(column.between(GUEST, f"{GUEST}~")))
+        connection.execute(sa.delete(schema.orders).where(column >= GUEST, column < f"{GUEST}~"))
