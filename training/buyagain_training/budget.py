@@ -1,5 +1,6 @@
 """Shares out training's memory between the customers' orders and the rows that the forests are fitted on."""
 
+import ctypes
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -40,3 +41,9 @@ class Budget(NamedTuple):
         return preset._replace(
             most_rows=round(preset.most_rows * share), suggestion_orders=round(preset.suggestion_orders * share)
         )
+
+
+def return_freed_memory() -> None:
+    """glibc keeps the pages of blocks of rows, and LightGBM's larger arrays would come on top of them."""
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)

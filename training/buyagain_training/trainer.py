@@ -8,6 +8,7 @@ from buyagain.bundle.contents import Contents, parse_model, write_bundle
 from buyagain.bundle.lightgbm_text import columns_of
 from buyagain.bundle.manifest import Manifest, Split
 from buyagain.bundle.shelf import Shelf, new_version
+from buyagain_training.budget import return_freed_memory
 from buyagain_training.course import Course, check_enough, prepare, with_enough_reorders
 from buyagain_training.cuts import choose_split, held_out, known_to_all, not_held_out, training_layers
 from buyagain_training.ensemble import Ensemble
@@ -64,6 +65,7 @@ def train(
             [everything, known_to_all(recent)],
             [known_to_all(layers) & bool(read or preset.teachers), unseen.known & read],
         )
+        return_freed_memory()
         (forests, _, strangers), ensemble, tuned, trials = _fit(
             prepare(sales, layers, not_held_out(sales, split), earliest, preset.columns),
             split,
@@ -71,6 +73,7 @@ def train(
             tuning_seconds,
             fitter,
         )
+        return_freed_memory()
         new = Contender(parse_model(forests), sales.traits)
         evaluation = evaluate(sales, split, unseen, before_held_out, {MODEL: new, **rivals}, ensemble)
         served = with_unbeaten_rules(new, evaluation.scores)

@@ -73,6 +73,7 @@ def fit_suggestions(sales: Sales, stages: Sequence[Stage], model_for: ModelFor, 
             if sum(rows.bought.sum() for rows in fitted) >= _LEAST_HITS:
                 start = partial(_column, columns.index(Hint.first_guess.name))
                 forests[name] = boost(_TREES[name], columns, fitted, unseen, start).model_to_string()
+            del fitted, unseen
     return forests
 
 
