@@ -49,9 +49,7 @@ class Sqlite(Database):
     @cached_property
     def _reader(self) -> sqlite3.Connection:
         """The raw driver, for the event loop alone: SQLAlchemy would take longer than the query."""
-        reader = self._connect()
-        reader.execute("PRAGMA mmap_size = 2000000000")
-        return reader
+        return self._connect()
 
     def short_histories(self, customer_ids: Sequence[str]) -> list[bytes | None]:
         """None where a history is too long to read on an event loop."""

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from buyagain.chunks import in_chunks
+from buyagain.engine.kernel import Ints, Longs
 from buyagain.engine.market import Demand
 from buyagain.predictor import Json, Predictor
 from buyagain.schemas import ListQuery, Product, ProductQuery, Products, ProductUpdate
@@ -12,12 +14,13 @@ from buyagain.store.live import Writer
 from buyagain_service.threads import Threads
 from buyagain_service.view import ShopView
 
-_SLICE = 1_000  # products
+_SLICE = 500  # products
 
 
 class ProductDesk:
     def __init__(self, writer: Writer, view: ShopView, writes: Threads) -> None:
         self._writer, self._view, self._writes = writer, view, writes
+        self._sorted: tuple[Ints | None, Longs] = None, np.zeros(0, np.int64)
 
     async def put(self, product_id: str, update: ProductUpdate) -> Product:
         """This worker has the change at once, and the others at their next refresh."""
@@ -29,18 +32,27 @@ class ProductDesk:
         return self._shown(self._view.catalogue.key_of(product_id))
 
     async def find(self, query: ProductQuery) -> Products:
-        """It reads the whole catalogue, a slice at a time, so that other requests go on."""
-        catalogue, words, found = self._view.catalogue, query.search.casefold().split(), []
-        for first in range(1, len(catalogue.products), _SLICE):
-            some = enumerate(catalogue.products[first : first + _SLICE], first)
+        """It reads the catalogue from the best sellers down, a slice at a time, so that other requests go on."""
+        catalogue, words = self._view.catalogue, query.search.casefold().split()
+        found = dict.fromkeys(filter(None, [catalogue.keys.get(query.search)]))
+        for keys in in_chunks(self._by_sales(), _SLICE):
+            some = ((key, catalogue.products[key]) for key in keys.tolist())
             names = ((key, (product.name or product.id).casefold()) for key, product in some)
-            found += [key for key, name in names if all(map(name.__contains__, words))]
+            found |= dict.fromkeys(key for key, name in names if all(map(name.__contains__, words)))
+            if len(found) >= query.limit:
+                break
             await asyncio.sleep(0)
+        return Products(items=[self._shown(key) for key in list(found)[: query.limit]])
+
+    def _by_sales(self) -> Longs:
+        """Product keys. The predictor makes new `rows` whenever the catalogue or the model changes."""
         _, _, tables, market, _ = self._view.predictor.adviser
-        keys = np.array(found, np.intp)
-        best = keys[np.argsort(-market.demand[tables.rows[keys], Demand.lately_share], kind="stable")[: query.limit]]
-        chosen = dict.fromkeys([*filter(None, [catalogue.keys.get(query.search)]), *best.tolist()])
-        return Products(items=[self._shown(key) for key in chosen][: query.limit])
+        if self._sorted[0] is not tables.rows:
+            self._sorted = (
+                tables.rows,
+                1 + np.argsort(-market.demand[tables.rows[1:], Demand.lately_share], kind="stable"),
+            )
+        return self._sorted[1]
 
     def _shown(self, key: int) -> Product:
         product = self._view.catalogue.products[key]
