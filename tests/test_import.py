@@ -15,8 +15,8 @@ from buyagain.clock import to_datetime
 from buyagain.engine.history import DAY, unpack
 from buyagain.errors import InputError
 from buyagain.store import schema
-from buyagain.store.database import VERSION_TABLE
 from buyagain.store.importing import Import
+from buyagain.store.migrating import VERSION_TABLE
 from buyagain.store.opening import open_database
 from buyagain_training.importers.complete_journey import CompleteJourney
 from buyagain_training.importers.saving import save

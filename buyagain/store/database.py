@@ -1,23 +1,19 @@
-"""What SQLite and Postgres have in common: opening, migrating and reading."""
+"""What SQLite and Postgres have in common: transactions and reads."""
 
 import secrets
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import groupby
 from operator import itemgetter
-from pathlib import Path
 from typing import Self, cast
 
 import sqlalchemy as sa
 
-from buyagain.errors import BusyError, InputError, TooLittleDataError, UnavailableError
+from buyagain.errors import BusyError, TooLittleDataError, UnavailableError
 from buyagain.store import schema
 from buyagain.store.records import OrderRow, OrderToPredict, Product, Shop
-
-REVISION = "1"
-VERSION_TABLE = "buyagain_revision"
 
 # How long a worker trusts the epoch that it last read, in seconds.
 LEASE = 1.0
@@ -84,34 +80,9 @@ class Database(ABC):
         with self.explaining(), self.engine.begin() as connection:
             yield connection
 
-    def migrate(self, create: bool) -> None:
-        """Brings the tables up to date. Only an import may create them."""
-        with self.transaction() as connection:
-            tables = set(sa.inspect(connection).get_table_names())
-            query = sa.text(f"SELECT version_num FROM {VERSION_TABLE}")
-            revision = connection.scalar(query) if VERSION_TABLE in tables else None
-        if revision == REVISION:
-            return
-        if revision is None and (taken := sorted(tables & set(schema.metadata.tables))):
-            raise InputError(
-                f"the database {self.name} has another program's table {taken[0]!r}. "
-                "Give buyagain a database of its own."
-            )
-        if revision is None and not create:
-            raise self.empty()
-        self._upgrade()
-
-    def _upgrade(self) -> None:
-        from alembic import command, config, util  # slow to import, and seldom needed
-
-        settings = config.Config()
-        settings.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
-        with self.exclusively() as connection:
-            settings.attributes.update(connection=connection, version_table=VERSION_TABLE)
-            try:
-                command.upgrade(settings, "head")
-            except util.CommandError as error:
-                raise InputError(f"the database {self.name} was written by a newer buyagain") from error
+    def around_migration(self, create: bool) -> AbstractContextManager[None]:
+        """What the database needs before and after its tables are brought up to date."""
+        return nullcontext()
 
     def empty(self) -> TooLittleDataError:
         return TooLittleDataError(f"the database {self.name} has no orders. Run `buyagain import PATH` first.")

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from buyagain.errors import BuyagainError, InputError, UnavailableError
 from buyagain.store.database import Database
+from buyagain.store.migrating import migrate
 from buyagain.store.sqlite import Sqlite
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ def open_database(url: str, create: bool = False) -> "Sqlite | Postgres":
     """Without `create`, a database that has had no import is an error."""
     database = _database(url)
     try:
-        database.migrate(create)
+        migrate(database, create)
         if not create and database.shop().calendar is None:
             raise database.empty()
     except BaseException:

@@ -37,12 +37,13 @@ class Sqlite(Database):
             reader.close()
         super().__exit__()
 
-    def migrate(self, create: bool) -> None:
+    @contextmanager
+    def around_migration(self, create: bool) -> Iterator[None]:
         if not create and not self.path.exists():
             raise self.empty()
         if not self.path.exists():
             self.path.touch(0o600)  # order histories are personal data
-        super().migrate(create)
+        yield
         with self.transaction() as connection:
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")  # readers never wait for a writer
 

@@ -1,0 +1,43 @@
+"""Brings a database's tables up to date."""
+
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from buyagain.errors import InputError
+from buyagain.store import schema
+from buyagain.store.database import Database
+
+REVISION = "1"
+VERSION_TABLE = "buyagain_revision"
+
+
+def migrate(database: Database, create: bool) -> None:
+    """Only an import may create the tables."""
+    with database.around_migration(create):
+        with database.transaction() as connection:
+            tables = set(sa.inspect(connection).get_table_names())
+            query = sa.text(f"SELECT version_num FROM {VERSION_TABLE}")
+            revision = connection.scalar(query) if VERSION_TABLE in tables else None
+        if revision is None and (taken := sorted(tables & set(schema.metadata.tables))):
+            raise InputError(
+                f"the database {database.name} has another program's table {taken[0]!r}. "
+                "Give buyagain a database of its own."
+            )
+        if revision is None and not create:
+            raise database.empty()
+        if revision != REVISION:
+            _upgrade(database)
+
+
+def _upgrade(database: Database) -> None:
+    from alembic import command, config, util  # slow to import, and seldom needed
+
+    settings = config.Config()
+    settings.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    with database.exclusively() as connection:
+        settings.attributes.update(connection=connection, version_table=VERSION_TABLE)
+        try:
+            command.upgrade(settings, "head")
+        except util.CommandError as error:
+            raise InputError(f"the database {database.name} was written by a newer buyagain") from error
