@@ -1,5 +1,6 @@
 """Boosting on rows that stay on the workers, by LightGBM's own Dask support."""
 
+import logging
 import re
 import time
 from collections.abc import Sequence
@@ -22,6 +23,11 @@ from buyagain_training.tally import log_losses
 _STRIDE = 5  # trees between looks at the unseen rows
 _GRACE = 1  # second, for the others to notice a failure by themselves
 _SILENCE = 5  # minutes after which a worker gives up on another
+
+# LightGBM's Dask code ignores `verbosity`, and would print about its ports and threads.
+_log = logging.getLogger("lightgbm")
+_log.setLevel(logging.ERROR)
+lgb.register_logger(_log)
 
 
 class Block(NamedTuple):

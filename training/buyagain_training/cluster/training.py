@@ -61,7 +61,8 @@ class ClusterFitter:
         ]
         course = replace(course, folds=folds)
         further = sum(block.size for block in self._further)
-        note(f"The workers hold {planned + further:,} rows, {further:,} of them from customers beyond the sample.")
+        beyond = f", {further:,} of them from customers beyond the sample" if further else ""
+        note(f"The workers hold {planned + further:,} rows{beyond}.")
         return replace(course, rows_elsewhere=planned + further - course.size)
 
     def fit(self, course: Course, trees: Trees, each_tree: Callable[[], None]) -> BoostedScorer:
