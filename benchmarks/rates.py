@@ -28,9 +28,14 @@ def measure(bench: Bench) -> None:
         bench.warm(services[CACHED])
         saturated = compare(services, bench.basket_requests, connections=32)
         compare(services, bench.basket_requests, connections=1)
+        halves = {name: saturated[name] / 2 for name in (BARE, CACHED, "SQLite")}
+        rounds = [
+            {name: paced(services[name].url, bench.basket_requests, rate) for name, rate in halves.items()}
+            for _ in range(ROUNDS)
+        ]
         print(f"\n{'at half of saturation':26}{'a second':>10}{'of full':>10}{'p50 ms':>10}{'p99 ms':>10}")
-        for name in (CACHED, "SQLite"):
-            load = paced(services[name].url, bench.basket_requests, saturated[name] / 2)
+        for name in halves:
+            load = median_of(name, rounds)
             print_row(name, load, load.rate / saturated[name])
 
 
@@ -40,18 +45,22 @@ def compare(services: dict[str, Service], requests: Path, connections: int) -> d
     print(f"\n{f'connections: {connections}':26}{'a second':>10}{'of bare':>10}{'p50 ms':>10}{'p99 ms':>10}")
     rates = {}
     for name in services:
-        load = Load(*map(statistics.median, zip(*(one[name] for one in rounds), strict=True)))
+        load = median_of(name, rounds)
         print_row(name, load, statistics.median(one[name].rate / one[BARE].rate for one in rounds))
         rates[name] = load.rate
     return rates
+
+
+def median_of(name: str, rounds: list[dict[str, Load]]) -> Load:
+    return Load(*map(statistics.median, zip(*(one[name] for one in rounds), strict=True)))
 
 
 def paced(url: str, requests: Path, rate: float) -> Load:
     """wrk has no rate setting, so many connections each pause at random between requests."""
     connections = 64
     pause = 1000 * connections / rate
-    trial = wrk(url, requests, connections, SECONDS, pause)
-    return wrk(url, requests, connections, 4 * SECONDS, 2 * pause - 1000 * connections / trial.rate)
+    trial = wrk(url, requests, connections, 1, pause)
+    return wrk(url, requests, connections, 2 * SECONDS, 2 * pause - 1000 * connections / trial.rate)
 
 
 def print_row(name: str, load: Load, ratio: float) -> None:
