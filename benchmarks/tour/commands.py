@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.bench import Bench
 from benchmarks.commands import cost_of
 from buyagain.bundle.shelf import Shelf
+from buyagain.store.opening import open_database
 from tests.processes import BUYAGAIN, Service
 
 # Programs that do the least that a command could.
@@ -57,6 +58,7 @@ def measure(bench: Bench, settings: dict[str, str], shop: str, skipped: Sequence
     run("import", _PARSE, bench.data)
     if not embedded:
         bench.postgres.settle(settings["database_url"])
+    stored = _bytes_a_customer(settings["database_url"])
     for preset, folder in (("fast", work / "models-fast"), ("default", work / "models")):
         if wanted(f"train --preset {preset}"):
             shutil.rmtree(folder, ignore_errors=True)
@@ -85,6 +87,17 @@ def measure(bench: Bench, settings: dict[str, str], shop: str, skipped: Sequence
         print(
             f"{f'{name}, until it answers':44}{seconds:9.2f}{gib:7.2f}{seconds / floor_seconds(_PARSE):8.1f}  {_PARSE}"
         )
+    print(f"the database holds {stored:,.0f} bytes a customer")
+
+
+def _bytes_a_customer(database_url: str) -> float:
+    sizes = {
+        "sqlite": "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
+        "postgresql": "SELECT pg_database_size(current_database())",
+    }
+    with open_database(database_url) as database, database.transaction() as connection:
+        size: int = connection.exec_driver_sql(sizes[database.engine.name]).scalar_one()
+        return size / database.customer_count()
 
 
 def _step_seconds(output: str, step: str) -> float:
