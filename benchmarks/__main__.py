@@ -17,8 +17,9 @@ parser.add_argument("--only", nargs="+", choices=QUICK + LONG, default=QUICK, he
 arguments = parser.parse_args()
 
 with Bench(arguments.data.resolve(), arguments.work.resolve()) as bench:
-    if not (bench.work / "models").exists():
+    if not (bench.work / "buyagain.db").exists():
         commands.timed("import, SQLite", bench.work, "import", bench.data)
+    if not (bench.work / "models").exists():
         commands.timed("train", bench.work, "train")
     for part in QUICK + LONG:
         if part in arguments.only:
