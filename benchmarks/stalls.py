@@ -18,6 +18,7 @@ from buyagain.engine.history import HOUR
 from buyagain.limits import MAX_BATCH
 from buyagain.store.importing import importing
 from buyagain.store.opening import open_database
+from buyagain.store.versions import Version
 from tests.processes import Service
 from tests.shop import history_of
 
@@ -28,8 +29,11 @@ def add_huge_customer(url: str) -> None:
     random = np.random.default_rng(0)
     baskets = (1 + random.choice(PRODUCTS, LINES, replace=False) for _ in range(ORDERS))
     with open_database(url) as database, importing(database, "weekdays") as writes:
-        rows = (("huge", str(i), i * HOUR, i, history_of((i * HOUR, keys))) for i, keys in enumerate(baskets))
-        writes.put_orders(rows, horizon=0)
+        turn = writes.begin("one huge customer", "huge", 1, None)
+        packed = (history_of((i * HOUR, keys)) for i, keys in enumerate(baskets))
+        writes.put_orders(
+            {"huge": [Version("huge", str(i), i * HOUR, i, one, 0, turn) for i, one in enumerate(packed)]}
+        )
 
 
 def repeat(work: Callable[[], httpx.Response], done: threading.Event) -> None:

@@ -13,7 +13,7 @@ from buyagain.engine.columns import steps_for
 from buyagain.engine.features import ProductTables
 from buyagain.engine.kernel import Floats, Ints, frozen
 from buyagain.errors import NotFoundError
-from buyagain.store.records import Product
+from buyagain.store.records import NO_PRODUCT, Product
 
 
 class Groups(NamedTuple):
@@ -45,7 +45,7 @@ class Catalogue:
     """Lists by product key. Keys are dense and start at 1. An update replaces the arrays, never edits them."""
 
     def __init__(self, products: Iterable[tuple[int, Product]] = ()) -> None:
-        self.products = [Product("")]
+        self.products = [NO_PRODUCT]
         self.keys: dict[str, int] = {}
         self._codes: dict[str | None, int] = defaultdict(count(1).__next__, {None: 0})
         self.aisles: Ints = np.zeros(1, np.int32)
@@ -55,16 +55,18 @@ class Catalogue:
         self.update(products)
 
     def update(self, products: Iterable[tuple[int, Product]]) -> None:
-        """Takes new and changed products, in order of key."""
+        """Takes new, changed and removed products, in order of key."""
         changed = dict(products)
         for key, product in changed.items():
+            if key < len(self.products) and not product.id:
+                self.keys.pop(self.products[key].id, None)
             self.products[key : key + 1] = [product]
         keys, new = list(changed), changed.values()
         self.aisles = self._with(self.aisles, keys, self.codes(one.category for one in new))
         self.departments = self._with(self.departments, keys, self.codes(one.department for one in new))
         self.offered = self._with(self.offered, keys, [one.available and one.recommendable for one in new])
         self.recommendable = self._with(self.recommendable, keys, [one.recommendable for one in new])
-        self.keys.update((product.id, key) for key, product in changed.items())
+        self.keys.update((product.id, key) for key, product in changed.items() if product.id)
 
     def codes(self, names: Iterable[str | None]) -> Ints:
         """Of categories or departments. None is 0."""

@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
+from buyagain.limits import MAX_HOURS_AHEAD
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND, _MINUTE = timedelta(microseconds=1), timedelta(minutes=1)
 
@@ -26,3 +28,8 @@ def to_datetime(time: int, offset: int = 0) -> datetime:
 
 def now() -> int:
     return to_engine_time(None, UTC)[0]
+
+
+def latest_possible() -> int:
+    """An order that is dated after this time is from the future."""
+    return now() + timedelta(hours=MAX_HOURS_AHEAD) // _MICROSECOND

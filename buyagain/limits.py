@@ -10,3 +10,4 @@ MAX_SUGGESTIONS = 100
 MAX_BATCH = 1_000
 MAX_PAGE = 1_000
 MAX_BODY_BYTES = 2**20
+MAX_HOURS_AHEAD = 24  # An order may be dated this far into the future, since clocks and time zones can be wrong.

@@ -59,7 +59,7 @@ class Predictor:
         rows = self._rows = frozen(np.append(self._rows, np.array(added, np.int32)))
         groups, manifest = catalogue.groups(Groups(*(codes[rows] for codes in self._guessed))), bundle.manifest
         self.tables = product_tables(manifest.traits, rows, groups, bundle.facts, manifest.features["reorder"])
-        keys = np.zeros(len(bundle.rows), np.int32)
+        keys = np.zeros(len(bundle.product_ids), np.int32)
         keys[rows[rows > 0]] = np.flatnonzero(rows)
         self.adviser = Adviser(
             *bundle.suggestion_forests, self.tables, bundle.market, Stock(frozen(keys), catalogue.offered)

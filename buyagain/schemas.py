@@ -251,7 +251,8 @@ class CartContents(Strict):
 
 class Order(Strict):
     placed_at: Time = Field(
-        description="Without an offset it is the shop's local time.", examples=["2025-01-31T18:30:00+01:00"]
+        description=f"Without an offset it is the shop's local time. At most {limits.MAX_HOURS_AHEAD} hours from now.",
+        examples=["2025-01-31T18:30:00+01:00"],
     )
     items: list[OrderItem] = Field(
         min_length=1,
@@ -267,6 +268,16 @@ class OrderReceipt(BaseModel):
     user_id: str = Field(examples=["1"])
     order_id: str = Field(examples=["2254736"])
     status: Literal["created", "replaced", "unchanged", "outdated"]
+
+
+class Merge(Strict):
+    user_id: Id = Field(description="The customer to fold into this one.", examples=["guest@example.com"])
+
+
+class MergeReceipt(BaseModel):
+    user_id: str = Field(examples=["1"])
+    merged_user_id: str = Field(examples=["guest@example.com"])
+    stored_as: str = Field(description="The id that exports give for the joined customer.", examples=["1"])
 
 
 class HistoryQuery(Strict):

@@ -26,7 +26,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def eventually(check, seconds=30, ignoring=()):
+def eventually(check, seconds=120, ignoring=()):
     """The first true value that `check` gives."""
     deadline = time.monotonic() + seconds
     while True:

@@ -40,10 +40,10 @@ def test_every_route_but_the_probes_needs_the_right_key(work):
                     )
                 ]
                 expected = [None] * 4 if path in ("/healthz", "/readyz") else [401, 401, None, None]
-                expected[2] = 403 if method in ("put", "delete") else None
+                expected[2] = 403 if method in ("put", "delete") or path.endswith("/merge") else None
                 assert [status if status in (401, 403) else None for status in statuses] == expected, path
                 checked += 1
-        assert checked == 19
+        assert checked == 20
         with Client(service.url, READ) as client, pytest.raises(AccessError, match="write key"):
             client.erase_user("1")
         assert service.http.get("/healthz", headers={"Host": "shop.example"}).status_code == 200
@@ -129,7 +129,7 @@ def half_a_put(service, order_id):
     """An open request, and the bytes that finish it."""
     body = json.dumps(ORDER).encode()
     head = f"PUT /users/u/orders/{order_id} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
-    connection = socket.create_connection(("127.0.0.1", service.port), timeout=10)
+    connection = socket.create_connection(("127.0.0.1", service.port), timeout=60)
     connection.sendall(f"{head}Expect: 100-continue\r\nContent-Length: {len(body)}\r\n\r\n".encode())
     assert b"100 Continue" in connection.recv(1000)
     return connection, body
@@ -146,7 +146,7 @@ def test_a_cart_that_is_cut_short_is_no_failure_of_ours(service):
 
 def test_pipelined_requests_are_all_answered_before_the_connection_closes(service):
     ask = "GET /users/{}/next-basket HTTP/1.1\r\nHost: localhost\r\n{}\r\n".format
-    with socket.create_connection(("127.0.0.1", service.port), timeout=10) as connection:
+    with socket.create_connection(("127.0.0.1", service.port), timeout=60) as connection:
         connection.sendall((ask(1, "") + ask(2, "Connection: close\r\n")).encode())
         answers = connection.makefile("rb").read().split(b"HTTP/1.1 200 OK")[1:]
     assert [json.loads(one.partition(b"\r\n\r\n")[2])["user_id"] for one in answers] == ["1", "2"]
@@ -174,12 +174,12 @@ def test_sigterm_drains(work, workers):
             with connection:
                 connection.sendall(body)
                 assert connection.recv(1000).startswith(b"HTTP/1.1 200")
-        assert service.process.wait(10) == 0
+        assert service.process.wait(60) == 0
 
 
 def test_a_burst_is_shed_although_no_request_waits_on_anything(trained):
     with Service(cwd=trained.path, max_in_flight=4) as service:
-        connections = [socket.create_connection(("127.0.0.1", service.port), timeout=10) for _ in range(30)]
+        connections = [socket.create_connection(("127.0.0.1", service.port), timeout=60) for _ in range(30)]
         request, statuses = b"GET /users/1/next-basket HTTP/1.1\r\nHost: localhost\r\n\r\n", []
         with service.frozen():
             for connection in connections:

@@ -28,7 +28,7 @@ def test_metrics_add_up_across_workers_and_outlive_one(trained):
                 for _ in range(10):
                     http.get(f"{service.url}/users/1/next-basket").raise_for_status()
             frozen.resume()
-        eventually(lambda: metric(client, "requests_total", route="next_basket", status="200") == 20, 5)
+        eventually(lambda: metric(client, "requests_total", route="next_basket", status="200") == 20)
         workers[0].kill()
         assert metric(client, "request_seconds_count", route="next_basket") == 20
         assert metric(client, "model_info") == 1

@@ -32,6 +32,8 @@ def orders_in(data):
     """By customer and order id: the local time, and each product's quantity in cart order."""
     found, ids = {}, data.products["id"].to_list()
     for i, order in enumerate(data.orders.rows(named=True)):
+        if not data.purchases[i]:
+            continue
         lines = range(data.starts[i], data.starts[i + 1])
         items = [(ids[data.lines.products[line]], round(float(data.lines.quantities[line]), 3)) for line in lines]
         found[order["customer_id"], order["order_id"]] = (
@@ -39,6 +41,10 @@ def orders_in(data):
             items,
         )
     return found
+
+
+def cancelled_in(data):
+    return data.orders.filter(pl.col("state") != "placed")["customer_id", "order_id"].rows()
 
 
 @pytest.fixture
@@ -75,7 +81,7 @@ def test_the_samples_values():
         "2026-03-01T09:15:00-05:00",
         [("OAT-1", 2), ("Rye Bread", 1), ("00417", 1)],
     )
-    assert shopify.cancelled == [(BEN, "#2004")]
+    assert cancelled_in(shopify) == [(BEN, "#2004")]
     assert shopify.timezone == square.timezone == "America/New_York"
     assert orders_in(square) == {
         ("CUSTA", "TX3"): ("2026-07-08T23:40:10-04:00", [("Flat White - Large", 1)]),
@@ -84,7 +90,7 @@ def test_the_samples_values():
     assert orders_in(woo)["8", "71"] == ("2026-04-03T07:00:00+00:00", [("S21", 2), ("S22", 1)])
     assert (BEN, "72") in orders_in(woo)
     assert woo.products.filter(id="S22")["name"].item() == "Chews: Beef"
-    assert woo.lines.prices.min() == 1.5
+    assert woo.lines.prices[:2].tolist() == [1.5, 3]
     assert orders_in(invoices)["1200", "7001"] == ("2026-02-01T08:26:00+00:00", [("0042A", 12), ("0042", 1.5)])
     assert invoices.products["name"].to_list() == ["Teelichter", "Servietten weiß"]
     assert orders_in(till)["007", "2026-01-05"][1] == [("whole milk", 1), ("rolls/buns", 1)]
@@ -186,14 +192,16 @@ STYLES = [
     lambda time: f"{time.timestamp():.0f}", lambda time: f"{time.timestamp() * 1000:.0f}",
     lambda time: f"{time.timestamp() / 86400 + 25569:.8f}",
 ]  # fmt: skip
-moments = st.integers(10**9, 2 * 10**9).map(lambda seconds: datetime.fromtimestamp(seconds, UTC))
+moments = st.integers(10**9, 1_780_000_000).map(lambda seconds: datetime.fromtimestamp(seconds, UTC))
 
 
 @settings(max_examples=5)
 @pytest.mark.parametrize("style", STYLES, ids=range(len(STYLES)))
 @given(times=st.lists(moments, max_size=8))
 def test_dates_in_any_style(tmp_path_factory, style, times):
-    times, path = [*times, datetime(2026, 3, 25, tzinfo=UTC)], tmp_path_factory.mktemp("dates") / "orders.csv"
+    # Two-digit years are told from days by varying less.
+    times = [*times, *(datetime(2026, 3, day, tzinfo=UTC) for day in range(15, 26))]
+    path = tmp_path_factory.mktemp("dates") / "orders.csv"
     texts = [style(time) if callable(style) else time.strftime(style) for time in times]
     pl.DataFrame({"user": range(len(times)), "date": texts, "item": "tea"}).write_csv(path)
     assert [time for time, _ in orders_in(read(path)).values()] == [time.isoformat() for time in times]
@@ -280,7 +288,7 @@ def test_orders_of_one_date_keep_their_sequence(from_text, step):
 def test_receipt_numbers_that_start_again(from_text):
     rows = ["a,1,2026-01-05,tea", "b,1,2026-01-06,jam", ",1,2026-01-07,rye", "a,1,2026-01-09,oat"]
     data = from_text("\n".join(["member,receipt,date,item", *rows]))
-    assert list(orders_in(data)) == [("a", "1 2026-01-05"), ("a", "1 2026-01-09"), ("b", "1 2026-01-06")]
+    assert data.orders["customer_id", "order_id"].rows() == [("a", "1"), ("a", "1"), ("b", "1")]
     assert data.skipped == {"no customer": 1}
 
 
@@ -308,7 +316,7 @@ def test_rows_that_are_no_purchase(from_text):
         "1": [("tea", 1)],
         "3": [("tea", 1)],
     }
-    assert data.cancelled == [("a", "2")]
+    assert cancelled_in(data) == [("a", "2")]
     assert data.skipped == {
         "more cells than the header": 1,
         "no customer": 2,
@@ -384,7 +392,7 @@ def test_a_shopify_order_that_repeats_its_email_is_cancelled_whole(from_text, st
     header = "Name,Email,Financial Status,Created at,Lineitem quantity,Lineitem name,Cancelled at"
     rows = ["#2,ana@example.com,paid,2024-01-14,1,Tea,2024-01-15", "#2,ana@example.com,,2024-01-14,1,Milk,"]
     data = from_text("\n".join([header, *rows[::step]]))
-    assert (orders_in(data), data.cancelled) == ({}, [(ANA, "#2")])
+    assert (orders_in(data), cancelled_in(data)) == ({}, [(ANA, "#2")])
 
 
 @pytest.mark.parametrize(

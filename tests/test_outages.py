@@ -12,8 +12,8 @@ import pytest
 from buyagain.client import Client
 from buyagain.errors import UnavailableError
 from buyagain.store.cache import HistoryCache
-from buyagain.store.markers import marker
 from buyagain.store.opening import open_database
+from buyagain.store.tombstones import marker
 from tests import faults
 from tests.conftest import bought, import_folder
 from tests.processes import Redis, Service, eventually

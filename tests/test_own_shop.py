@@ -140,7 +140,8 @@ def test_an_old_export_does_not_undo_live_edits(database_url, tmp_path):
     before = dump(database_url)
     import_text(database_url, tmp_path / "a.csv", text)
     assert dump(database_url) == before
-    assert import_text(database_url, tmp_path / "a.csv", f"{text}a,2,2199-01-01,1,New\n").new_or_changed_orders == 2
+    later = f"{text}a,2,{datetime.now(UTC).isoformat()},1,New\n"
+    assert import_text(database_url, tmp_path / "a.csv", later).new_or_changed_orders == 2
 
 
 def test_an_import_that_is_killed_leaves_nothing(tmp_path):

@@ -5,6 +5,7 @@ import sys
 import time
 
 import numpy as np
+import optuna
 import polars as pl
 import pytest
 
@@ -73,10 +74,13 @@ def test_compare_gives_a_table_and_json(trained):
     assert_refused(buyagain("evaluate", "--only", "magic", cwd=trained.path), "no method", "TIFU-KNN")
 
 
-def test_tuning_mends_poor_settings(orders, tmp_path):
+def test_tuning_mends_poor_settings(orders, tmp_path, monkeypatch):
+    # A number of trials takes the place of the time, in which a slow machine would fit fewer.
+    optimize = optuna.Study.optimize
+    monkeypatch.setattr(optuna.Study, "optimize", lambda study, loss, timeout: optimize(study, loss, n_trials=12))
     poor = FAST._replace(trees=Trees(20, 0.02, num_leaves=4, min_data_in_leaf=2_000))
     sales = shop.sales_of(orders, dated=False)
-    plain, tuned = (trainer.train(sales, Shelf(tmp_path / str(seconds)), poor, None, seconds) for seconds in (0, 3))
+    plain, tuned = (trainer.train(sales, Shelf(tmp_path / str(seconds)), poor, None, seconds) for seconds in (0, 10**6))
     assert (plain.manifest.tuned, set(tuned.manifest.tuned)) == (None, set(tuning.SEARCHED))
     assert (
         tuned.evaluation.calibration["reorder model"]["brier"] < plain.evaluation.calibration["reorder model"]["brier"]

@@ -10,8 +10,8 @@ import sqlalchemy as sa
 from buyagain.client import OrderItem
 from buyagain.errors import DeletedError
 from buyagain.store import schema
-from buyagain.store.markers import marker
 from buyagain.store.opening import open_database
+from buyagain.store.tombstones import marker
 from tests import shop
 from tests.conftest import bought, import_folder
 from tests.processes import eventually
@@ -110,7 +110,7 @@ def test_a_product_that_is_not_on_offer_is_left_out(replicas, folder, field):
     neighbour = reader.similar(first.product_id).items[0].product_id
     assert writer.put_product(first.product_id, **{field: False}).name == first.name
     assert first.product_id not in bought(writer, "5")
-    eventually(lambda: first.product_id not in bought(reader, "5"), 5)
+    eventually(lambda: first.product_id not in bought(reader, "5"))
     assert reader.next_basket("5", limit=1).items
     others = [item.product_id for item in reader.similar(neighbour, limit=100).items]
     assert len(others) == 100
@@ -118,7 +118,7 @@ def test_a_product_that_is_not_on_offer_is_left_out(replicas, folder, field):
     import_folder(folder, replicas.settings["database_url"])
     assert not getattr(reader.product(first.product_id), field)
     writer.put_product(first.product_id, **{field: True})
-    eventually(lambda: first.product_id in bought(reader, "5"), 5)
+    eventually(lambda: first.product_id in bought(reader, "5"))
 
 
 def test_an_import_into_a_running_service_shows_at_once(replicas, tmp_path):

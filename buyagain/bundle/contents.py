@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from datetime import UTC
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,8 +14,10 @@ from buyagain.bundle.lightgbm_text import parse_forest
 from buyagain.bundle.manifest import FORMAT, Manifest
 from buyagain.bundle.neighbours import Neighbours
 from buyagain.catalogue import ProductFacts
+from buyagain.clock import to_engine_time
 from buyagain.engine.columns import NONE_NAMES, REORDER_NAMES, SUBSTITUTES, TABLE_WIDTH
 from buyagain.engine.forest import NO_TREES, Forest
+from buyagain.engine.history import END_OF_TIME
 from buyagain.engine.likeness import NameIndex
 from buyagain.engine.market import LINKS, Demand, Market
 from buyagain.engine.model import Model
@@ -65,15 +68,15 @@ class Bundle:
             forests = {name: self.file(f"{name}.txt").read_text() for name in manifest.features}
             self.model, self.suggestion_forests = parse_model(forests), parse_suggestion_forests(forests)
             self.product_ids: list[str] = json.loads(self.file(_PRODUCTS).read_bytes())
-            self.rows = {product_id: row for row, product_id in enumerate(self.product_ids)}
+            self.rows = {product_id: row for row, product_id in enumerate(self.product_ids) if product_id}
             self.guessed: list[list[str | None]] = json.loads(self.file(_CATEGORIES).read_bytes())
             statistics, vectors, substitutes = map(self._array, _FACTS)
             self.market = market = Market(*map(self._array, Market._fields))
             self.names = Names(json.loads(self.file(_WORDS).read_bytes()), NameIndex(*map(self._array, _NAME_INDEX)))
             shapes = [table.shape for table in (statistics, substitutes, market.demand, market.links)]
-            if shapes != [(len(self.rows), width) for width in (TABLE_WIDTH, SUBSTITUTES, len(Demand), LINKS)]:
+            if shapes != [(len(self.product_ids), width) for width in (TABLE_WIDTH, SUBSTITUTES, len(Demand), LINKS)]:
                 raise BundleError("its tables do not match its products")
-            self.facts = ProductFacts(statistics, vectors, substitutes, manifest.tables_as_of)
+            self.facts = ProductFacts(statistics, vectors, substitutes, _tables_as_of(manifest))
             self.neighbours = Neighbours.load(self.file(_INDEX), vectors, manifest.search)
         except (BundleError, OSError, ValueError, LookupError, TypeError) as error:
             raise BundleError(
@@ -88,6 +91,12 @@ class Bundle:
     def _array(self, name: str) -> NDArray[Any]:
         """Mapped, so that workers share one copy."""
         return np.asarray(np.load(self.file(f"{name}.npy"), mmap_mode="r"))
+
+
+def _tables_as_of(manifest: Manifest) -> int:
+    """Version 0.1.0 let an order from the future set this, and the tables then never seemed to age."""
+    trained_at = to_engine_time(manifest.trained_at, UTC)[0]
+    return manifest.tables_as_of if manifest.tables_as_of == END_OF_TIME else min(manifest.tables_as_of, trained_at)
 
 
 def read_manifest(folder: Path) -> Manifest:

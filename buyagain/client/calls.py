@@ -20,6 +20,7 @@ from buyagain.schemas import (
     CartSuggestions,
     Customer,
     Discoveries,
+    MergeReceipt,
     OrderItem,
     OrderReceipt,
     Product,
@@ -153,6 +154,12 @@ def find_users(prefix: str = "", *, limit: int | None = None) -> Call[list[Custo
 def erase_user(user_id: str) -> Call[None]:
     """Deletes all the customer's orders, and refuses any that were placed before now."""
     yield Request("DELETE", _path("users", user_id))
+
+
+def merge_users(user_id: str, other_user_id: str) -> Call[MergeReceipt]:
+    """Folds the other customer into this one, for good. Both ids then answer with the joined history."""
+    body = _body(schemas.Merge, {"user_id": other_user_id})
+    return _read(MergeReceipt, (yield Request("POST", _path("users", user_id, "merge"), body=body)))
 
 
 def put_product(product_id: str, **fields: Unpack[ProductFields]) -> Call[Product]:

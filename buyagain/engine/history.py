@@ -5,6 +5,7 @@ An order is a run of 32-bit words, and a history is a customer's orders end to e
     time (two words) | lines, UTC offset, flags | products | quantities, if any is not 1 | prices, if any
 """
 
+import struct
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,7 +14,8 @@ import numpy as np
 from buyagain.engine.kernel import Floats, Ints, Longs, kernel
 
 SECOND = 1_000_000
-HOUR = 3600 * SECOND
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 END_OF_TIME = 2**63 - 1
 
@@ -49,6 +51,39 @@ def unpack(history: bytes, before: int = END_OF_TIME) -> Orders:
 def just_after(history: bytes, now: int, leeway: int) -> int:
     """Now, or just after an order that is ahead of now by no more than the leeway."""
     return max(now, _count(np.frombuffer(history, np.int32), now + leeway)[2] + 1)
+
+
+def offset_of(order: bytes) -> int:
+    """The minutes that the shop's clock was ahead of UTC when one packed order was placed."""
+    return (_shape_of(order) >> _OFFSET_SHIFT & _OFFSET_MASK) - _OFFSET_BIAS
+
+
+def products_of(order: bytes) -> tuple[int, ...]:
+    """The product keys of one packed order."""
+    return struct.unpack_from(f"={_shape_of(order) & _LINES_MASK}i", order, 4 * _HEADER)
+
+
+def with_products(order: bytes, keys: list[int]) -> bytes:
+    """One packed order with a new key for each of its products."""
+    return order[: 4 * _HEADER] + struct.pack(f"={len(keys)}i", *keys) + order[4 * (_HEADER + len(keys)) :]
+
+
+def with_time_of(order: bytes, other: bytes) -> bytes:
+    """One packed order with the time and UTC offset of another."""
+    offset_bits = _OFFSET_MASK << _OFFSET_SHIFT
+    shape = _shape_of(order) & ~offset_bits | _shape_of(other) & offset_bits
+    return other[:8] + struct.pack("=i", shape) + order[4 * _HEADER :]
+
+
+def without_amounts(order: bytes) -> bytes:
+    """One packed order with its time and products, and no quantities or prices."""
+    shape = _shape_of(order) & ~(_HAS_QUANTITIES | _HAS_PRICES)
+    return order[:8] + struct.pack("=i", shape) + order[4 * _HEADER : 4 * (_HEADER + (shape & _LINES_MASK))]
+
+
+def _shape_of(order: bytes) -> int:
+    shape: int = struct.unpack_from("=i", order, 8)[0]
+    return shape
 
 
 @kernel

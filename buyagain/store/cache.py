@@ -12,8 +12,8 @@ import redis.asyncio
 
 from buyagain.chunks import in_chunks
 from buyagain.errors import InputError
-from buyagain.store.markers import marker
 from buyagain.store.records import Shop
+from buyagain.store.tombstones import marker
 
 HISTORY_SECONDS = 7 * 24 * 3600
 _TOKEN_SECONDS = 10

@@ -1,7 +1,8 @@
 """The writes that arrive one at a time. Each is one transaction, and can be repeated without harm."""
 
-from collections.abc import Callable, Iterable
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
@@ -9,18 +10,28 @@ import sqlalchemy as sa
 from buyagain import clock
 from buyagain.engine.history import Orders, pack
 from buyagain.engine.lines import merge_lines
-from buyagain.errors import DeletedError
+from buyagain.errors import InputError
+from buyagain.limits import MAX_HOURS_AHEAD
 from buyagain.store import schema
+from buyagain.store.aliases import Aliases
+from buyagain.store.customers import delete_with_former_copies, erase_customer, merge_customers
 from buyagain.store.database import Database, new_epoch, read_shop
-from buyagain.store.markers import Deletions, marker
+from buyagain.store.identity import Order
+from buyagain.store.ledger import Changes, Ledger, Ledgers
+from buyagain.store.moves import moved_away
 from buyagain.store.products import TEXTS, Fields, put_products
+from buyagain.store.puts import PutStatus, deleted_error, put_version
 from buyagain.store.records import Shop
+from buyagain.store.tombstones import Tombstone, Tombstones, marker, order_subject
+from buyagain.store.undo import keep_past_undo
+from buyagain.store.versions import NEVER, Version
 
-Change = Literal["created", "replaced", "unchanged", "outdated", "deleted"]
+# It empties a customer's key, given their marker and a cache's identity, and says whether it did so in that cache.
+Forget = Callable[[bytes, str], bool]
 
 
 class Written(NamedTuple):
-    change: Change
+    result: str
     epoch: int  # a worker that is still in an earlier one may hold an older history
 
 
@@ -39,40 +50,77 @@ class NewOrder(NamedTuple):
     updated_at: int | None
 
 
-class Writer:
-    """`forget(marker, identity)` empties a customer's key, and says whether it did so in that very cache."""
+class _Write:
+    """One transaction, and the customers whose locks it holds."""
 
-    def __init__(self, database: Database, forget: Callable[[bytes, str], bool] | None = None) -> None:
+    def __init__(self, database: Database, connection: sa.Connection, customer_id: str) -> None:
+        self.database, self.connection = database, connection
+        self._locked, self.owners = {customer_id}, set[str]()
+        self.ids = self.lock(customer_id)
+        self.shop = read_shop(connection)
+        self.ledgers = Ledgers(database, connection, dated=self.shop.calendar in ("dates", None))
+        self.tombstones = Tombstones(database, connection, self.shop.secret)
+        self.epoch = self.shop.epoch
+
+    def lock(self, customer_id: str) -> list[str]:
+        """Locks the customer, and gives all their ids with the owner's first. A merge may change it until then."""
+        while (ids := Aliases(self.database, self.connection, [customer_id]).ids_of(customer_id))[
+            0
+        ] not in self._locked:
+            self.database.lock_customer(self.connection, ids[0])
+            self._locked.add(ids[0])
+        self.owners.add(ids[0])
+        return ids
+
+    def follow(self, order: Order | None) -> Iterator[tuple[Ledger, Order]]:
+        """The same order at each customer that it has moved to."""
+        seen = {self.ids[0]}
+        while order and (moved_to := order.latest.moved_to) and moved_to not in seen:
+            seen.add(moved_to)
+            ledger = self.ledgers.read_one(self.lock(moved_to)[0])
+            if order := ledger.find(moved_to, order.latest.order_id, order.latest):
+                yield ledger, order
+
+
+class Writer:
+    def __init__(self, database: Database, forget: Forget | None = None) -> None:
         self._database, self._forget = database, forget
 
     def put_order(self, order: NewOrder) -> Written:
-        with self._database.writing(order.customer_id) as connection:
-            shop = read_shop(connection)
-            return self._written(connection, shop, order.customer_id, _put_order(connection, shop, order))
+        """The result is a `PutStatus`."""
+        for field, time in (("placed_at", order.placed_at), ("updated_at", order.updated_at)):
+            if time is not None and time > clock.latest_possible():
+                raise InputError(f"{field}: must not be more than {MAX_HOURS_AHEAD} hours in the future")
+        with self._writing(order.customer_id) as write:
+            status = _put_order(write, order)
+        return Written(status, write.epoch)
 
     def delete_order(self, customer_id: str, order_id: str) -> Written:
         """Also of an order that has not arrived yet."""
-        with self._database.writing(customer_id, deleting=True) as connection:
-            shop = read_shop(connection)
-            _delete(connection, customer_id, order_id)
-            _mark(connection, [marker(shop.secret, customer_id, order_id)], None)
-            return self._written(connection, shop, customer_id, "deleted")
+        with self._writing(customer_id, deleting=True) as write:
+            _delete_order(write, customer_id, order_id)
+        return Written("deleted", write.epoch)
 
     def erase(self, customer_id: str) -> Written:
-        with self._database.writing(customer_id, deleting=True) as connection:
+        with self._writing(customer_id, deleting=True) as write:
             # Locked, or a cache could be claimed and swept of erased customers before this one is among them.
-            shop = Shop(*connection.execute(schema.shop.select().with_for_update()).one())
-            # Each order too, since one may be dated after the erasure or come again with another time.
-            order_ids = _delete(connection, customer_id, None)
-            _mark(connection, (marker(shop.secret, customer_id, one) for one in order_ids), None)
-            _mark(connection, [marker(shop.secret, customer_id)], clock.now())
-            self._database.drop_traces(connection, customer_id)
-            return self._written(connection, shop, customer_id, "deleted")
+            write.shop = Shop(*write.connection.execute(schema.shop.select().with_for_update()).one())
+            erase_customer(write.ledgers, write.shop, write.ids)
+        return Written("deleted", write.epoch)
+
+    def merge(self, customer_id: str, other_id: str) -> Written:
+        """Folds the other customer into this one. The result is the id under which both are now stored."""
+        with self._writing(customer_id, deleting=True) as write:
+            owner, other = write.ids[0], write.lock(other_id)[0]
+            if other != owner:
+                merge_customers(write.ledgers, owner, other)
+        return Written(owner, write.epoch)
 
     def put_product(self, fields: Fields) -> None:
         with self._database.writing(None) as connection:
-            described = {"described_at": clock.now()} if fields.keys() & TEXTS else {}
-            put_products(connection, [{**fields, **described}])
+            fields = {**fields, "described_at": clock.now()} if fields.keys() & TEXTS else fields
+            put_products(connection, [fields])
+            keep_past_undo(self._database, connection, fields)
 
     def claim_cache(self, identity: str, epoch: int) -> None:
         """Starts a new epoch in which that Redis is the cache, unless another worker has just started one."""
@@ -82,61 +130,68 @@ class Writer:
 
     def erased_since(self, time: int) -> list[bytes]:
         with self._database.transaction() as connection:
-            c = schema.deletions.c
+            c = schema.tombstones.c
             return list(connection.scalars(sa.select(c.marker).where(c.erased_at >= time)))
 
-    def _written(self, connection: sa.Connection, shop: Shop, customer_id: str, change: Change) -> Written:
-        """Empties the customer's key, before the commit. If that fails, an epoch with no cache begins.
+    @contextmanager
+    def _writing(self, customer_id: str, deleting: bool = False) -> Iterator[_Write]:
+        with self._database.writing(customer_id, deleting) as connection:
+            write = _Write(self._database, connection, customer_id)
+            yield write
+            if self._database.is_importing(connection):
+                self._database.upsert(connection, schema.unsettled_customers, [(one,) for one in write.owners])
+            write.epoch = self._empty_cache(write)
 
-        `shop` was read under the customer's lock, so a cache that is claimed after it cannot fill past us.
+    def _empty_cache(self, write: _Write) -> int:
+        """Empties the customers' keys, before the commit. If that fails, an epoch with no cache begins.
+
+        The shop is read under the customers' locks, so a cache that is claimed after it cannot fill past us.
         """
-        if not shop.cache or (self._forget and self._forget(marker(shop.secret, customer_id), shop.cache)):
-            return Written(change, shop.epoch)
+        shop = read_shop(write.connection) if len(write.owners) > 1 else write.shop
+        markers = (marker(shop.secret, owner) for owner in write.owners)
+        if not shop.cache or (self._forget and all(self._forget(one, shop.cache) for one in markers)):
+            return shop.epoch
         epoch = new_epoch()
-        connection.execute(schema.shop.update().values(cache=None, epoch=epoch))
-        return Written(change, epoch)
+        write.connection.execute(schema.shop.update().values(cache=None, epoch=epoch))
+        return epoch
 
 
-def _put_order(connection: sa.Connection, shop: Shop, order: NewOrder) -> Change:
-    ids, table = (order.customer_id, order.order_id), schema.orders
-    if Deletions(connection, shop.secret, only=ids).cover(*ids, order.placed_at):
-        raise DeletedError("this order was deleted, or was placed before its customer was erased")
-    old = connection.execute(sa.select(table.c.packed, table.c.updated_at).where(_is(table, *ids))).first()
-    if old and None not in (old.updated_at, order.updated_at) and order.updated_at < old.updated_at:
-        return "outdated"
-    packed = _packed(order, put_products(connection, [{"id": item.product_id} for item in order.items]))
-    values = {"placed_at": order.placed_at, "packed": packed}
-    if order.updated_at is not None:
-        values["updated_at"] = values["edited_at"] = order.updated_at
-    elif old and old.packed != packed:
-        values["edited_at"] = clock.now()
-    if old:
-        connection.execute(table.update().where(_is(table, *ids)).values(values))
-        return "unchanged" if old.packed == packed else "replaced"
-    connection.execute(table.insert(), {"customer_id": ids[0], "order_id": ids[1], "sequence": clock.now(), **values})
-    connection.execute(schema.orders_to_predict.delete().where(_is(schema.orders_to_predict, *ids)))
-    return "created"
+def _put_order(write: _Write, new: NewOrder) -> PutStatus:
+    if write.tombstones.refuses(new.customer_id, new.order_id, new.placed_at, write.ids):
+        raise deleted_error()
+    keys = put_products(write.connection, [{"id": item.product_id} for item in new.items]).keys
+    content = new.placed_at, clock.now(), _packed(new, keys)
+    sent = Version(new.customer_id, new.order_id, *content, NEVER, 0, from_api=True, updated_at=new.updated_at)
+    ledger, changes = write.ledgers.read_one(write.ids[0], new.order_id), Changes()
+    order = ledger.find(new.customer_id, new.order_id, sent)
+    status, version = put_version(ledger, order, sent, changes)
+    if status == "created":
+        changes.deleted[schema.orders_to_predict].append((ledger.customer_id, new.order_id))
+        # This is newer than the export that moved the order away, so the order comes back.
+        for other_ledger, same_order in write.follow(order):
+            notice = moved_away(same_order, ledger.customer_id, max(version.as_of, same_order.latest.as_of), 0)
+            notice = notice._replace(from_api=True, turn=1 + max(one.turn for one in same_order.versions))
+            other_ledger.versions[notice.digest] = notice
+            other_ledger.settle(changes)
+    changes.apply(write.database, write.connection)
+    return status
 
 
-def _is(table: sa.Table, customer_id: str, order_id: str | None) -> sa.ColumnElement[bool]:
-    theirs = table.c.customer_id == customer_id
-    return theirs if order_id is None else theirs & (table.c.order_id == order_id)
-
-
-def _delete(connection: sa.Connection, customer_id: str, order_id: str | None) -> set[str]:
-    """One order, or all. Gives the ids that went."""
-    deleted: set[str] = set()
-    for table in (schema.orders, schema.orders_to_predict):
-        deleted.update(
-            connection.scalars(table.delete().where(_is(table, customer_id, order_id)).returning(table.c.order_id))
+def _delete_order(write: _Write, customer_id: str, order_id: str) -> None:
+    ledger = write.ledgers.read_one(write.ids[0], order_id)
+    order = ledger.find(customer_id, order_id)
+    # A repeated DELETE must not go on to another order that once had the same receipt number.
+    if order and order.name != order_id and write.tombstones.has_order(order_id, [customer_id]):
+        return
+    for one, same_order in [(ledger, order), *write.follow(order)] if order else []:
+        delete_with_former_copies(write.ledgers, one, same_order)
+    # The ledger now keeps a known order out of exports. An unknown one may have any date up to now.
+    until = None if order else clock.latest_possible()
+    write.tombstones.add({order_subject(customer_id, order_id): Tombstone(None, until)})
+    for table in (schema.orders_to_predict, schema.replaced_orders_to_predict):
+        write.connection.execute(
+            table.delete().where(table.c.customer_id == write.ids[0], table.c.order_id == order_id)
         )
-    return deleted
-
-
-def _mark(connection: sa.Connection, markers: Iterable[bytes], erased_at: int | None) -> None:
-    upsert = "INSERT INTO deletions VALUES (:marker, :time) ON CONFLICT (marker) DO UPDATE SET erased_at = :time"
-    if rows := [{"marker": one, "time": erased_at} for one in markers]:
-        connection.execute(sa.text(upsert), rows)
 
 
 def _packed(order: NewOrder, keys: list[int]) -> bytes:
@@ -144,11 +199,8 @@ def _packed(order: NewOrder, keys: list[int]) -> bytes:
     prices = np.array([item.price for item in order.items], np.float32)  # None becomes NaN
     lines = merge_lines(np.zeros(len(keys), np.int32), np.array(keys, np.int32), quantities, prices)
     times, offsets = np.array([order.placed_at], np.int64), np.array([order.offset], np.int32)
-    return pack(
-        Orders(
-            times, offsets, np.array([0, len(lines.products)], np.int64), lines.products, lines.quantities, lines.prices
-        )
-    )[0]
+    starts = np.array([0, len(lines.products)], np.int64)
+    return pack(Orders(times, offsets, starts, lines.products, lines.quantities, lines.prices))[0]
 
 
 def warm_kernels() -> None:

@@ -8,7 +8,7 @@ from buyagain.errors import InputError
 from buyagain.store import schema
 from buyagain.store.database import Database
 
-REVISION = "1"
+REVISION = "2"
 VERSION_TABLE = "buyagain_revision"
 
 
@@ -16,9 +16,7 @@ def migrate(database: Database, create: bool) -> None:
     """Only an import may create the tables."""
     with database.around_migration(create):
         with database.transaction() as connection:
-            tables = set(sa.inspect(connection).get_table_names())
-            query = sa.text(f"SELECT version_num FROM {VERSION_TABLE}")
-            revision = connection.scalar(query) if VERSION_TABLE in tables else None
+            tables, revision = set(sa.inspect(connection).get_table_names()), revision_of(connection)
         if revision is None and (taken := sorted(tables & set(schema.metadata.tables))):
             raise InputError(
                 f"the database {database.name} has another program's table {taken[0]!r}. "
@@ -30,7 +28,16 @@ def migrate(database: Database, create: bool) -> None:
             _upgrade(database)
 
 
+def revision_of(connection: sa.Connection) -> str | None:
+    """None where buyagain has not made its tables."""
+    if not sa.inspect(connection).has_table(VERSION_TABLE):
+        return None
+    revision: str | None = connection.scalar(sa.text(f"SELECT version_num FROM {VERSION_TABLE}"))
+    return revision
+
+
 def _upgrade(database: Database) -> None:
+    """All the steps are one transaction, so a migration that is killed leaves the database as it was."""
     from alembic import command, config, util  # slow to import, and seldom needed
 
     settings = config.Config()

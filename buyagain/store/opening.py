@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import sqlalchemy as sa
 
 from buyagain.errors import BuyagainError, InputError, UnavailableError
-from buyagain.store.database import Database
+from buyagain.store.database import Database, has_orders
 from buyagain.store.migrating import migrate
 from buyagain.store.sqlite import Sqlite
 
@@ -19,13 +19,15 @@ _SHARED = "every worker must reach the same database by BUYAGAIN_DATABASE_URL."
 _BAD_URL = "BUYAGAIN_DATABASE_URL must look like sqlite:///buyagain.db or postgresql://user:password@host/name"
 
 
-def open_database(url: str, create: bool = False) -> "Sqlite | Postgres":
-    """Without `create`, a database that has had no import is an error."""
+def open_database(url: str, create: bool = False, may_be_empty: bool = False) -> "Sqlite | Postgres":
+    """Without `create` the tables must be there, and unless it `may_be_empty` they must have had an import."""
     database = _database(url)
     try:
         migrate(database, create)
-        if not create and database.shop().calendar is None:
-            raise database.empty()
+        if not (create or may_be_empty) and database.shop().calendar is None:
+            with database.transaction() as connection:
+                if not has_orders(connection):  # The API's orders stay when the only import is undone.
+                    raise database.empty()
     except BaseException:
         database.__exit__()
         raise

@@ -1,54 +1,83 @@
-"""Writes to the catalogue. A product keeps its integer key for ever, and is never deleted."""
+"""Writes to the catalogue. A product keeps its integer key, and no key is ever given to another product."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from buyagain import clock
 from buyagain.store import schema
 from buyagain.store.database import read_products
-from buyagain.store.records import Product
+from buyagain.store.records import NO_PRODUCT, Product
 
 Fields = Mapping[str, Any]  # `id`, and any of `Product`'s other fields
+Update = Callable[[Product, Fields], Product]
 
 TEXTS = {"name", "category", "department"}
-_MOST_PARAMETERS = 10_000
+_MAX_PARAMETERS = 10_000
 
 
-def put_products(connection: sa.Connection, products: Sequence[Fields]) -> list[int]:
-    """Adds or updates products, and gives each one's key. Fields that are left out keep their values."""
-    keys, changed = _plan(connection, products)
+class ProductsPut(NamedTuple):
+    keys: list[int]  # In the order given.
+    replaced: dict[str, Product | None]  # By id, what each changed product was before. None means that it is new.
+
+
+def overwritten(old: Product, fields: Fields) -> Product:
+    return old._replace(**fields)
+
+
+def unless_older(old: Product, fields: Fields) -> Product:
+    """Texts that are older than the stored ones only fill gaps."""
+    if old.described_at is not None and fields.get("described_at", old.described_at) < old.described_at <= clock.now():
+        fields = {name: value for name, value in fields.items() if name not in TEXTS or getattr(old, name) is None}
+        return old._replace(**fields)._replace(described_at=old.described_at)
+    return old._replace(**fields)
+
+
+def put_products(connection: sa.Connection, products: Sequence[Fields], update: Update = overwritten) -> ProductsPut:
+    """Adds or updates products. Fields that are left out keep their values."""
+    put, changed = _plan(connection, products, update)
     if not changed:
-        return keys
-    # This locks the shop's row, so keys and versions are committed in order and a reader sees no gaps.
-    shop, table = schema.shop, schema.products
-    raised = shop.update().values(catalogue_version=shop.c.catalogue_version + 1)
-    version = connection.scalar(raised.returning(shop.c.catalogue_version))
-    keys, changed = _plan(connection, products)  # another writer may have got in before the lock
-    if rows := [{"key": key, "version": version, **product._asdict()} for key, product in changed.items()]:
-        connection.execute(table.delete().where(table.c.key == sa.bindparam("key")), rows)
-        connection.execute(table.insert(), rows)
-    return keys
+        return put
+    version = _next_version(connection)
+    put, changed = _plan(connection, products, update)  # Another writer may have got in before the lock.
+    _write(connection, [{"key": key, "version": version, **product._asdict()} for key, product in changed.items()])
+    return put
 
 
-def _plan(connection: sa.Connection, products: Sequence[Fields]) -> tuple[list[int], dict[int, Product]]:
+def remove_products(connection: sa.Connection, keys: Collection[int]) -> None:
+    """No order may hold them. Their ids go too, since a wrongly chosen column may have put anything there."""
+    if keys:
+        blank = NO_PRODUCT._asdict() | {"id": None, "version": _next_version(connection)}
+        _write(connection, [{"key": key, **blank} for key in keys])
+
+
+def _next_version(connection: sa.Connection) -> int:
+    """This locks the shop's row, so keys and versions are committed in order and a reader sees no gaps."""
+    version = schema.shop.c.catalogue_version
+    raised = schema.shop.update().values(catalogue_version=version + 1)
+    return int(connection.execute(raised.returning(version)).scalar_one())
+
+
+def _write(connection: sa.Connection, rows: list[dict[str, Any]]) -> None:
+    if rows:
+        connection.execute(schema.products.delete().where(schema.products.c.key == sa.bindparam("key")), rows)
+        connection.execute(schema.products.insert(), rows)
+
+
+def _plan(
+    connection: sa.Connection, products: Sequence[Fields], update: Update
+) -> tuple[ProductsPut, dict[int, Product]]:
     c = schema.products.c
-    wanted = c.id.in_([one["id"] for one in products]) if len(products) < _MOST_PARAMETERS else sa.true()
+    wanted = c.id.in_([one["id"] for one in products]) if len(products) < _MAX_PARAMETERS else sa.true()
     stored = {product.id: (key, product) for key, product in read_products(connection, wanted)}
-    keys, changed, last_key = [], {}, None
+    put, changed, last_key = ProductsPut([], {}), {}, None
     for fields in products:
         key, old = stored.get(fields["id"], (None, None))
         if key is None:
             key = last_key = (last_key or connection.scalar(sa.select(sa.func.max(c.key))) or 0) + 1
-        if (new := _updated(old, fields) if old else Product(**fields)) != old:
+        if (new := update(old, fields) if old else Product(**fields)) != old:
             stored[new.id], changed[key] = (key, new), new
-        keys.append(key)
-    return keys, changed
-
-
-def _updated(old: Product, fields: Fields) -> Product:
-    """Texts that are older than the stored ones only fill gaps."""
-    if old.described_at is not None and fields.get("described_at", old.described_at) < old.described_at:
-        fields = {name: value for name, value in fields.items() if name not in TEXTS or getattr(old, name) is None}
-        return old._replace(**fields)._replace(described_at=old.described_at)
-    return old._replace(**fields)
+            put.replaced.setdefault(new.id, old)
+        put.keys.append(key)
+    return put, changed

@@ -15,6 +15,7 @@ class Shop(NamedTuple):
     timezone: str | None  # None where no import has said
     calendar: Calendar | None  # None until the first import
     anchor: int | None  # when the first import ran: shifted data ends just before it
+    last_turn: int  # Exports are numbered as they are imported, and this is the latest number.
 
     @property
     def zone(self) -> ZoneInfo | None:
@@ -22,7 +23,7 @@ class Shop(NamedTuple):
 
 
 class Product(NamedTuple):
-    id: str
+    id: str  # This is empty for a key that stands for no product.
     name: str | None = None
     category: str | None = None  # Instacart's aisle
     department: str | None = None
@@ -31,10 +32,10 @@ class Product(NamedTuple):
     described_at: int | None = None  # the time that the three texts are from
 
 
+NO_PRODUCT = Product("", available=False, recommendable=False)
+
+
 class OrderToPredict(NamedTuple):
     customer_id: str
     order_id: str
     placed_at: int
-
-
-OrderRow = tuple[str, str, int, int, bytes]  # as the first columns of the orders table

@@ -1,6 +1,19 @@
 """The tables as they stand after the last migration. Times are microseconds since 1970, UTC."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    false,
+    text,
+    true,
+)
 
 metadata = MetaData()
 
@@ -17,6 +30,7 @@ shop = Table(
     Column("timezone", Text),
     Column("calendar", Text),
     Column("anchor", BigInteger),
+    Column("last_turn", BigInteger, nullable=False, server_default=text("0")),
 )
 
 products = Table(
@@ -24,7 +38,7 @@ products = Table(
     metadata,
     Column("key", Integer, primary_key=True, autoincrement=False),
     Column("version", BigInteger, nullable=False, index=True),
-    Column("id", Id, nullable=False, unique=True),
+    Column("id", Id, unique=True),  # Null once the product is removed. Its key is never used again.
     Column("name", Text),
     Column("category", Text),
     Column("department", Text),
@@ -33,16 +47,59 @@ products = Table(
     Column("described_at", BigInteger),
 )
 
+# The orders that are served. Most have one version, from an export, and their row here is that version. The row of
+# any other is `versioned`: it is worked out from `order_versions`.
 orders = Table(
     "orders",
     metadata,
     Column("customer_id", Id, primary_key=True),
     Column("order_id", Id, primary_key=True),
     Column("placed_at", BigInteger, nullable=False),
-    Column("sequence", BigInteger, nullable=False),  # breaks ties in time
-    Column("packed", LargeBinary, nullable=False),  # see buyagain.engine.history
-    Column("edited_at", BigInteger),  # through the API; an export that ends before this is out of date
-    Column("updated_at", BigInteger),  # as the writer gave it, if it did
+    Column("sequence", BigInteger, nullable=False),  # This breaks ties in time.
+    Column("packed", LargeBinary, nullable=False),  # See buyagain.engine.history.
+    Column("as_of", BigInteger),  # This and `turn` are null where revision 1 stored the order.
+    Column("turn", BigInteger),
+    Column("has_id", Boolean, nullable=False, server_default=true()),
+    Column("versioned", Boolean, nullable=False, server_default=false()),
+    sqlite_with_rowid=False,
+)
+
+# The columns after the first two are the fields of buyagain.store.versions.Version.
+order_versions = Table(
+    "order_versions",
+    metadata,
+    Column("customer_id", Id, primary_key=True),
+    Column("digest", LargeBinary, primary_key=True),
+    Column("sent_for", Id, nullable=False),
+    Column("order_id", Id, nullable=False),
+    Column("placed_at", BigInteger, nullable=False),
+    Column("sequence", BigInteger, nullable=False),
+    Column("packed", LargeBinary, nullable=False),
+    Column("as_of", BigInteger, nullable=False),
+    Column("turn", BigInteger, nullable=False),
+    Column("has_id", Boolean, nullable=False),
+    Column("from_api", Boolean, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("updated_at", BigInteger),
+    Column("previous_day", BigInteger),
+    Column("moved_to", Id),
+    Index(
+        "ix_order_versions_moved_to",
+        "moved_to",
+        sqlite_where=text("moved_to IS NOT NULL"),
+        postgresql_where=text("moved_to IS NOT NULL"),
+    ),
+    sqlite_with_rowid=False,
+)
+
+# The stored versions that a later export held again. This spares rewriting every order to record its new time.
+confirmations = Table(
+    "confirmations",
+    metadata,
+    Column("customer_id", Id, primary_key=True),
+    Column("as_of", BigInteger, primary_key=True),
+    Column("turn", BigInteger, primary_key=True),
+    Column("digests", LargeBinary, nullable=False),
     sqlite_with_rowid=False,
 )
 
@@ -55,9 +112,68 @@ orders_to_predict = Table(
     sqlite_with_rowid=False,
 )
 
-deletions = Table(
-    "deletions",
+# The ids that were merged into another customer's.
+aliases = Table(
+    "aliases",
     metadata,
-    Column("marker", LargeBinary, primary_key=True),  # see buyagain.store.markers
-    Column("erased_at", BigInteger, index=True),  # for a customer; null for an order
+    Column("alias", Id, primary_key=True),
+    Column("customer_id", Id, nullable=False, index=True),
+    sqlite_with_rowid=False,
 )
+
+# Customers who were written to while an import ran on Postgres. The import settles their orders again as it ends.
+unsettled_customers = Table(
+    "unsettled_customers",
+    metadata,
+    Column("customer_id", Id, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+# See buyagain.store.tombstones.
+tombstones = Table(
+    "tombstones",
+    metadata,
+    Column("marker", LargeBinary, primary_key=True),
+    Column("erased_at", BigInteger, index=True),  # This is set for a customer, and null for an order.
+    Column("until", BigInteger),  # Orders in files are refused if they were placed up to this time.
+)
+
+# The secrets of restored backups, whose tombstones cannot be read without them.
+other_secrets = Table("other_secrets", metadata, Column("secret", LargeBinary, primary_key=True))
+
+# The imports that can be undone, each with the shop's settings from before it.
+imports = Table(
+    "imports",
+    metadata,
+    Column("first_turn", BigInteger, primary_key=True, autoincrement=False),
+    Column("imported_at", BigInteger, nullable=False),
+    Column("description", Text, nullable=False),
+    Column("fingerprint", Text, nullable=False),
+    Column("timezone", Text),
+    Column("calendar", Text),
+    Column("anchor", BigInteger),
+)
+
+# What an import replaced in `products`, as JSON. It is null for a product that the import added.
+replaced_products = Table(
+    "replaced_products",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("first_turn", BigInteger, primary_key=True),
+    Column("fields", Text),
+    sqlite_with_rowid=False,
+)
+
+# The same for `orders_to_predict`. The time is null for an order that the import added.
+replaced_orders_to_predict = Table(
+    "replaced_orders_to_predict",
+    metadata,
+    Column("customer_id", Id, primary_key=True),
+    Column("order_id", Id, primary_key=True),
+    Column("first_turn", BigInteger, primary_key=True),
+    Column("placed_at", BigInteger),
+    sqlite_with_rowid=False,
+)
+
+# Erasure empties every table that has this column.
+BY_CUSTOMER = [table for table in metadata.sorted_tables if "customer_id" in table.c]

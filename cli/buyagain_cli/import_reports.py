@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from buyagain_cli.words import counted
 from buyagain_training.importers.mapping import Mapping
 from buyagain_training.importers.saving import Source, Summary
 
@@ -17,14 +18,10 @@ def mappings_in_words(mappings: list[Mapping], passed_over: list[str]) -> str:
     return "\n".join(lines + [f"{name} is passed over: it does not look like the orders." for name in passed_over])
 
 
-def _some(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
-
-
 def summary_in_words(summary: Summary, source: Source, rejected: Path | None) -> str:
-    customers, orders = _some(summary.customers, "customer"), _some(summary.orders, "order")
-    lines = [f"Read {customers}, {orders} and {_some(summary.lines, 'line')}."]
-    lines += [f"Left out {_some(rows, 'row')}: {reason}." for reason, rows in summary.skipped_by_reason.items()]
+    customers, orders = counted(summary.customers, "customer"), counted(summary.orders, "order")
+    lines = [f"Read {customers}, {orders} and {counted(summary.lines, 'line')}."]
+    lines += [f"Left out {counted(rows, 'row')}: {reason}." for reason, rows in summary.skipped_by_reason.items()]
     if rejected:
         lines.append(f"{rejected} lists the rows left out.")
     if source.calendar == "dates":
@@ -34,6 +31,9 @@ def summary_in_words(summary: Summary, source: Source, rejected: Path | None) ->
         "Test orders to predict": summary.orders_to_predict,
         "Stored orders that are now cancelled": summary.cancelled_orders,
         "Orders left out because they were deleted or erased": summary.deleted_orders,
+        "Orders left out because a newer version is stored": summary.outdated_orders,
+        "Orders without an id that are stored already under another": summary.repeated_orders,
+        "Stored orders that moved to another customer or date": summary.moved_orders,
     }
     lines += [f"{what}: {count:,}." for what, count in counts.items() if count]
     changed = summary.new_or_changed_orders

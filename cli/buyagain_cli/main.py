@@ -25,7 +25,8 @@ app = typer.Typer(
 models = typer.Typer(invoke_without_command=True, rich_markup_mode=None)
 app.add_typer(models, name="models")
 
-Paths = Annotated[list[Path], typer.Argument(help="Files of order lines, folders of them, or Instacart's folder.")]
+_PATHS_HELP = "Files of order lines, folders of them, or Instacart's folder."
+Paths = Annotated[list[Path], typer.Argument(help=_PATHS_HELP)]
 Columns = Annotated[
     list[str] | None,
     typer.Option(
@@ -131,7 +132,8 @@ def run(
 
 @app.command("import")
 def import_(
-    paths: Paths,
+    context: typer.Context,
+    paths: Annotated[list[Path] | None, typer.Argument(help=_PATHS_HELP)] = None,
     column: Columns = None,
     catalogue: Catalogue = None,
     catalogue_column: CatalogueColumns = None,
@@ -144,15 +146,46 @@ def import_(
         Path | None, typer.Option(help="Where to list the rows left out.", show_default="buyagain-rejected.csv")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, and write nothing.")] = False,
+    undo: Annotated[bool, typer.Option("--undo", help="Take back the latest import.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Read orders into the database. Importing twice changes nothing."""
+    if undo:
+        if day_first is not None or any(
+            value for name, value in context.params.items() if name not in ("undo", "as_json")
+        ):
+            context.fail("--undo takes back the latest import, so it takes no files, and no option but --json.")
+        from buyagain_cli import backups
+
+        backups.undo(_settings(), as_json)
+        return
+    if not paths:
+        context.fail("Give the files to import.")
     from buyagain_cli import imports
 
     options = imports.options_from(
         column or [], catalogue, catalogue_column or [], day_first, year_first, decimal, timezone, encoding
     )
     imports.import_paths(_settings(), paths, options, dry_run, as_json, rejected)
+
+
+@app.command()
+def backup(file: Annotated[Path, typer.Argument(help="The file to write.")]) -> None:
+    """Write the whole database to one file. A running service goes on meanwhile."""
+    from buyagain_cli import backups
+
+    backups.backup(_settings(), file)
+
+
+@app.command()
+def restore(
+    file: Annotated[Path, typer.Argument(help="A backup, or a buyagain database in SQLite.")],
+    replace: Annotated[bool, typer.Option("--replace", help="Replace the orders that the database holds.")] = False,
+) -> None:
+    """Fill the database from a backup. Either may be SQLite or Postgres."""
+    from buyagain_cli import backups
+
+    backups.restore(_settings(), file, replace)
 
 
 @app.command()

@@ -46,6 +46,9 @@ def create_app(settings: Settings) -> Gate:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     explain_failures(app)
+    app.state.access = access
+    for path in ("/docs", "/openapi.json"):
+        access.require("GET", path, None)
     for routes in (baskets, suggestions, products, orders, operation, console):
         routes.add_routes(app)
     return Gate(Shortcut(app, app.routes), settings, access)

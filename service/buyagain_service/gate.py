@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from buyagain.limits import MAX_BODY_BYTES
 from buyagain.settings import Settings
 from buyagain_service import logs, metrics
-from buyagain_service.access import OPEN_PATHS, Access, Headers
+from buyagain_service.access import Access, Headers
 from buyagain_service.problems import failure, problem
 from buyagain_service.wire import keep_path_escaped
 
@@ -21,13 +21,13 @@ log = logging.getLogger(__name__)
 _PLAIN_ID = re.compile(rb"[\w.:-]{1,64}")
 _UPLOAD_SECONDS = 10
 _TOO_LARGE = f"the body is over the limit of {MAX_BODY_BYTES:,} bytes"
-_PROBES = {*OPEN_PATHS, "/metrics"}
 
 
 class Gate:
     def __init__(self, app: ASGIApp, settings: Settings, access: Access) -> None:
         self._app, self._settings, self._access = app, settings, access
         self._in_flight = 0
+        self._probes = {*access.open_paths, "/metrics"}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -64,7 +64,7 @@ class Gate:
                 self._in_flight -= 1
         route, seconds = getattr(scope.get("route"), "name", "none"), time.perf_counter() - started
         metrics.count_request(route, status, seconds)
-        if self._settings.log_requests and (status != 200 or scope["path"] not in _PROBES):
+        if self._settings.log_requests and (status != 200 or scope["path"] not in self._probes):
             logs.emit(
                 "info",
                 "request",
@@ -79,7 +79,7 @@ class Gate:
             return refusal
         if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
             return 413, _TOO_LARGE
-        if self._in_flight >= self._settings.max_in_flight and scope["path"] not in _PROBES:
+        if self._in_flight >= self._settings.max_in_flight and scope["path"] not in self._probes:
             return 503, "the service is overloaded"
         return None
 

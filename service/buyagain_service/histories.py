@@ -88,11 +88,16 @@ class CachedHistories:
 
     async def _fill(self, misses: list[Miss]) -> list[bytes]:
         metrics.cache_misses.inc(len(misses))
-        at_rest, histories = await self._threads.run(self._read_for_cache, [miss.customer_id for miss in misses])
+        cacheable, histories = await self._threads.run(self._read_for_cache, [miss.customer_id for miss in misses])
         with suppress(RedisError):
-            await self._cache.fill(misses, [h if safe else b"" for safe, h in zip(at_rest, histories, strict=True)])
+            await self._cache.fill(misses, [h if safe else b"" for safe, h in zip(cacheable, histories, strict=True)])
         return histories
 
     def _read_for_cache(self, customer_ids: list[str]) -> tuple[list[bool], list[bytes]]:
-        """In this order: a write that had already emptied the key must have ended before the read starts."""
-        return self._database.at_rest(customer_ids), self._database.histories(customer_ids)
+        """Whether each history may be cached, and the histories. The order of the three queries matters."""
+        # A write that had already emptied the key must have ended before the read starts.
+        at_rest = self._database.at_rest(customer_ids)
+        histories = self._database.histories(customer_ids)
+        # A write empties only its owner's key, so a history that was read through an alias is not cached.
+        aliases = self._database.are_aliases(customer_ids)
+        return [resting and not alias for resting, alias in zip(at_rest, aliases, strict=True)], histories

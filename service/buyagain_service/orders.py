@@ -10,7 +10,7 @@ from buyagain.engine.history import Orders, unpack
 from buyagain.predictor import Json
 from buyagain.schemas import CustomerQuery, HistoryQuery, Order
 from buyagain.store.database import Database
-from buyagain.store.live import Change, Item, NewOrder, Writer, Written
+from buyagain.store.live import Item, NewOrder, Writer, Written
 from buyagain_service.accuracy import LiveAccuracy
 from buyagain_service.threads import Threads
 from buyagain_service.view import ShopView
@@ -33,15 +33,15 @@ class OrderDesk:
         self._database, self._writer, self._view, self._accuracy = database, writer, view, accuracy
         self._reads, self._writes = reads, writes
 
-    async def put(self, user_id: str, order_id: str, order: Order) -> Change:
+    async def put(self, user_id: str, order_id: str, order: Order) -> str:
         zone = self._view.shop.zone
         updated_at = to_engine_time(order.updated_at, zone)[0] if order.updated_at else None
         items = [Item(item.product_id, item.quantity, item.price) for item in order.items]
         new = NewOrder(stored_id(user_id), order_id, *to_engine_time(order.placed_at, zone), items, updated_at)
-        change = await self._write(self._writer.put_order, new)
-        if change == "created":
+        status = await self._write(self._writer.put_order, new)
+        if status == "created":
             self._accuracy.submit(new)
-        return change
+        return status
 
     async def delete(self, user_id: str, order_id: str) -> None:
         await self._write(self._writer.delete_order, stored_id(user_id), order_id)
@@ -49,12 +49,16 @@ class OrderDesk:
     async def erase(self, user_id: str) -> None:
         await self._write(self._writer.erase, stored_id(user_id))
 
-    async def _write(self, write: Callable[[*Arguments], Written], *arguments: *Arguments) -> Change:
+    async def merge(self, user_id: str, other_id: str) -> Json:
+        owner = await self._write(self._writer.merge, stored_id(user_id), stored_id(other_id))
+        return {"user_id": user_id, "merged_user_id": other_id, "stored_as": owner}
+
+    async def _write(self, write: Callable[[*Arguments], Written], *arguments: *Arguments) -> str:
         """Returns when the write is durable, and no worker can give an unmarked answer without it."""
-        change, epoch = await self._writes.run(write, *arguments)
+        result, epoch = await self._writes.run(write, *arguments)
         if (remaining := self._database.lease - self._view.epoch_age(epoch)) > 0:
             await asyncio.sleep(remaining)
-        return change
+        return result
 
     async def customers(self, query: CustomerQuery) -> Json:
         found = await self._reads.run(self._database.customers_starting, stored_id(query.prefix), query.limit)

@@ -37,7 +37,7 @@ class ProductDesk:
         found = dict.fromkeys(filter(None, [catalogue.keys.get(query.search)]))
         for keys in in_chunks(self._by_sales(), _SLICE):
             some = ((key, catalogue.products[key]) for key in keys.tolist())
-            names = ((key, (product.name or product.id).casefold()) for key, product in some)
+            names = ((key, (product.name or product.id).casefold()) for key, product in some if product.id)
             found |= dict.fromkeys(key for key, name in names if all(map(name.__contains__, words)))
             if len(found) >= query.limit:
                 break

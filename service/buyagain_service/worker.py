@@ -60,7 +60,7 @@ class Worker:
             ModelSwapper(shelf, view),
             CacheKeeper(cache, writer, view) if cache else None,
         )
-        self._database, self._cache = database, cache
+        self.database, self._cache = database, cache
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -75,7 +75,7 @@ class Worker:
             chores.append((self._keeper.check, 0.5))
         tasks = [asyncio.create_task(_repeat(*chore)) for chore in chores]
         announce(self.view.predictor)
-        with self._database:
+        with self.database:
             yield
             for task in tasks:
                 task.cancel()

@@ -74,7 +74,7 @@ def evaluate_bundle(sales: Sales, bundle: Bundle, k: int = 10) -> Evaluation:
     layer = held_out(sales, split)
     (found,), _ = survey(sales, [layer.known], [])
     # The network knows products by their rows, which are their keys only in the database that it was trained on.
-    same_rows = [product.id for product in sales.catalogue.products[: len(bundle.rows)]] == bundle.product_ids
+    same_rows = [product.id for product in sales.catalogue.products[: len(bundle.product_ids)]] == bundle.product_ids
     ensemble = Ensemble.load(bundle) if has_ensemble(bundle) and same_rows and not missing_extra("torch") else None
     evaluation = evaluate(sales, split, layer, found.relations, {MODEL: Contender.of(bundle)}, ensemble, k)
     stage = stage_of(sales, layer, found, bundle.manifest.features["reorder"], bundle.suggestion_forests)

@@ -32,5 +32,5 @@ async def next_baskets(request: Request, batch: Batch, options: Annotated[Basket
 
 def add_routes(app: FastAPI) -> None:
     kaggle_file = {"content": {"text/csv": {"example": f"{kaggle_csv.HEADER}2254736,196 12427 None\n"}}}
-    declare(app, "GET /users/{user_id:id}/next-basket", next_basket, Basket, lean=True)
-    declare(app, "POST /next-basket/batch", next_baskets, BatchResults, also={200: kaggle_file})
+    declare(app, "GET /users/{user_id:id}/next-basket", next_basket, Basket, role="read", lean=True)
+    declare(app, "POST /next-basket/batch", next_baskets, BatchResults, role="read", also={200: kaggle_file})

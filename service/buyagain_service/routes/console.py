@@ -1,9 +1,13 @@
 """The console's files. They hold no data, so they need no key; the page then calls the API like any client."""
 
+from pathlib import Path
+
 from fastapi import FastAPI, Request, Response
 
-from buyagain_service.access import CONSOLE_FILES
-
+CONSOLE_FILES = {
+    "/" if file.suffix == ".html" else f"/console/{file.name}": file
+    for file in sorted(Path(__file__).parents[1].joinpath("console").iterdir())
+}
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
@@ -20,3 +24,4 @@ async def console(request: Request) -> Response:
 def add_routes(app: FastAPI) -> None:
     for path in CONSOLE_FILES:
         app.add_api_route(path, console, include_in_schema=False)
+        app.state.access.require("GET", path, None)

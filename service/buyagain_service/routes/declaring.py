@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from buyagain.limits import MAX_ID_LENGTH
 from buyagain.schemas import ErrorBody
-from buyagain_service.access import OPEN_PATHS
+from buyagain.settings import Role
 from buyagain_service.routes.lean import LeanRoute
 
 UserId = Annotated[str, Path(max_length=MAX_ID_LENGTH, examples=["1"])]
@@ -29,12 +29,17 @@ def declare(
     endpoint: Callable[..., Any],
     answer: type[BaseModel] | None = None,
     *,
+    role: Role | None,
     status: int = 200,
     lean: bool = False,
     also: dict[int | str, dict[str, Any]] | None = None,
 ) -> None:
-    """Straight onto the app: each request would pay for an included router."""
+    """`role` is that of the API key that the route needs, or None if it needs none.
+
+    It goes straight onto the app, since each request would pay for an included router.
+    """
     method, path = method_and_path.split()
+    app.state.access.require(method, path, role)
     app.router.add_api_route(
         path,
         endpoint,
@@ -44,6 +49,6 @@ def declare(
         responses=_ERRORS | (also or {}),
         tags=[endpoint.__module__.rpartition(".")[2]],
         operation_id=endpoint.__name__,
-        openapi_extra=None if path in OPEN_PATHS else {"security": [{"key": []}]},
+        openapi_extra={"security": [{"key": []}], "x-role": role} if role else None,
         route_class_override=LeanRoute if lean else APIRoute,
     )

@@ -18,6 +18,7 @@ async def health(request: Request) -> Status:
 async def ready(request: Request) -> Status:
     """The model is warm, and histories can be read. With only the cache left, the status is `degraded`."""
     worker = worker_of(request)
+    worker.database.check()
     degraded = worker.recommender.degraded
     if not (degraded or worker.view.in_touch):
         raise UnavailableError
@@ -38,7 +39,7 @@ async def active_model(request: Request) -> ActiveModel:
 
 
 def add_routes(app: FastAPI) -> None:
-    declare(app, "GET /model", active_model, ActiveModel)
-    declare(app, "GET /healthz", health, Status)
-    declare(app, "GET /readyz", ready, Status)
-    declare(app, "GET /metrics", metrics, also={200: {"content": {"text/plain": {}}}})
+    declare(app, "GET /model", active_model, ActiveModel, role="read")
+    declare(app, "GET /healthz", health, Status, role=None)
+    declare(app, "GET /readyz", ready, Status, role=None)
+    declare(app, "GET /metrics", metrics, role="read", also={200: {"content": {"text/plain": {}}}})

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import FastAPI, Query, Request, Response
 
-from buyagain.schemas import CustomerQuery, Customers, History, HistoryQuery, Order, OrderReceipt
+from buyagain.schemas import CustomerQuery, Customers, History, HistoryQuery, Merge, MergeReceipt, Order, OrderReceipt
 from buyagain_service.routes.declaring import OrderId, UserId, declare
 from buyagain_service.wire import JsonResponse
 from buyagain_service.worker import worker_of
@@ -28,9 +28,14 @@ async def get_orders(request: Request, user_id: UserId, query: Annotated[History
 
 
 async def erase_user(request: Request, user_id: UserId) -> Response:
-    """Deletes all the customer's orders. None that was placed before now can be stored again."""
+    """Deletes all the customer's orders, under any of their ids. None placed before now can be stored again."""
     await worker_of(request).orders.erase(user_id)
     return Response(status_code=204)
+
+
+async def merge_users(request: Request, user_id: UserId, merge: Merge) -> Response:
+    """Folds another customer into this one, for good. Both ids then answer with the joined history."""
+    return JsonResponse(await worker_of(request).orders.merge(user_id, merge.user_id))
 
 
 async def find_users(request: Request, query: Annotated[CustomerQuery, Query()]) -> Response:
@@ -39,8 +44,9 @@ async def find_users(request: Request, query: Annotated[CustomerQuery, Query()])
 
 
 def add_routes(app: FastAPI) -> None:
-    declare(app, "GET /users", find_users, Customers)
-    declare(app, "PUT /users/{user_id:id}/orders/{order_id:id}", put_order, OrderReceipt)
-    declare(app, "DELETE /users/{user_id:id}/orders/{order_id:id}", delete_order, status=204)
-    declare(app, "GET /users/{user_id:id}/orders", get_orders, History, lean=True)
-    declare(app, "DELETE /users/{user_id:id}", erase_user, status=204)
+    declare(app, "GET /users", find_users, Customers, role="read")
+    declare(app, "PUT /users/{user_id:id}/orders/{order_id:id}", put_order, OrderReceipt, role="write")
+    declare(app, "DELETE /users/{user_id:id}/orders/{order_id:id}", delete_order, status=204, role="write")
+    declare(app, "GET /users/{user_id:id}/orders", get_orders, History, role="read", lean=True)
+    declare(app, "DELETE /users/{user_id:id}", erase_user, status=204, role="write")
+    declare(app, "POST /users/{user_id:id}/merge", merge_users, MergeReceipt, role="write")

@@ -37,8 +37,8 @@ async def put_product(request: Request, product_id: ProductId, update: ProductUp
 
 
 def add_routes(app: FastAPI) -> None:
-    declare(app, "GET /products/{product_id:id}/similar", similar, SimilarProducts, lean=True)
-    declare(app, "GET /products/{product_id:id}/bought-with", bought_with, BoughtWith, lean=True)
-    declare(app, "GET /products", find_products, Products)
-    declare(app, "GET /products/{product_id:id}", get_product, Product)
-    declare(app, "PUT /products/{product_id:id}", put_product, Product)
+    declare(app, "GET /products/{product_id:id}/similar", similar, SimilarProducts, role="read", lean=True)
+    declare(app, "GET /products/{product_id:id}/bought-with", bought_with, BoughtWith, role="read", lean=True)
+    declare(app, "GET /products", find_products, Products, role="read")
+    declare(app, "GET /products/{product_id:id}", get_product, Product, role="read")
+    declare(app, "PUT /products/{product_id:id}", put_product, Product, role="write")

@@ -38,6 +38,6 @@ async def anonymous_cart_next(request: Request, body: CartContents, query: Annot
 
 
 def add_routes(app: FastAPI) -> None:
-    declare(app, "GET /users/{user_id:id}/discover", discover, Discoveries, lean=True)
-    declare(app, "POST /users/{user_id:id}/cart/next", cart_next, CartSuggestions, lean=True)
-    declare(app, "POST /cart/next", anonymous_cart_next, CartSuggestions, lean=True)
+    declare(app, "GET /users/{user_id:id}/discover", discover, Discoveries, role="read", lean=True)
+    declare(app, "POST /users/{user_id:id}/cart/next", cart_next, CartSuggestions, role="read", lean=True)
+    declare(app, "POST /cart/next", anonymous_cart_next, CartSuggestions, role="read", lean=True)

@@ -35,4 +35,5 @@ class CompleteJourney(OrderFiles):
         weeks = ((stored.anchor if stored else clock.now()) - HOUR - time.max()) // WEEK
         wall = time + offset_in(time, _ZONE) * 60 * SECOND + weeks * WEEK
         orders, _ = place(data.orders.with_columns(wall=wall, offset=pl.lit(None, pl.Int64)), _ZONE, None)
+        orders = orders.with_columns(as_of=time.max())
         return replace(data, orders=orders, timezone=_ZONE)

@@ -7,16 +7,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from buyagain.engine.history import DAY, HOUR
+from buyagain.engine.history import DAY
 from buyagain.engine.kernel import Ints, Longs, Mask
+from buyagain.store.versions import SAME_OCCASION, SAME_VISIT
 from buyagain_training.importers.columns import Column
 from buyagain_training.importers.dates import UNREADABLE
 
-_VISIT = HOUR // 2  # without an order id, a longer pause between two lines starts another order
 _ORDER_FIELDS = ["customer", "date", "time", "zone", "sequence", "status", "payment"]
 
 
-def _spans(tables: NDArray[np.uint16]) -> Iterator[tuple[int, int]]:
+def table_spans(tables: NDArray[np.uint16]) -> Iterator[tuple[int, int]]:
     """Where each table's rows start and end."""
     return pairwise([0, *(np.flatnonzero(tables[1:] != tables[:-1]) + 1).tolist(), len(tables)])
 
@@ -29,7 +29,7 @@ def fill_order_fields(columns: dict[str, Column], tables: NDArray[np.uint16]) ->
     roles = [role for role in _ORDER_FIELDS if role in columns]
     if "cancelled" in columns and columns["cancelled"].holds(r"\d[-/.]\d").any():
         roles.append("cancelled")
-    for rows in starmap(slice, _spans(tables)):
+    for rows in starmap(slice, table_spans(tables)):
         order, whose = columns["order"].codes[rows], columns["customer"].codes[rows]
         # An id that several customers share, as a till's receipt numbers may be, does not mean one order.
         single = np.ones(len(columns["order"].values), np.bool_)
@@ -49,67 +49,37 @@ def _first_filled(orders: Ints, codes: Ints) -> Ints:
     return first
 
 
-def ids_start_again(customers: Ints, ids: Column, firsts: Ints, times: Longs) -> bool:
-    """Whether order ids are a till's counter: customers share them, and they do not grow with time."""
-    numbers = ids.values.str.extract(r"(\d+)\D*$").cast(pl.Float64).to_numpy()[ids.codes[firsts]]
-    by_time = np.lexsort((numbers, times[firsts], customers[firsts]))
-    steps = np.diff(numbers[by_time])[np.diff(customers[firsts][by_time]) == 0]
-    shared = np.count_nonzero(ids.codes[firsts]) - np.count_nonzero(np.bincount(ids.codes[firsts])[1:])
-    return bool(shared > len(firsts) / 10 and (steps <= 0).sum() > len(steps) / 10)
+def number_orders(
+    customers: Ints, ids: Ints, times: Longs, dated: bool, exports: Ints | None = None
+) -> tuple[Ints, Ints]:
+    """Each row's order, and each order's earliest row. Orders are numbered by customer, and never span `exports`.
 
-
-def number_orders(customers: Ints, ids: Ints, times: Longs, dated: bool) -> tuple[Ints, Ints, Mask]:
-    """Each row's order; and for each order its earliest row, and whether an earlier order has the same id.
-
-    Orders are numbered by customer. Rows with one id stay together unless they are over a day apart.
+    Rows with one id stay together unless they are on different days and hours apart, as a till's receipts are.
     """
     keys = customers.astype(np.int64) << 32 | ids
-    by_time = np.lexsort((times, keys)).astype(np.int32)
-    keys = keys[by_time]
-    same_id = np.append(False, keys[1:] == keys[:-1])
+    by_time = np.lexsort((times, keys) if exports is None else (times, exports, keys)).astype(np.int32)
+    same_id = _same_as_previous(keys[by_time])
     del keys
+    if exports is not None:
+        same_id &= _same_as_previous(exports[by_time])
     times = times[by_time]
     pauses = np.diff(times, prepend=times[:1])
-    apart = np.where(ids[by_time] > 0, dated & (pauses > DAY), pauses > (_VISIT if dated else 0))
+    other_occasion = dated & (pauses > SAME_OCCASION) & ~_same_as_previous(times // DAY)
+    apart = np.where(ids[by_time] > 0, other_occasion, pauses > (SAME_VISIT if dated else 0))
     starts = ~same_id | (apart & (times != UNREADABLE))
     orders = np.empty(len(by_time), np.int32)
     orders[by_time] = np.cumsum(starts, dtype=np.int32) - 1
-    return orders, by_time[starts], same_id[starts]
+    return orders, by_time[starts]
 
 
-def order_ids(given: pl.Series, walls: Longs, reused: Mask, dated: bool) -> pl.Series:
+def _same_as_previous(values: Ints | Longs) -> Mask:
+    return np.append(False, values[1:] == values[:-1])
+
+
+def order_ids(given: pl.Series, walls: Longs, dated: bool) -> pl.Series:
     """An order without an id is known by its time, so that next week's export finds it again."""
-    wall = pl.col("wall")
-    stamp = (
-        wall.cast(pl.Datetime("us")).dt.to_string("%Y-%m-%dT%H:%M:%S").str.strip_suffix("T00:00:00")
-        if dated
-        else wall.cast(pl.String)
-    )
-    frame = pl.DataFrame({"id": given, "wall": np.where(walls == UNREADABLE, 0, walls), "reused": reused})
-    made_up = frame.with_row_index().filter(pl.col("id").is_null() | pl.col("reused"))
-    return given.clone().scatter(
-        made_up["index"],
-        made_up.select(pl.concat_str(pl.col("id").str.head(170), stamp, separator=" ", ignore_nulls=True)).to_series(),
-    )
-
-
-def superseded(orders: Ints, products: Ints, tables: NDArray[np.uint16], usable: Mask) -> Mask:
-    """Rows of orders that a later file has again.
-
-    Two files can also be parts of one export, with an order's lines divided between them. They are, if most
-    of the orders that they share have no product in both.
-    """
-    gone = np.zeros(len(orders), np.bool_)
-    seen = np.zeros(int(orders.max()) + 1, np.bool_)
-    for start, end in _spans(tables):
-        later = start + np.flatnonzero(usable[start:end])
-        again = later[seen[orders[later]]]
-        seen[orders[later]] = True
-        if len(again):
-            shared = np.zeros_like(seen)
-            shared[orders[again]] = True
-            earlier = np.flatnonzero(shared[orders[:start]] & usable[:start])
-            lines, old_lines = (orders[rows].astype(np.int64) << 32 | products[rows] for rows in (again, earlier))
-            if 2 * len(np.unique(orders[again[np.isin(lines, old_lines)]])) >= shared.sum():
-                gone[earlier] = True
-    return gone
+    missing = given.is_null().arg_true()
+    times = pl.Series(np.where(walls == UNREADABLE, 0, walls)).gather(missing)
+    if dated:
+        times = times.cast(pl.Datetime("us")).dt.to_string("%Y-%m-%dT%H:%M:%S").str.strip_suffix("T00:00:00")
+    return given.clone().scatter(missing, times.cast(pl.String))

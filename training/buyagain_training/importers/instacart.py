@@ -10,10 +10,12 @@ from buyagain.engine.lines import Lines, merge_lines
 from buyagain.errors import InputError
 from buyagain.store.importing import Import
 from buyagain.store.records import Calendar, OrderToPredict
+from buyagain.store.versions import State
 from buyagain_training.importers.columns import as_stored
 from buyagain_training.importers.relative_times import with_times
-from buyagain_training.importers.saving import ShopData, modified_at
+from buyagain_training.importers.saving import ShopData
 from buyagain_training.importers.strict_table import StrictTable, read_in_parts, read_table
+from buyagain_training.importers.tables import modified_at
 from buyagain_training.importers.zones import place
 from buyagain_training.progress import Advance, step
 
@@ -39,6 +41,7 @@ class InstacartFolder:
 
     def __init__(self, folder: Path, timezone: str | None = None, encoding: str | None = None) -> None:
         self._paths, self._timezone, self._encoding = _find_files(folder), timezone, encoding
+        self.description = f"the folder {folder.resolve().name}"
         with step("Reading files", 3) as advance:
             self._products = self._read_products()
             self._orders = self._read_orders()
@@ -125,11 +128,15 @@ class InstacartFolder:
         orders, zone = place(orders, self._timezone, (stored and stored.timezone) or "UTC")
         known, tests = orders.drop_nulls("order"), orders.filter(pl.col("order").is_null())
         to_predict = tests.filter(pl.col("stored").is_null())["user_id", "order_id", "placed_at"]
+        known = known.select("user_id", "order_id", "placed_at", "offset", "order_number")
+        # The files do not say when they were made, so all have one time, and the later import wins.
+        known = known.with_columns(as_of=0, export=0, has_id=True, state=pl.lit(State.PLACED.value), replaced=False)
         return ShopData(
             timezone=zone,
             products=self._products.with_columns(described_at=modified_at(self._paths["products"])),
-            orders=known.select("order_id", "placed_at", "offset", customer_id="user_id", sequence="order_number"),
+            orders=known.rename({"user_id": "customer_id", "order_number": "sequence"}),
             lines=self._lines,
+            unique_ids=[True],
             to_predict=[OrderToPredict(*row) for row in to_predict.rows()],
             skipped={"test order whose products are in the database": len(tests) - len(to_predict)},
         )

@@ -14,7 +14,7 @@ from buyagain_training.importers.table import RAGGED, ROW, Table
 _MUST_BE_CLEAR = {"customer", "product", "order", "date", "quantity"}
 _AMOUNTS = {"quantity", "price", "total"}
 _NAMES = {"item", "product", "article"}  # as a column, these mostly hold names
-_ANY_EXPORT = Profile("", [], {})
+_ANY_EXPORT = Profile("", [], {}, unique_ids=False)
 
 
 def plain(name: str) -> str:

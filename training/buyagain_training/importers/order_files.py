@@ -1,6 +1,7 @@
 """Any shop's export of order lines."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -9,13 +10,15 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from buyagain import clock
 from buyagain.engine.history import DAY
 from buyagain.engine.kernel import Floats, Ints, Longs, Mask
 from buyagain.engine.lines import merge_lines
 from buyagain.errors import InputError
 from buyagain.store.importing import Import
 from buyagain.store.records import Calendar
-from buyagain_training.importers import grouping, screening
+from buyagain.store.versions import NEVER, State
+from buyagain_training.importers import exports, grouping, screening
 from buyagain_training.importers.amounts import read_amounts
 from buyagain_training.importers.columns import NOBODY, Column, as_ids, as_stored, as_text
 from buyagain_training.importers.dates import NO_OFFSET, UNREADABLE, WallTimes, read_times
@@ -23,13 +26,16 @@ from buyagain_training.importers.mapping import Mapping
 from buyagain_training.importers.product_facts import product_facts
 from buyagain_training.importers.profiles import USUAL, USUAL_IN_CATALOGUE
 from buyagain_training.importers.rows import Rows, read_rows
-from buyagain_training.importers.saving import ShopData, modified_at
+from buyagain_training.importers.saving import ShopData
 from buyagain_training.importers.screening import Screen
+from buyagain_training.importers.tables import by_name
 from buyagain_training.importers.zones import place
 from buyagain_training.progress import step
 
 # Orders without dates are placed from the year 2000 on, a microsecond for each step of their number.
 _UNDATED_START, _LARGEST_NUMBER = 10_957 * DAY, 5 * 10**14
+_STATES = [State.PLACED.value, State.UNPAID.value, State.CANCELLED.value]
+_PLACED, _UNPAID, _CANCELLED, _NO_VERSION = range(4)
 
 
 @dataclass
@@ -45,13 +51,21 @@ class Options:
 
 
 class _Parsed(NamedTuple):
+    """All by row."""
+
     dated: bool
     walls: WallTimes
     quantities: Floats
     prices: Floats
-    orders: Ints  # by row, as are the above
-    firsts: Ints  # by order: its earliest row
-    reused: Mask  # by order: whether its id alone does not tell it from others
+
+
+class _Screened(NamedTuple):
+    """The rows that tell of an order, and the ones whose times tell when their export was made."""
+
+    bought: Mask
+    cancelled: Mask
+    zero: Mask  # Their quantity is 0.
+    timely: Mask
 
 
 class OrderFiles:
@@ -61,7 +75,7 @@ class OrderFiles:
         self, paths: Sequence[Path], options: Options, show: Callable[[list[Mapping], list[str]], None]
     ) -> None:
         """`show` gets the mappings and the tables passed over, before any value is judged."""
-        self._options, catalogue = options, None
+        self._options, catalogue, paths = options, None, sorted(paths, key=by_name)
         with step("Reading files"):
             rows = read_rows(paths, USUAL, options.columns, ["customer", "product"], options.encoding)
             if options.catalogue:
@@ -70,35 +84,74 @@ class OrderFiles:
                 )
         show(rows.mappings + (catalogue.mappings if catalogue else []), rows.passed_over)
         self.calendar = _calendar(rows.mappings)
+        self.description = paths[0].name if len(paths) == 1 else f"{len(paths)} files, from {paths[0].name}"
         with step("Checking rows"):
             parsed = _parse(rows, options, self.calendar == "dates")
-            self.screen, cancelled = _screen(rows, parsed)
-            self._assemble(rows, parsed, cancelled, catalogue)
+            self.screen, screened = _screen(rows, parsed)
+            self._assemble(rows, parsed, screened, catalogue)
 
-    def _assemble(self, rows: Rows, parsed: _Parsed, cancelled: Mask, catalogue: Rows | None) -> None:
-        kept, orders = np.flatnonzero(self.screen.kept).astype(np.int32), _orders(rows, parsed)
-        bought, called_off = np.zeros(len(orders), np.bool_), np.zeros(len(orders), np.bool_)
-        bought[parsed.orders[kept]], called_off[parsed.orders[cancelled]] = True, True
-        self._cancelled = orders.filter(called_off & ~bought).select("customer_id", "order_id").rows()
-        if not bought.any() and not self._cancelled:
+    def _assemble(self, rows: Rows, parsed: _Parsed, screened: _Screened, catalogue: Rows | None) -> None:
+        """Makes a version of an order from each export that holds it."""
+        telling, instants = screened.bought | screened.cancelled | screened.zero, exports.rough_instants(parsed.walls)
+        numbered = _number_orders(rows, parsed, telling)
+        states = _states(rows, screened, numbered)
+        if not (is_version := states != _NO_VERSION).any():
             reasons = ", ".join(f"{count:,} for {reason}" for reason, count in self.screen.counts().items())
             raise InputError(f"there is nothing to import, since every row was left out: {reasons}")
-        firsts, times = parsed.firsts[bought], parsed.walls.times
-        turns = _turns(rows.columns["customer"].codes[firsts], times[firsts], firsts)
-        self._orders = orders.filter(bought).with_columns(sequence=turns)
-        listed_at = modified_at(self._options.catalogue) if self._options.catalogue else 0
-        self._products, positions = product_facts(rows.columns, kept, times, catalogue, listed_at)
-        renumbered: Ints = np.cumsum(bought, dtype=np.int32) - 1
-        products = positions[rows.columns["product"].codes[kept]]
+        latest = exports.latest_rows(instants, rows.tables, screened.timely)
+        self._latest = _times(rows, parsed, latest).with_columns(export=numbered.exports[rows.tables[latest]])
+        firsts = numbered.firsts[is_version]
+        order_exports = numbered.exports[rows.tables[firsts]]
+        export_times = np.full(len(numbered.exports), NEVER)
+        np.maximum.at(export_times, numbered.exports[rows.tables[latest]], instants[latest])
+        replaced = np.zeros(len(states), np.bool_)
+        replaced[is_version] = exports.replaced_orders(
+            numbered.across_exports[firsts], export_times[order_exports], states[is_version] != _PLACED, order_exports
+        )
+        self.screen.recount(replaced[numbered.orders] & telling, "replaced by a later file")
+        self._orders = _orders(rows, parsed, firsts, order_exports).with_columns(
+            state=pl.Series(_STATES, dtype=pl.Enum(_STATES)).gather(states[is_version]), replaced=replaced[is_version]
+        )
+        self._cancelled_at = _cancelled_at(rows, parsed, self._options, firsts, states[is_version] != _PLACED)
+        self._unique_ids = [True] * (int(numbered.exports.max()) + 1)
+        for export, mapping in zip(numbered.exports, rows.mappings, strict=True):
+            self._unique_ids[export] &= mapping.profile.unique_ids
+        self._add_lines(rows, parsed, screened, numbered.orders, states, catalogue)
+
+    def _add_lines(
+        self, rows: Rows, parsed: _Parsed, screened: _Screened, orders: Ints, states: Ints, catalogue: Rows | None
+    ) -> None:
+        """A cancelled order keeps its products too, by which it is told from other orders."""
+        products = rows.columns["product"]
+        called_off = (screened.cancelled | screened.zero) & np.isin(states, (_UNPAID, _CANCELLED))[orders]
+        called_off &= (products.codes > 0) & ~screening.unfit_ids(products)
+        parsed.quantities[called_off], parsed.prices[called_off] = 1, np.nan
+        lines, kept = screened.bought | called_off, self.screen.kept
+        self._products, positions = product_facts(
+            rows.columns, _positions(kept), _positions(lines & ~kept), parsed.walls.times, catalogue
+        )
+        used = _positions(lines)
+        renumbered: Ints = np.cumsum(states != _NO_VERSION, dtype=np.int32) - 1
         self._lines = merge_lines(
-            renumbered[parsed.orders[kept]], products, parsed.quantities[kept], parsed.prices[kept]
+            renumbered[orders[used]], positions[products.codes[used]], parsed.quantities[used], parsed.prices[used]
         )
 
     def data(self, stored: Import | None) -> ShopData:
         orders, zone = place(self._orders, self._options.timezone, stored.timezone if stored else None)
-        return ShopData(
-            zone, self._products, orders, self._lines, cancelled=self._cancelled, skipped=self.screen.counts()
-        )
+        now, instant = clock.now(), pl.col("placed_at")
+        # An export is as new as its latest order that is not in the future, or as a later cancellation.
+        latest = place(self._latest, zone, zone)[0].filter(instant <= now).group_by("export").agg(instant.max())
+        cancelled_at = place(self._cancelled_at, zone, zone)[0].filter(instant <= now)
+        as_of = np.full(len(self._unique_ids), now)
+        as_of[latest["export"].to_numpy()] = latest["placed_at"].to_numpy()
+        as_of = as_of[orders["export"].to_numpy()]
+        np.maximum.at(as_of, cancelled_at["order"].to_numpy(), cancelled_at["placed_at"].to_numpy())
+        orders = orders.with_columns(instant.fill_null(NEVER), pl.col("offset").fill_null(0), as_of=as_of)
+        return ShopData(zone, self._products, orders, self._lines, self._unique_ids, skipped=self.screen.counts())
+
+
+def _positions(rows: Mask) -> Ints:
+    return np.flatnonzero(rows).astype(np.int32)
 
 
 def _parse(rows: Rows, options: Options, dated: bool) -> _Parsed:
@@ -108,50 +161,95 @@ def _parse(rows: Rows, options: Options, dated: bool) -> _Parsed:
         walls = read_times(rows.columns["date"], rows.columns.get("time"), options.day_first, options.year_first)
     else:
         walls = _numbers(rows.columns["sequence"])
-    customers, ids = rows.columns["customer"].codes, rows.column("order")
-    orders, firsts, reused = grouping.number_orders(customers, ids.codes, walls.times, dated)
-    reused |= dated and grouping.ids_start_again(customers, ids, firsts, walls.times)
-    return _Parsed(dated, walls, *_amounts(rows, options.decimal), orders, firsts, reused)
+    return _Parsed(dated, walls, *_amounts(rows, options.decimal))
 
 
-def _screen(rows: Rows, parsed: _Parsed) -> tuple[Screen, Mask]:
-    """Also gives the rows that are left out as cancelled."""
+def _screen(rows: Rows, parsed: _Parsed) -> tuple[Screen, _Screened]:
     customers, products, ids, nothing = map(rows.column, ("customer", "product", "order", ""))
-    screen, cancelled, when = Screen(rows), screening.cancelled(rows), "date" if parsed.dated else "sequence"
+    screen, when = Screen(rows), "date" if parsed.dated else "sequence"
     returned, browsing = screening.returned(rows) | (parsed.prices < 0), screening.browsing(rows)
+    unfit_keys = screening.unfit_ids(customers) | screening.unfit_ids(ids)
+    unreadable = parsed.walls.times == UNREADABLE
+    from_the_future = ~unreadable & (exports.rough_instants(parsed.walls) > clock.latest_possible())
     screen.leave_out(rows.ragged, "more cells than the header", nothing)
     screen.leave_out(customers.codes == 0, "no customer")
-    counted = screen.kept & (cancelled | ((parsed.quantities > 0) & ~returned & ~browsing))
-    replaced = grouping.superseded(parsed.orders, products.codes, rows.tables, counted)
-    screen.leave_out(replaced, "replaced by a later file")
-    cancelled &= screen.kept
-    screen.leave_out(cancelled, "cancelled or failed")
-    screen.leave_out(parsed.quantities <= 0, "quantity zero or less")
+    cancelled = screen.leave_out(screening.cancelled(rows), "cancelled or failed")
+    zero = screen.leave_out(parsed.quantities <= 0, "quantity zero or less") & (parsed.quantities == 0)
     screen.leave_out(returned, "return or discount")
     screen.leave_out(browsing, "not a purchase")
     screen.leave_out((products.codes == 0) | products.holds(r"(?i)^(sub|grand )?totals?:?$"), "no product")
-    unfit = screening.unfit_ids(customers) | screening.unfit_ids(products) | screening.unfit_ids(ids)
-    screen.leave_out(unfit, "id too long or with a line break", nothing)
-    reason = f"unreadable {when}{' or time' * ('time' in rows.columns)}"
-    screen.leave_out(parsed.walls.times == UNREADABLE, reason, rows.columns[when])
+    screen.leave_out(unfit_keys | screening.unfit_ids(products), "id too long or with a line break", nothing)
+    screen.leave_out(unreadable, f"unreadable {when}{' or time' * ('time' in rows.columns)}", rows.columns[when])
     screen.leave_out(np.isinf(parsed.quantities), "unreadable quantity", rows.column("quantity"))
+    screen.leave_out(from_the_future, "dated in the future")
     screen.check()
-    return screen, cancelled
+    # A cancellation needs no date if it has an id.
+    cancelled &= ~unfit_keys & ~(unreadable & (ids.codes == 0))
+    zero &= ~unfit_keys & ~unreadable & ~returned & ~browsing
+    return screen, _Screened(screen.kept, cancelled, zero, ~rows.ragged & ~unreadable & ~from_the_future)
 
 
-def _orders(rows: Rows, parsed: _Parsed) -> pl.DataFrame:
-    columns = map(rows.column, ("customer", "order", "zone"))
-    customers, ids, zones = (column.values.gather(column.codes[parsed.firsts]) for column in columns)
-    walls = parsed.walls.times[parsed.firsts]
+class _Numbered(NamedTuple):
+    exports: Ints  # by table
+    orders: Ints  # by row. An order that several exports hold has a number in each.
+    firsts: Ints  # by order: its earliest row
+    across_exports: Ints  # by row. Here such an order has one number.
+
+
+def _number_orders(rows: Rows, parsed: _Parsed, telling: Mask) -> _Numbered:
+    keys = rows.columns["customer"].codes, rows.column("order").codes, parsed.walls.times, parsed.dated
+    orders, firsts = grouping.number_orders(*keys)
+    if len(rows.mappings) == 1:
+        return _Numbered(np.zeros(1, np.int32), orders, firsts, orders)
+    by_table = exports.number_exports(orders, rows.columns["product"].codes, rows.tables, telling, rows.saved_at)
+    return _Numbered(by_table, *grouping.number_orders(*keys, by_table[rows.tables]), orders)
+
+
+def _states(rows: Rows, screened: _Screened, numbered: _Numbered) -> Ints:
+    """By order. One whose every quantity is 0 is cancelled, and one that has only returns says nothing of itself."""
+    states = np.full(len(numbered.firsts), _CANCELLED, np.int32)
+    states[numbered.orders[~screened.zero]] = _NO_VERSION
+    states[numbered.orders[screened.cancelled]] = _CANCELLED
+    states[numbered.orders[screened.cancelled & screening.unpaid(rows)]] = _UNPAID
+    states[numbered.orders[screened.bought]] = _PLACED
+    return states
+
+
+def _times(rows: Rows, parsed: _Parsed, some: Ints | Longs, walls: WallTimes | None = None) -> pl.DataFrame:
+    """The times of some rows, as `place` takes them. `wall` is null where a time is unreadable."""
+    walls, zones = walls or parsed.walls, rows.column("zone")
     return pl.DataFrame(
         {
-            "customer_id": customers,
-            "order_id": grouping.order_ids(ids, walls, parsed.reused, parsed.dated),
-            "wall": walls + (0 if parsed.dated else _UNDATED_START),
-            "offset": pl.Series(parsed.walls.offsets[parsed.firsts], dtype=pl.Int64).replace(NO_OFFSET, None),
-            "zone": zones,
+            "wall": pl.Series(walls.times[some]).replace(UNREADABLE, None),
+            "offset": pl.Series(walls.offsets[some], dtype=pl.Int64).replace(NO_OFFSET, None),
+            "zone": zones.values.gather(zones.codes[some]),
         }
     )
+
+
+def _orders(rows: Rows, parsed: _Parsed, firsts: Ints, order_exports: Ints) -> pl.DataFrame:
+    customers, ids = rows.columns["customer"], rows.column("order")
+    walls = parsed.walls.times[firsts]
+    return _times(rows, parsed, firsts).with_columns(
+        customer_id=customers.values.gather(customers.codes[firsts]),
+        order_id=grouping.order_ids(
+            ids.values.gather(ids.codes[firsts]), walls - (0 if parsed.dated else _UNDATED_START), parsed.dated
+        ),
+        has_id=ids.codes[firsts] > 0,
+        sequence=_sequences(customers.codes[firsts].astype(np.int64) << 16 | order_exports, walls, firsts),
+        export=order_exports,
+    )
+
+
+def _cancelled_at(rows: Rows, parsed: _Parsed, options: Options, firsts: Ints, called_off: Mask) -> pl.DataFrame:
+    """The times of the cancellations that have one, each with the position of its `order`."""
+    orders = np.flatnonzero(called_off)
+    if parsed.dated and len(orders) and "cancelled" in rows.columns:
+        # They only add to what the export's own time says, so dates that could be read two ways are passed over.
+        with suppress(InputError):
+            walls = read_times(rows.columns["cancelled"], None, options.day_first, options.year_first)
+            return _times(rows, parsed, firsts[orders], walls).with_columns(order=orders)
+    return _times(rows, parsed, firsts[:0]).with_columns(order=orders[:0])
 
 
 def _calendar(mappings: list[Mapping]) -> Calendar:
@@ -185,11 +283,11 @@ def _customer_ids(values: pl.Series) -> pl.Series:
 
 
 def _numbers(sequence: Column) -> WallTimes:
-    """The number in 17, #1017 or INV-17."""
+    """Made-up times, from the number in 17, #1017 or INV-17."""
     numbers = (
         sequence.values.str.extract(r"^\D{0,10}(\d+)$").cast(pl.Int64, strict=False).fill_null(UNREADABLE).to_numpy()
     )
-    numbers = np.where(numbers <= _LARGEST_NUMBER, numbers, UNREADABLE)
+    numbers = np.where(numbers <= _LARGEST_NUMBER, numbers + _UNDATED_START, UNREADABLE)
     return WallTimes(numbers[sequence.codes], np.zeros(len(sequence.codes), np.int16))
 
 
@@ -208,7 +306,7 @@ def _amounts(rows: Rows, decimal: str | None) -> tuple[Floats, Floats]:
     return quantities, prices
 
 
-def _turns(customers: Ints, walls: Longs, rows: Ints) -> Longs:
+def _sequences(customers: Longs, walls: Longs, rows: Ints) -> Longs:
     """Numbers a customer's orders that have one time: as in the file, or in reverse if it runs newest first."""
     steps = np.diff(walls[np.argsort(rows)])
     newest_first = (steps < 0).sum() > 3 * (steps > 0).sum()

@@ -5,6 +5,8 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from buyagain import clock
+from buyagain.engine.history import MINUTE
 from buyagain.engine.kernel import Ints, Longs
 from buyagain.errors import InputError
 from buyagain.limits import MAX_NAME_LENGTH
@@ -16,12 +18,22 @@ _FACTS = ["name", "category", "department"]
 
 
 def product_facts(
-    columns: dict[str, Column], kept: Ints, times: Longs, catalogue: Rows | None, listed_at: int
+    columns: dict[str, Column], kept: Ints, others: Ints, times: Longs, catalogue: Rows | None
 ) -> tuple[pl.DataFrame, Ints]:
-    """The products in order of id, and for each code of the product column its position among them."""
+    """The products in order of id, and for each code of the product column its position among them.
+
+    The `kept` rows describe their products. The `others`, which are cancelled or replaced, give only ids.
+    """
     by_time = kept[np.argsort(times[kept], kind="stable")]
     products = _latest(columns, by_time)
-    products = products.with_columns(described_at=pl.Series(times[products["row"].to_numpy()]))
+    # A text is as new as the latest sale that has it. Where two exports have the same sale, the newer export wins by
+    # a microsecond for each minute that it runs past it.
+    sold_at = times[products["row"].to_numpy()]
+    described_at = sold_at + (times[by_time[-1:]].max(initial=0) - sold_at) // MINUTE
+    products = products.with_columns(described_at=pl.Series(np.minimum(described_at, clock.now())))
+    unsold = np.setdiff1d(columns["product"].codes[others], products["code"].to_numpy()).astype(np.int64)
+    unsold_products = pl.DataFrame({"id": columns["product"].values.gather(unsold), "code": unsold})
+    has_sales, products = len(products) > 0, pl.concat([products, unsold_products], how="diagonal")
     if catalogue:
         facts = {
             role: column.changed(partial(as_ids, what=role) if role == "product" else as_text)
@@ -30,11 +42,12 @@ def product_facts(
         listed = _latest(
             facts, np.flatnonzero((facts["product"].codes > 0) & ~catalogue.ragged & ~unfit_ids(facts["product"]))
         )
-        if len(products) and not listed["id"].is_in(products["id"].implode()).any():
+        if has_sales and not listed["id"].is_in(products["id"].implode()).any():
             raise InputError(
                 f"the catalogue has none of the products in the orders, such as {products['id'][0]!r}. "
                 "Name its column of ids with --catalogue-column product=NAME."
             )
+        listed_at = catalogue.saved_at[0]
         # The catalogue counts as later than any order.
         products = products.join(listed.with_columns(listed=True), "id", "full", coalesce=True).with_columns(
             *(pl.coalesce(f"{fact}_right", fact).alias(fact) for fact in _FACTS),

@@ -12,6 +12,7 @@ class Profile:
     marks: list[str]  # the columns that tell this export from others
     sources: Sources
     item_columns: str | None = None  # a pattern for columns that each pack one item as key:value|key:value
+    unique_ids: bool = True  # The platform never gives two orders one id.
 
 
 PROFILES = [

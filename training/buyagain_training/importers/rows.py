@@ -15,7 +15,7 @@ from buyagain.errors import InputError
 from buyagain_training.importers.columns import Column
 from buyagain_training.importers.mapping import Mapping, header_fit, plain
 from buyagain_training.importers.table import RAGGED, ROW, Table
-from buyagain_training.importers.tables import open_tables
+from buyagain_training.importers.tables import modified_at, open_tables
 
 _TABLE = "\0table"
 
@@ -27,6 +27,7 @@ class Rows:
     numbers: NDArray[np.uint32]  # by row: as a spreadsheet would number it
     ragged: NDArray[np.bool_]  # by row: whether it has more cells than its header
     columns: dict[str, Column]  # by role
+    saved_at: list[int]  # by table: when its file was saved
     passed_over: list[str]  # sheets and members of a zip that hold something else
 
     def column(self, role: str) -> Column:
@@ -41,7 +42,7 @@ def read_rows(
 ) -> Rows:
     """Each file must have a table with a column for each role in `needs`."""
     mappings: list[Mapping] = []
-    frames, passed_over = [], []
+    frames, saved_at, passed_over = [], [], []
     kinds = {role: pl.Categorical(pl.Categories.random()) for role in usual}
     for path in paths:
         read, problems = [], []
@@ -69,6 +70,7 @@ def read_rows(
             if alike and (mapping is main or not _of_returns(mapping, path)):
                 frames += [batch.with_columns(pl.lit(len(mappings), pl.UInt16).alias(_TABLE)) for batch in batches]
                 mappings.append(mapping)
+                saved_at.append(modified_at(path))
             else:
                 passed_over.append(mapping.table.name)
             batches.clear()
@@ -78,7 +80,7 @@ def read_rows(
     frames.clear()
     tables_of_rows, numbers, ragged = (frame.drop_in_place(name).to_numpy() for name in (_TABLE, ROW, RAGGED))
     columns = {role: Column.of(frame.drop_in_place(role)) for role in frame.columns}
-    return Rows(mappings, tables_of_rows, numbers, ragged, columns, passed_over)
+    return Rows(mappings, tables_of_rows, numbers, ragged, columns, saved_at, passed_over)
 
 
 def _complete_mapping(table: Table, usual: dict[str, list[str]], chosen: dict[str, str], needs: list[str]) -> Mapping:

@@ -1,34 +1,44 @@
 """The one path from an importer's tables into the database."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from itertools import groupby
+from operator import itemgetter
 from typing import Protocol
 
 import numpy as np
 import polars as pl
 
 from buyagain.engine.history import Orders, pack
-from buyagain.engine.kernel import Ints
+from buyagain.engine.kernel import Ints, Mask
 from buyagain.engine.lines import Lines
 from buyagain.errors import InputError
 from buyagain.limits import MAX_ORDER_LINES
 from buyagain.store.database import Database
-from buyagain.store.importing import Import, importing
-from buyagain.store.records import Calendar, OrderRow, OrderToPredict
-from buyagain_training.progress import Advance, step
+from buyagain.store.importing import Import, Outcome, importing
+from buyagain.store.moves import ExportIds
+from buyagain.store.records import Calendar, OrderToPredict
+from buyagain.store.versions import State, Version
+from buyagain_training.progress import step
 
 _CHUNK = 50_000
 
 
 @dataclass
 class ShopData:
+    """`orders` has a row for each order of each export, cancelled ones too, with a customer's rows together.
+
+    Its columns are `customer_id`, `order_id`, `placed_at`, `offset`, `sequence`, `as_of`, `has_id` and `state`, as in
+    a `Version`; the number of its `export`; and whether it is `replaced` by another export of this import.
+    """
+
     timezone: str | None
     products: pl.DataFrame  # id, name, category, department, described_at; holds every product of `lines`
-    orders: pl.DataFrame  # customer_id, order_id, placed_at, offset, sequence; each has a line
+    orders: pl.DataFrame
     lines: Lines  # by order, then cart; orders and products are row numbers in the above
+    unique_ids: list[bool]  # by export: whether its platform never gives two orders one id
     to_predict: list[OrderToPredict] = field(default_factory=list)
-    cancelled: list[tuple[str, str]] = field(default_factory=list)  # customer id and order id
     skipped: dict[str, int] = field(default_factory=dict)  # rows left out, by reason
 
     def __post_init__(self) -> None:
@@ -37,12 +47,29 @@ class ShopData:
             order_id = self.orders["order_id"][int(sizes.argmax())]
             raise InputError(f"order {order_id!r} has {sizes.max():,} products; the limit is {MAX_ORDER_LINES:,}")
 
+    @property
+    def purchases(self) -> Mask:
+        """By order: whether it is neither cancelled nor replaced."""
+        return ((self.orders["state"] == State.PLACED.value) & ~self.orders["replaced"]).to_numpy()
+
+    def fingerprint(self) -> str:
+        """It is the same when the same files are read in the same way."""
+        digest = hashlib.sha256(repr((self.timezone, self.to_predict)).encode())
+        for frame in (self.products, self.orders):
+            digest.update(frame.with_columns(pl.col(pl.Enum).to_physical()).hash_rows().to_numpy().data)
+        for column in self.lines:
+            digest.update(np.ascontiguousarray(column).data)
+        return digest.hexdigest()
+
 
 class Source(Protocol):
     """Files that have been read and checked."""
 
     @property
     def calendar(self) -> Calendar: ...
+
+    @property
+    def description(self) -> str: ...
 
     def data(self, stored: Import | None) -> ShopData:
         """Fitted to what is stored already, if there is anything."""
@@ -57,17 +84,21 @@ class Summary:
     skipped_by_reason: dict[str, int]
     orders_to_predict: int
     timezone: str | None
-    # These three are None in a dry run.
+    # The rest count the `Outcome`s, and are None in a dry run.
     new_or_changed_orders: int | None = None
-    cancelled_orders: int | None = None  # that were stored, and are now removed
-    deleted_orders: int | None = None  # in the files, but deleted or erased through the API, and so left out
+    cancelled_orders: int | None = None
+    deleted_orders: int | None = None
+    outdated_orders: int | None = None
+    repeated_orders: int | None = None
+    moved_orders: int | None = None
 
 
 def summarise(data: ShopData) -> Summary:
+    purchases = data.purchases
     return Summary(
-        customers=data.orders["customer_id"].n_unique(),
-        orders=len(data.orders),
-        lines=len(data.lines.orders),
+        customers=data.orders["customer_id"].filter(purchases).n_unique(),
+        orders=int(purchases.sum()),
+        lines=int(np.diff(data.starts)[purchases].sum()),
         skipped=sum(data.skipped.values()),
         skipped_by_reason={reason: rows for reason, rows in data.skipped.items() if rows},
         orders_to_predict=len(data.to_predict),
@@ -79,29 +110,41 @@ def save(source: Source, database: Database) -> Summary:
     with importing(database, source.calendar) as writes:
         data = source.data(writes)
         with step("Writing orders", len(data.orders)) as advance:
-            writes.set_timezone(data.timezone)
+            first_turn = writes.begin(source.description, data.fingerprint(), len(data.unique_ids), data.timezone)
             keys = np.array(writes.put_products(data.products.iter_rows(named=True)), np.int32)
-            writes.put_orders(_rows(data, keys, advance), int(data.orders["placed_at"].to_numpy().max(initial=0)))
+            for first, end in _chunks(data.orders):
+                versions = _versions(data, first, end, keys, first_turn)
+                writes.put_orders({one: list(theirs) for one, theirs in groupby(versions, itemgetter(0))})
+                advance(end - first)
+            # Instacart's times are made up for each customer, so they are no evidence that two orders are one.
+            if source.calendar != "weekdays":
+                writes.settle_moves(_export_ids(data))
             writes.put_orders_to_predict(data.to_predict)
-            writes.cancel_orders(data.cancelled)
     return replace(
         summarise(data),
-        new_or_changed_orders=writes.changed_orders,
-        cancelled_orders=writes.cancelled_orders,
-        deleted_orders=writes.deleted_orders,
+        new_or_changed_orders=writes.outcomes[Outcome.CHANGED],
+        cancelled_orders=writes.outcomes[Outcome.CANCELLED],
+        deleted_orders=writes.outcomes[Outcome.DELETED],
+        outdated_orders=writes.outcomes[Outcome.OUTDATED],
+        repeated_orders=writes.outcomes[Outcome.REPEATED],
+        moved_orders=writes.outcomes[Outcome.MOVED],
     )
 
 
-def modified_at(path: Path) -> int:
-    """When a catalogue was exported, as near as can be told."""
-    return path.stat().st_mtime_ns // 1000
+def _chunks(orders: pl.DataFrame) -> Iterator[tuple[int, int]]:
+    """Where each starts and ends. No customer is divided between two."""
+    ends, first = orders["customer_id"].rle().struct.field("len").cum_sum().to_numpy(), 0
+    while first < len(orders):
+        end = int(ends[min(int(np.searchsorted(ends, first + _CHUNK)), len(ends) - 1)])
+        yield first, end
+        first = end
 
 
-def _rows(data: ShopData, keys: Ints, advance: Advance) -> Iterator[OrderRow]:
-    for first in range(0, len(data.orders), _CHUNK):
-        orders, bounds = data.orders[first : first + _CHUNK], data.starts[first : first + _CHUNK + 1]
-        lines = slice(bounds[0], bounds[-1])
-        columns = Orders(
+def _versions(data: ShopData, first: int, end: int, keys: Ints, first_turn: int) -> Iterator[Version]:
+    orders, bounds = data.orders[first:end], data.starts[first : end + 1]
+    lines = slice(bounds[0], bounds[-1])
+    packed = pack(
+        Orders(
             times=np.array(orders["placed_at"], np.int64),
             offsets=np.array(orders["offset"], np.int32),
             starts=bounds - bounds[0],
@@ -109,6 +152,13 @@ def _rows(data: ShopData, keys: Ints, advance: Advance) -> Iterator[OrderRow]:
             quantities=data.lines.quantities[lines],
             prices=data.lines.prices[lines],
         )
-        fields = (orders[name].to_list() for name in ("customer_id", "order_id", "placed_at", "sequence"))
-        yield from zip(*fields, pack(columns), strict=True)
-        advance(len(orders))
+    )
+    before = (orders[name].to_list() for name in ("customer_id", "order_id", "placed_at", "sequence"))
+    turn = pl.col("export").cast(pl.Int64) + first_turn
+    after = (column.to_list() for column in orders.select("as_of", turn, "has_id", pl.lit(False), "state"))
+    return map(Version, *before, packed, *after)
+
+
+def _export_ids(data: ShopData) -> list[ExportIds]:
+    by_export = data.orders.filter("has_id").select("export", "order_id").partition_by("export", as_dict=True)
+    return [ExportIds(set(ids["order_id"]), data.unique_ids[export]) for (export,), ids in by_export.items()]

@@ -18,6 +18,7 @@ _CANCELLED = (
     r"(?i)(^|[^a-z])(cancell?ed|cancel|fail(ed|ure)?|void(ed)?|refund(ed)?|return(ed)?|declined|rejected|expired"
     r"|deleted|trash|draft|incomplete|abandoned|storniert)($|[^a-z])"
 )
+_UNPAID = r"(?i)(^|[^a-z])(fail(ed|ure)?|declined|expired|draft|incomplete|abandoned)($|[^a-z])"
 _RETURN = r"(?i)^(return(ed)?|refund(ed)?|credit([ _]?(note|memo))?|void(ed)?|cancell?(ed|ation))$"
 _NOT_QUITE = r"(?i)part(ial|ly)|request|(^|[^a-z])(no|not|non)($|[^a-z])"
 _BROWSING = r"(?i)view|click|cart$|wish|impression|search"
@@ -41,9 +42,17 @@ class Screen:
     def kept(self) -> Mask:
         return np.asarray(self._verdicts == 0)
 
-    def leave_out(self, rows: Mask, reason: str, unreadable: Column | None = None) -> None:
-        self._verdicts[rows & self.kept] = len(self._reasons)
+    def leave_out(self, rows: Mask, reason: str, unreadable: Column | None = None) -> Mask:
+        """Gives the rows that this reason counts."""
+        counted = rows & self.kept
+        self._verdicts[counted] = len(self._reasons)
         self._reasons.append(_Reason(reason, unreadable))
+        return counted
+
+    def recount(self, rows: Mask, reason: str) -> None:
+        """Counts these rows under this reason, whatever they were counted under before."""
+        self._verdicts[rows] = len(self._reasons)
+        self._reasons.append(_Reason(reason, None))
 
     def check(self) -> None:
         """Many unreadable rows mean a wrong column or format, and the rest would give a false picture."""
@@ -90,6 +99,11 @@ class Screen:
 
 def cancelled(rows: Rows) -> Mask:
     return _any_of(rows, ["status", "payment"], _CANCELLED, "cancelled")
+
+
+def unpaid(rows: Rows) -> Mask:
+    """Of the rows that are `cancelled`, those whose order may yet be paid."""
+    return _any_of(rows, ["status", "payment"], _UNPAID) & ~_any_of(rows, [], "", "cancelled")
 
 
 def returned(rows: Rows) -> Mask:

@@ -15,6 +15,7 @@ import charset_normalizer
 import polars as pl
 from python_calamine import CalamineError
 
+from buyagain import clock
 from buyagain.errors import InputError
 from buyagain_training.importers.grids import delimited, sheets
 from buyagain_training.importers.records import from_frame, from_json
@@ -27,10 +28,20 @@ _UNREADABLE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, csv.E
 
 
 def files_in(folder: Path) -> list[Path]:
-    """By name, with week9 before week10, and without the hidden files that macOS and Office leave."""
+    """By name, and without the hidden files that macOS and Office leave."""
     found = (path for path in folder.rglob("*") if path.is_file() and path.suffix.lower() in SUFFIXES)
     shown = (path for path in found if not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts))
-    return sorted(shown, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
+    return sorted(shown, key=by_name)
+
+
+def by_name(path: Path) -> str:
+    """A key that sorts week9 before week10, and orders.csv before a browser's orders (1).csv."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path.absolute())).replace(".", "\0")
+
+
+def modified_at(path: Path) -> int:
+    """When a file was exported, as near as can be told."""
+    return min(path.stat().st_mtime_ns // 1000, clock.now())
 
 
 @contextmanager
