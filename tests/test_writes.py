@@ -180,3 +180,23 @@ def test_a_long_history(replicas, tmp_path):
     import_folder(shop.write_folder(tmp_path, orders), replicas.settings["database_url"])
     assert len(bought(replicas.reader, "9002")) == 219
     assert [int(order.order_id) for order in replicas.reader.orders("9002")] == list(range(11_199, 9_999, -1))
+
+
+def test_merged_ids_share_one_history(replicas, user):
+    writer, reader, guest = replicas.writer, replicas.reader, f"{user}@example.com"
+    for number, one in enumerate((user, guest), 1):
+        writer.put_order(one, str(number), THEN, [str(number)])
+        assert bought(reader, one) == bought(reader, one) == {str(number)}
+    for _ in range(2):
+        assert writer.merge_users(user, guest).stored_as == user
+        assert bought(reader, user) == bought(reader, guest) == {"1", "2"}
+    for number, one in enumerate((user, guest), 3):
+        writer.put_order(one, str(number), THEN, [str(number)])
+        assert bought(reader, user) == bought(reader, guest) == {str(product) for product in range(1, number + 1)}
+    assert reader.orders(guest) == reader.orders(user)
+    assert [(found.user_id, found.orders) for found in reader.find_users(guest)] == [(user, 4)]
+    writer.erase_user(guest)
+    for one in (user, guest):
+        assert bought(reader, one) == set()
+        with pytest.raises(DeletedError):
+            writer.put_order(one, "late", THEN, ["1"])

@@ -164,7 +164,7 @@ class Database(ABC):
         """The first so many ids, each with its number of orders. A whole alias finds its owner first."""
         column = schema.orders.c.customer_id
         query = sa.select(column, sa.func.count()).group_by(column).order_by(column).limit(count)
-        conditions = column == _owner_of(prefix), column.between(prefix, prefix + chr(sys.maxunicode))
+        conditions = column == _owner_of(prefix), (column >= prefix) & (column <= prefix + chr(sys.maxunicode))
         with self.transaction() as connection:
             found = {one: orders for where in conditions for one, orders in connection.execute(query.where(where))}
         return list(found.items())[:count]

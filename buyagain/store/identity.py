@@ -55,9 +55,9 @@ class Order:
 
     @property
     def written(self) -> Version | None:
-        """The newest version that the API has put or deleted, if there is one."""
+        """A version that the API has put or deleted, if there is one. Any that has a time in its id goes first."""
         written = [one for one in self.versions if one.from_api or one.state == State.DELETED]
-        return max(written, key=attrgetter("rank")) if written else None
+        return max(written, key=lambda one: (len(one.order_id), one.rank)) if written else None
 
     @property
     def api_id(self) -> str | None:

@@ -72,9 +72,9 @@ class Ledger:
         """The order that the API means by an id. A new version's time decides between several."""
 
         def fit(order: Order) -> tuple[bool, ...]:
-            same_sender = any(own.sent_for == sent_for for own in order.versions)
+            as_sent = any((own.sent_for, own.order_id) == (sent_for, order_id) for own in order.versions)
             near = version is not None and self.dated and order.is_near(version)
-            return same_sender, near, order.api_id == order_id, order.name == order_id
+            return as_sent, near, order.api_id == order_id, order.name == order_id
 
         return max((order for order in self.orders() if order.answers_to(order_id)), key=fit, default=None)
 
@@ -92,9 +92,10 @@ class Ledger:
         """Keeps the times and products, by which an export without order ids would bring the order back."""
         self.remove(order)
         sent_for, order_id = self.address_of(order)
-        for version in sorted(order.versions, key=attrgetter("turn")):
-            stub = version._replace(sent_for=sent_for, order_id=order_id, packed=without_amounts(version.packed))
-            stub = stub._replace(state=State.DELETED, as_of=NEVER, updated_at=None, moved_to=None)
+        named = order.latest._replace(sent_for=sent_for, order_id=order_id)
+        for version in sorted([named, *order.versions], key=attrgetter("turn")):
+            stub = version._replace(packed=without_amounts(version.packed), state=State.DELETED)
+            stub = stub._replace(as_of=NEVER, updated_at=None, moved_to=None)
             self.versions[stub.digest] = stub
 
     def address_of(self, order: Order) -> tuple[str, str]:

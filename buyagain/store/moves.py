@@ -130,6 +130,7 @@ def _orders_with(ledgers: Ledgers, suspects: dict[str, Collection[str]]) -> dict
 def _as_move(one: Held, other: Held, unique: bool, first_turn: int) -> Move | None:
     """None if they are two orders."""
     pairs = list(product(one.order.versions, other.order.versions))
+    pairs = [(a, b) for a, b in pairs if State.MOVED not in (a.state, b.state)]
     if any(a.is_from_same_export(b) for a, b in pairs):
         return None
     if not any(turn >= first_turn for held in (one, other) for turn in _turns(held.order)):

@@ -39,8 +39,6 @@ class Sqlite(Database):
         connection = sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False)
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA secure_delete = ON")
-        # Each commit goes on from the write-ahead log to the file, so that the file alone is the whole database.
-        connection.execute("PRAGMA wal_autocheckpoint = 1")
         return connection
 
     def __exit__(self, *_: object) -> None:
@@ -102,13 +100,13 @@ class Sqlite(Database):
             return [b"".join([row[0] for row in read(_HISTORY, {"id": one, "most": -1})]) for one in customer_ids]
 
     def exclusively(self) -> AbstractContextManager[sa.Connection]:
-        return self._locked(_IMPORT_LOCK_MILLISECONDS, empty_log=True)
+        return self._locked(_IMPORT_LOCK_MILLISECONDS, _READER_MILLISECONDS)
 
     def writing(self, customer_id: str | None, deleting: bool = False) -> AbstractContextManager[sa.Connection]:
-        return self._locked(LOCK_MILLISECONDS, empty_log=deleting)
+        return self._locked(LOCK_MILLISECONDS, _READER_MILLISECONDS if deleting else 0)
 
     @contextmanager
-    def _locked(self, milliseconds: int, empty_log: bool) -> Iterator[sa.Connection]:
+    def _locked(self, milliseconds: int, reader_milliseconds: int) -> Iterator[sa.Connection]:
         """SQLite has one lock for everything. The block succeeds only if the write is in the file at our path."""
         with self.transaction() as connection:
             driver = _driver(connection)
@@ -118,8 +116,7 @@ class Sqlite(Database):
             self.check()
             yield connection
             self._file.commit(driver)
-            if empty_log:
-                _empty_log(driver, _READER_MILLISECONDS)
+            _empty_log(driver, reader_milliseconds)
         self.check()
 
     @contextmanager
@@ -140,7 +137,11 @@ class Sqlite(Database):
 
 
 def _empty_log(driver: sqlite3.Connection, milliseconds: int) -> None:
-    """The write-ahead log holds old pages, erased ones among them. While it is being read, it stays for next time."""
+    """Moves the write-ahead log into the file. While it is being read, it stays for next time.
+
+    The file alone is then the whole database. A log that was left would also hold erased pages, and would damage
+    another file that is put in this one's place.
+    """
     driver.execute(f"PRAGMA busy_timeout = {milliseconds}")
     with suppress(sqlite3.OperationalError):
         driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
