@@ -13,7 +13,7 @@ from buyagain.errors import InputError
 from buyagain.store import schema
 from buyagain.store.aliases import Aliases
 from buyagain.store.database import Database, new_epoch, read_shop
-from buyagain.store.identity import Order
+from buyagain.store.identity import Order, split_id
 from buyagain.store.ledger import Changes, Ledger, Ledgers, is_unusual, plain_row
 from buyagain.store.moves import ExportIds, find_moves, record_move
 from buyagain.store.products import Fields, put_products, unless_older
@@ -138,8 +138,9 @@ class Import:
         if not self._tombstones.refuses_export(version, customer_ids, product_ids):
             return False
         # An order that is in the ledger was not the one that was deleted, and may have a new version.
-        order = ledger.find(version.sent_for, version.order_id, version) if ledger.versions else None
-        return order is None or (ledger.dated and not order.is_near(version))
+        stored = (one for one in ledger.versions.values() if split_id(one.order_id)[0] == version.order_id)
+        alike = (one for one in stored if one.sent_for == version.sent_for or one.products & version.products)
+        return not any(version.is_near(one) if ledger.dated else one.placed_at == version.placed_at for one in alike)
 
     def _count(self, orders: list[Order], added: list[Version], served_before: dict[str, tuple[object, ...]]) -> None:
         contents_before = set(served_before.values())

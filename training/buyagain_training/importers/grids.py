@@ -1,7 +1,6 @@
 """Reads CSV files and worksheets, where the header has to be found."""
 
 import csv
-import gc
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,7 @@ import polars as pl
 from python_calamine import CalamineSheet, CalamineWorkbook
 
 from buyagain.errors import InputError
+from buyagain_training.importers.collector import collector_paused
 from buyagain_training.importers.table import CELLS, RAGGED, ROW, Fit, Table
 
 _HEADER_WITHIN = 30  # rows; above the header there may be a title
@@ -93,12 +93,8 @@ def _from_rows(name: str, rows: Iterator[list[str]], fit: Fit) -> Table:
 
 def _ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Parses the next batch while polars, which needs no GIL, works on this one."""
-    gc.disable()  # millions of short-lived lists would set off the cycle collector all the time
-    try:
-        with ThreadPoolExecutor(1) as pool:
+    with collector_paused(), ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
             coming = pool.submit(next, batches, None)
-            while (batch := coming.result()) is not None:
-                coming = pool.submit(next, batches, None)
-                yield batch
-    finally:
-        gc.enable()
+            yield batch

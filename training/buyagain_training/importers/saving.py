@@ -20,6 +20,7 @@ from buyagain.store.importing import Import, Outcome, importing
 from buyagain.store.moves import ExportIds
 from buyagain.store.records import Calendar, OrderToPredict
 from buyagain.store.versions import State, Version
+from buyagain_training.importers.collector import collector_paused
 from buyagain_training.progress import step
 
 _CHUNK = 50_000
@@ -109,7 +110,7 @@ def summarise(data: ShopData) -> Summary:
 def save(source: Source, database: Database) -> Summary:
     with importing(database, source.calendar) as writes:
         data = source.data(writes)
-        with step("Writing orders", len(data.orders)) as advance:
+        with step("Writing orders", len(data.orders)) as advance, collector_paused():
             first_turn = writes.begin(source.description, data.fingerprint(), len(data.unique_ids), data.timezone)
             keys = np.array(writes.put_products(data.products.iter_rows(named=True)), np.int32)
             for first, end in _chunks(data.orders):
