@@ -11,7 +11,7 @@ import redis
 from benchmarks.commands import timed
 from benchmarks.requests import NEXT_BASKET, sample_of, write_requests
 from buyagain.client import BasketRequest, Client
-from tests.processes import Postgres, Redis, Service
+from tests.support.processes import Postgres, Redis, Service
 
 
 class Bench(ExitStack):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import psutil
 
-from tests.processes import BUYAGAIN, environment
+from tests.support.processes import BUYAGAIN, environment
 
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 

@@ -3,8 +3,8 @@
 import sys
 
 from benchmarks.bench import Bench
-from tests import faults
-from tests.processes import Service
+from tests.support import faults
+from tests.support.processes import Service
 
 
 def measure(bench: Bench) -> None:

@@ -16,16 +16,16 @@ from onnxmltools.convert.common.data_types import FloatTensorType
 
 from benchmarks.bench import Bench
 from buyagain.bundle.lightgbm_text import parse_forest
-from buyagain.bundle.shelf import Shelf
-from buyagain.engine.columns import REORDER_NAMES
-from buyagain.engine.features import candidate_features
-from buyagain.engine.forest import probabilities
+from buyagain.bundle.registry import ModelRegistry
 from buyagain.engine.kernel import Floats
-from buyagain.predictor import Predictor
+from buyagain.engine.reorder.columns import REORDER_NAMES
+from buyagain.engine.reorder.features import candidate_features
+from buyagain.engine.trees.forest import probabilities
+from buyagain.inference.predictor import Predictor
 from buyagain.store.opening import open_database
-from buyagain_training.cuts import held_out
-from buyagain_training.sales import Sales
-from buyagain_training.sheets import moment_of
+from buyagain_training.data.candidates import query_for
+from buyagain_training.data.dataset import Dataset
+from buyagain_training.data.splits import select_test_window
 
 CUSTOMERS, ROUNDS = 1_000, 5
 
@@ -60,13 +60,13 @@ def seconds_each(scorer: Scorer, customers: list[Floats]) -> float:
 
 def measure(bench: Bench) -> None:
     work = bench.work
-    bundle = Shelf(work / "models").load_active()
+    bundle = ModelRegistry(work / "models").load_active()
     booster = lightgbm.Booster(model_file=work / "models" / bundle.manifest.version / "reorder.txt")
     with open_database(bench.sqlite_url) as database:
-        sales = Sales.read(database)
-    predictor = Predictor(bundle, sales.catalogue, None)
-    cuts = held_out(sales, bundle.manifest.split).cuts[:CUSTOMERS]
-    customers = [candidate_features(*moment_of(sales, order, predictor.tables))[1] for order in cuts]
+        dataset = Dataset.read(database)
+    predictor = Predictor(bundle, dataset.catalogue, None)
+    targets = select_test_window(dataset, bundle.manifest.split).targets[:CUSTOMERS]
+    customers = [candidate_features(*query_for(dataset, order, predictor.tables))[1] for order in targets]
     # Each gets the forest's own columns, so that none pays for picking them.
     customers = [x.take([REORDER_NAMES.index(name) for name in booster.feature_name()], 1) for x in customers]
     forest = parse_forest(booster.model_to_string(), booster.feature_name())

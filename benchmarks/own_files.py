@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.bench import Bench
 from benchmarks.commands import timed
 from buyagain.client import Client
-from tests.processes import BUYAGAIN, Service
+from tests.support.processes import BUYAGAIN, Service
 
 CANDIDATES = 2_000
 

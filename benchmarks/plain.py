@@ -5,16 +5,16 @@ from fastapi import FastAPI
 from redis import Redis
 
 from buyagain import clock
-from buyagain.bundle.shelf import Shelf
-from buyagain.catalogue import Catalogue
-from buyagain.engine.columns import REORDER_NAMES
-from buyagain.engine.features import candidate_features
-from buyagain.predictor import Predictor
+from buyagain.bundle.registry import ModelRegistry
+from buyagain.engine.reorder.columns import REORDER_NAMES
+from buyagain.engine.reorder.features import candidate_features
+from buyagain.inference.catalogue import Catalogue
+from buyagain.inference.predictor import Predictor
 from buyagain.settings import Settings
 from buyagain.store.opening import open_database
 
 app, settings = FastAPI(), Settings()
-bundle, redis = Shelf(settings.models_dir).load_active(), Redis.from_url(settings.redis_url or "")
+bundle, redis = ModelRegistry(settings.models_dir).load_active(), Redis.from_url(settings.redis_url or "")
 booster = lightgbm.Booster(model_file=bundle.file("reorder.txt"))
 with open_database(settings.database_url) as database:
     tables = Predictor(bundle, Catalogue(database.products()), None).tables

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.bench import Bench
 from benchmarks.load import ROUNDS, SECONDS, Load, wrk
-from tests.processes import Service
+from tests.support.processes import Service
 
 BARE, CACHED = "bare route", "Postgres, warm Redis"
 

@@ -14,7 +14,7 @@ import polars as pl
 
 from benchmarks.bench import Bench
 from buyagain.client import BasketRequest, Client
-from tests.processes import BUYAGAIN, Service
+from tests.support.processes import BUYAGAIN, Service
 
 Shape = Callable[[pl.DataFrame], pl.DataFrame]
 

@@ -9,24 +9,26 @@ import time
 from pathlib import Path
 
 from benchmarks.bench import Bench
-from buyagain.bundle.shelf import Shelf
-from tests.processes import Service
+from buyagain.bundle.registry import ModelRegistry
+from tests.support.processes import Service
 
 MINUTES, USERS = 10, 16
 SECOND_MODEL = "29990101-000000-soak"
 
 
-def two_models(work: Path) -> Shelf:
+def two_models(work: Path) -> ModelRegistry:
     shutil.rmtree(work / "soak-models", ignore_errors=True)
-    shelf = Shelf(Path(shutil.copytree(work / "models", work / "soak-models")))
-    manifest = Path(shutil.copytree(shelf.folder / shelf.active(), shelf.folder / SECOND_MODEL), "manifest.json")
+    registry = ModelRegistry(Path(shutil.copytree(work / "models", work / "soak-models")))
+    manifest = Path(
+        shutil.copytree(registry.folder / registry.active(), registry.folder / SECOND_MODEL), "manifest.json"
+    )
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": SECOND_MODEL}))
-    return shelf
+    return registry
 
 
 def measure(bench: Bench) -> None:
-    shelf, memory = two_models(bench.work), []
-    with Service(models_dir=shelf.folder, **bench.production) as service:
+    registry, memory = two_models(bench.work), []
+    with Service(models_dir=registry.folder, **bench.production) as service:
         bench.warm(service)
         command = [sys.executable, "-m", "locust", "-f", Path(__file__).with_name("locustfile.py"), "--headless"]
         command += ["--host", service.url, "--customers", bench.ids, "--csv", bench.work / "soak", "--only-summary"]
@@ -36,7 +38,7 @@ def measure(bench: Bench) -> None:
                 time.sleep(60)
                 memory.append(service.family()[0].memory_info().rss // 2**20)
                 if minute == MINUTES // 2:
-                    shelf.activate(SECOND_MODEL)
+                    registry.activate(SECOND_MODEL)
         swapped = service.http.get("/readyz").json()["model_version"] == SECOND_MODEL
     with (bench.work / "soak_stats.csv").open() as file:
         for row in csv.DictReader(file):

@@ -18,9 +18,9 @@ from buyagain.engine.history import HOUR
 from buyagain.limits import MAX_BATCH
 from buyagain.store.importing import importing
 from buyagain.store.opening import open_database
-from buyagain.store.versions import Version
-from tests.processes import Service
-from tests.shop import history_of
+from buyagain.store.orders.versions import Version
+from tests.support.processes import Service
+from tests.support.shop import history_of
 
 ORDERS, LINES, PRODUCTS = 20_000, 20, 10_000
 
@@ -29,10 +29,10 @@ def add_huge_customer(url: str) -> None:
     random = np.random.default_rng(0)
     baskets = (1 + random.choice(PRODUCTS, LINES, replace=False) for _ in range(ORDERS))
     with open_database(url) as database, importing(database, "weekdays") as writes:
-        turn = writes.begin("one huge customer", "huge", 1, None)
+        serial = writes.begin("one huge customer", "huge", 1, None)
         packed = (history_of((i * HOUR, keys)) for i, keys in enumerate(baskets))
         writes.put_orders(
-            {"huge": [Version("huge", str(i), i * HOUR, i, one, 0, turn) for i, one in enumerate(packed)]}
+            {"huge": [Version("huge", str(i), i * HOUR, i, one, 0, serial) for i, one in enumerate(packed)]}
         )
 
 

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from buyagain.client import BasketRequest, Client
-from tests.processes import BUYAGAIN, Service, buyagain
+from tests.support.processes import BUYAGAIN, Service, buyagain
 
 K = 10
 

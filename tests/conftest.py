@@ -8,10 +8,10 @@ from hypothesis import settings
 
 from buyagain.client import Client
 from buyagain.store.opening import open_database
-from buyagain_training.importers.instacart import InstacartFolder
-from buyagain_training.importers.saving import save
-from tests import shop
-from tests.processes import Postgres, Redis, Service, buyagain
+from buyagain_training.ingest.saving import save
+from buyagain_training.ingest.sources.instacart import InstacartFolder
+from tests.support import shop
+from tests.support.processes import Postgres, Redis, Service, buyagain
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

@@ -8,8 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests import shop
-from tests.processes import Service
+from tests.support import shop
+from tests.support.processes import Service
 
 ROOT = Path(__file__).parents[1]
 

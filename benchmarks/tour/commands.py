@@ -12,9 +12,9 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.bench import Bench
 from benchmarks.commands import cost_of
-from buyagain.bundle.shelf import Shelf
+from buyagain.bundle.registry import ModelRegistry
 from buyagain.store.opening import open_database
-from tests.processes import BUYAGAIN, Service
+from tests.support.processes import BUYAGAIN, Service
 
 # Programs that do the least that a command could.
 _FLOORS = {
@@ -75,10 +75,10 @@ def measure(bench: Bench, settings: dict[str, str], shop: str, skipped: Sequence
         if here and not filecmp.cmp(work / "here.csv", work / "there.csv", shallow=False):
             sys.exit("the exports differ")
     with TemporaryDirectory(dir=work) as scratch:
-        shelf = shutil.copytree(work / "models", Path(scratch, "models"))
-        shutil.copytree(shelf / Shelf(shelf).active(), shelf / "copy")
+        registry = shutil.copytree(work / "models", Path(scratch, "models"))
+        shutil.copytree(registry / ModelRegistry(registry).active(), registry / "copy")
         for command in ("list", "activate copy", "rollback", "prune"):
-            run(f"models {command}", _START, models_dir=shelf)
+            run(f"models {command}", _START, models_dir=registry)
     # These two repeat the commands above, so each has one shop.
     if embedded and shop in ("small", "journey") and wanted(name := "run" if shop == "small" else "demo"):
         started = time.perf_counter()

@@ -15,7 +15,7 @@ from benchmarks.load import wrk
 from benchmarks.requests import GUEST, NEXT_BASKET
 from buyagain.store import schema
 from buyagain.store.opening import open_database
-from tests.processes import Service
+from tests.support.processes import Service
 
 _ROUNDS, _SECONDS = 3, 1
 _PAIRED = ("next-basket", "discover", "cart/next", "similar", "bought-with")  # these get all the rounds

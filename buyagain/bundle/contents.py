@@ -13,17 +13,17 @@ from pydantic import ValidationError
 from buyagain.bundle.lightgbm_text import parse_forest
 from buyagain.bundle.manifest import FORMAT, Manifest
 from buyagain.bundle.neighbours import Neighbours
-from buyagain.catalogue import ProductFacts
 from buyagain.clock import to_engine_time
-from buyagain.engine.columns import NONE_NAMES, REORDER_NAMES, SUBSTITUTES, TABLE_WIDTH
-from buyagain.engine.forest import NO_TREES, Forest
 from buyagain.engine.history import END_OF_TIME
-from buyagain.engine.likeness import NameIndex
-from buyagain.engine.market import LINKS, Demand, Market
-from buyagain.engine.model import Model
-from buyagain.engine.suggestion_columns import HINT_NAMES
+from buyagain.engine.reorder.columns import NONE_NAMES, REORDER_NAMES, SUBSTITUTES, TABLE_WIDTH
+from buyagain.engine.reorder.model import Model
+from buyagain.engine.suggestions.columns import SUGGESTION_NAMES
+from buyagain.engine.suggestions.item_graph import LINKS, Demand, ItemGraph
+from buyagain.engine.suggestions.similarity import NameIndex
+from buyagain.engine.trees.forest import NO_TREES, Forest
 from buyagain.errors import BundleError
-from buyagain.words import Names
+from buyagain.inference.catalogue import ItemFeatures
+from buyagain.inference.words import Names
 
 _MODEL = {"reorder": REORDER_NAMES, "none": NONE_NAMES, "basket": REORDER_NAMES}
 SUGGESTION_FORESTS = ["discovery", "cart"]
@@ -36,8 +36,8 @@ class Contents(NamedTuple):
     forests: dict[str, str]  # LightGBM's text
     product_ids: list[str]
     guessed: list[list[str | None]]  # a category, then a department, by row
-    facts: ProductFacts
-    market: Market
+    facts: ItemFeatures
+    graph: ItemGraph
     names: Names
     neighbours: Neighbours
     others: dict[str, bytes]  # files that serving does not read
@@ -50,7 +50,7 @@ def parse_model(forests: dict[str, str]) -> Model:
 
 def parse_suggestion_forests(forests: dict[str, str]) -> tuple[Forest, Forest]:
     discovery, cart = (
-        parse_forest(forests[name], HINT_NAMES) if name in forests else NO_TREES for name in SUGGESTION_FORESTS
+        parse_forest(forests[name], SUGGESTION_NAMES) if name in forests else NO_TREES for name in SUGGESTION_FORESTS
     )
     return discovery, cart
 
@@ -71,12 +71,12 @@ class Bundle:
             self.rows = {product_id: row for row, product_id in enumerate(self.product_ids) if product_id}
             self.guessed: list[list[str | None]] = json.loads(self.file(_CATEGORIES).read_bytes())
             statistics, vectors, substitutes = map(self._array, _FACTS)
-            self.market = market = Market(*map(self._array, Market._fields))
+            self.graph = graph = ItemGraph(*map(self._array, ItemGraph._fields))
             self.names = Names(json.loads(self.file(_WORDS).read_bytes()), NameIndex(*map(self._array, _NAME_INDEX)))
-            shapes = [table.shape for table in (statistics, substitutes, market.demand, market.links)]
+            shapes = [table.shape for table in (statistics, substitutes, graph.demand, graph.links)]
             if shapes != [(len(self.product_ids), width) for width in (TABLE_WIDTH, SUBSTITUTES, len(Demand), LINKS)]:
                 raise BundleError("its tables do not match its products")
-            self.facts = ProductFacts(statistics, vectors, substitutes, _tables_as_of(manifest))
+            self.facts = ItemFeatures(statistics, vectors, substitutes, _tables_as_of(manifest))
             self.neighbours = Neighbours.load(self.file(_INDEX), vectors, manifest.search)
         except (BundleError, OSError, ValueError, LookupError, TypeError) as error:
             raise BundleError(
@@ -115,7 +115,7 @@ def write_bundle(folder: Path, manifest: Manifest, contents: Contents) -> Manife
         (folder / f"{name}.txt").write_text(text)
     for name, content in contents.others.items():
         (folder / name).write_bytes(content)
-    arrays = {name: getattr(contents.facts, name) for name in _FACTS} | contents.market._asdict()
+    arrays = {name: getattr(contents.facts, name) for name in _FACTS} | contents.graph._asdict()
     for name, array in (arrays | dict(zip(_NAME_INDEX, contents.names.index, strict=True))).items():
         np.save(folder / f"{name}.npy", np.ascontiguousarray(array))
     (folder / _WORDS).write_text(json.dumps(contents.names.rarities))

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from buyagain.engine.forest import Forest, Splits, forest_of
 from buyagain.engine.kernel import Doubles, Floats, Ints, Longs, Mask
-from buyagain.engine.lanes import MAX_LEAVES
+from buyagain.engine.trees.forest import Forest, Splits, forest_of
+from buyagain.engine.trees.simd import MAX_LEAVES
 from buyagain.errors import BundleError
 
 # Bits of a split's decision_type.

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from buyagain.engine.columns import Clock
+from buyagain.engine.reorder.columns import Clock
 
 FORMAT = 1
 UNLIMITED = 2**53

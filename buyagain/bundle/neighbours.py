@@ -11,7 +11,7 @@ from buyagain.errors import BundleError
 
 _TREES = 16
 _NEAREST = 10
-_WANTED_RECALL, _LEAST_RECALL = 0.95, 0.7
+_WANTED_RECALL, _MIN_RECALL = 0.95, 0.7
 
 
 class Neighbours:
@@ -84,7 +84,7 @@ class Neighbours:
 
 
 def _check(recall: float) -> None:
-    if recall < _LEAST_RECALL:
+    if recall < _MIN_RECALL:
         raise BundleError(
             f"the Annoy index finds only {recall:.0%} of the true neighbours. Annoy is probably miscompiled: "
             "reinstall it with ANNOY_COMPILER_ARGS=-O2,-std=c++14,-DANNOYLIB_MULTITHREADED_BUILD"

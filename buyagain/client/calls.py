@@ -110,7 +110,7 @@ def kaggle_file(requests: Iterable[BasketRequest]) -> Call[str]:
     for body in _batches(requests):
         response = yield Request("POST", "/next-basket/batch", body=body, accept="text/csv")
         if not response.text.startswith(kaggle_csv.HEADER):
-            raise stranger(response)
+            raise foreign_answer(response)
         pieces.append(response.text.removeprefix(kaggle_csv.HEADER))
     return "".join(pieces)
 
@@ -211,7 +211,7 @@ def metrics() -> Call[str]:
     return (yield Request("GET", "/metrics", accept="text/plain")).text
 
 
-def stranger(response: httpx.Response) -> UnavailableError:
+def foreign_answer(response: httpx.Response) -> UnavailableError:
     where, status = response.url.netloc.decode(), f"{response.status_code} {response.reason_phrase}"
     return UnavailableError(f"the answer from {where} ({status}) is not a buyagain service's")
 
@@ -220,7 +220,7 @@ def _read(kind: type[Answer], response: httpx.Response) -> Answer:
     try:
         return kind.model_validate_json(response.content)
     except ValidationError:
-        raise stranger(response) from None
+        raise foreign_answer(response) from None
 
 
 def _body(kind: type[BaseModel], fields: dict[str, Any]) -> str:

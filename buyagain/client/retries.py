@@ -6,7 +6,7 @@ import httpx
 from pydantic import ValidationError
 
 from buyagain import errors
-from buyagain.client.calls import stranger
+from buyagain.client.calls import foreign_answer
 from buyagain.schemas import ErrorBody
 
 _PASSING = {408, 429, 502, 503, 504}
@@ -39,5 +39,5 @@ def _as_error(failure: httpx.Response | httpx.RequestError) -> errors.BuyagainEr
     try:
         message = ErrorBody.model_validate_json(failure.content).error.message
     except ValidationError:
-        return stranger(failure)
+        return foreign_answer(failure)
     return _ERRORS.get(failure.status_code, errors.UnavailableError)(message)

@@ -22,7 +22,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Array = TypeVar("Array", bound=NDArray[Any])
 
 _BLAS = "scipy.linalg.cython_blas"
-_SOURCES = b"".join(path.read_bytes() for path in sorted([*Path(__file__).parent.glob("*.py"), Path(limits.__file__)]))
+_SOURCES = b"".join(path.read_bytes() for path in sorted([*Path(__file__).parent.rglob("*.py"), Path(limits.__file__)]))
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:8]
 
 

@@ -13,9 +13,9 @@ import sqlalchemy as sa
 
 from buyagain.errors import InputError
 from buyagain.store import schema
+from buyagain.store.backends.sqlite import Sqlite
 from buyagain.store.database import Database
 from buyagain.store.migrating import REVISION, VERSION_TABLE, migrate
-from buyagain.store.sqlite import Sqlite
 
 _BATCH = 20_000
 

@@ -12,8 +12,8 @@ import redis.asyncio
 
 from buyagain.chunks import in_chunks
 from buyagain.errors import InputError
+from buyagain.store.orders.tombstones import keyed_hash
 from buyagain.store.records import Shop
-from buyagain.store.tombstones import marker
 
 HISTORY_SECONDS = 7 * 24 * 3600
 _TOKEN_SECONDS = 10
@@ -107,7 +107,7 @@ class HistoryCache:
         return run_id if number == str(self._number) else "none"
 
     async def look_up(self, customer_ids: Sequence[str], shop: Shop) -> list[bytes | Miss]:
-        keys = [_key(marker(shop.secret, one)) for one in customer_ids]
+        keys = [_key(keyed_hash(shop.secret, one)) for one in customer_ids]
         found = await self._run(
             _LOOK_UP, keys, [self._run_id(shop.cache), f"{shop.epoch:012x}", f"{self._token}{next(self._look_ups):x}"]
         )

@@ -11,16 +11,16 @@ from buyagain import clock
 from buyagain.engine.history import with_time_of
 from buyagain.errors import InputError
 from buyagain.store import schema
-from buyagain.store.aliases import Aliases
 from buyagain.store.database import Database, new_epoch, read_shop
-from buyagain.store.identity import Order, split_id
-from buyagain.store.ledger import Changes, Ledger, Ledgers, is_unusual, plain_row
-from buyagain.store.moves import ExportIds, find_moves, record_move
+from buyagain.store.orders.aliases import Aliases
+from buyagain.store.orders.identity import Order, split_id
+from buyagain.store.orders.ledger import Changes, Ledger, Ledgers, is_unusual, plain_row
+from buyagain.store.orders.moves import ExportIds, find_moves, record_move
+from buyagain.store.orders.tombstones import Tombstones
+from buyagain.store.orders.versions import NEVER, State, Version
 from buyagain.store.products import Fields, put_products, unless_older
 from buyagain.store.records import Calendar, OrderToPredict
-from buyagain.store.tombstones import Tombstones
 from buyagain.store.undo import UndoLog, drop_arrived_orders
-from buyagain.store.versions import NEVER, State, Version
 
 _KINDS = {"dates": "dates", "weekdays": "Instacart's weekdays", "sequence": "no dates"}
 
@@ -60,12 +60,12 @@ class Import:
         """Gives the turn of the first export. The others follow it, oldest first."""
         self._undo = UndoLog(self._database, self._connection, self._shop, description, fingerprint)
         self._settings = {
-            "last_turn": max(self._shop.last_turn, self._undo.first_turn + exports - 1),
+            "last_serial": max(self._shop.last_serial, self._undo.first_serial + exports - 1),
             "timezone": timezone or self.timezone,
             "calendar": self._calendar,
             "anchor": self.anchor,
         }
-        return self._undo.first_turn
+        return self._undo.first_serial
 
     def stored_times(self) -> Iterator[Sequence[sa.Row[str, str, int]]]:
         """Customer id, order id and time of all stored orders, some at a time."""
@@ -102,7 +102,7 @@ class Import:
         others = {}
         for customer_id, versions in by_customer.items():
             order_ids = {one.order_id for one in versions if one.state == State.PLACED and " " not in one.order_id}
-            if len(order_ids) == len(versions) and len({version.turn for version in versions}) == 1:
+            if len(order_ids) == len(versions) and len({version.serial for version in versions}) == 1:
                 changes.written[schema.orders] += map(plain_row, versions)
                 self.outcomes[Outcome.CHANGED] += len(versions)
             else:
@@ -113,7 +113,7 @@ class Import:
         known, served_before = len(ledger.versions), {row[1]: row[2:5] for row in ledger.served}
         added = []
         # The newest export goes first, so that a version that several hold needs no confirmation.
-        for version in sorted(versions, key=lambda one: (one.placed_at == NEVER, -one.turn)):
+        for version in sorted(versions, key=lambda one: (one.placed_at == NEVER, -one.serial)):
             if version.placed_at == NEVER:
                 if not (order := ledger.find(version.sent_for, version.order_id)):
                     continue
@@ -125,7 +125,7 @@ class Import:
                 continue
             ledger.add_exported(version, digest)
             added.append(version)
-        ledger.drop_old_confirmations(self._undo.oldest_turn)
+        ledger.drop_old_confirmations(self._undo.oldest_serial)
         if len(ledger.versions) == known and ledger.is_plain:
             ledger.settle_confirmations(changes)
         else:
@@ -167,11 +167,11 @@ class Import:
         """Call when all the orders have been put."""
         if self._was_empty and len(exports) <= 1:
             return
-        moves = find_moves(self._ledgers, exports, self._undo.first_turn)
+        moves = find_moves(self._ledgers, exports, self._undo.first_serial)
         for move in moves:
-            record_move(move, self._undo.first_turn)
+            record_move(move, self._undo.first_serial)
             older = move.older.order
-            if older.is_served and not older.latest.from_api and older.latest.turn >= self._undo.first_turn:
+            if older.is_served and not older.latest.from_api and older.latest.serial >= self._undo.first_serial:
                 # It was this import's own version that gave way.
                 self.outcomes[Outcome.CHANGED] = max(self.outcomes[Outcome.CHANGED] - 1, 0)
                 self.outcomes[

@@ -13,18 +13,18 @@ from buyagain.engine.lines import merge_lines
 from buyagain.errors import InputError
 from buyagain.limits import MAX_HOURS_AHEAD
 from buyagain.store import schema
-from buyagain.store.aliases import Aliases
-from buyagain.store.customers import delete_with_former_copies, erase_customer, merge_customers
 from buyagain.store.database import Database, new_epoch, read_shop
-from buyagain.store.identity import Order
-from buyagain.store.ledger import Changes, Ledger, Ledgers
-from buyagain.store.moves import moved_away
+from buyagain.store.orders.aliases import Aliases
+from buyagain.store.orders.customers import delete_with_former_copies, erase_customer, merge_customers
+from buyagain.store.orders.identity import Order
+from buyagain.store.orders.ledger import Changes, Ledger, Ledgers
+from buyagain.store.orders.moves import moved_away
+from buyagain.store.orders.puts import PutStatus, deleted_error, put_version
+from buyagain.store.orders.tombstones import Tombstone, Tombstones, keyed_hash, order_subject
+from buyagain.store.orders.versions import NEVER, Version
 from buyagain.store.products import TEXTS, Fields, put_products
-from buyagain.store.puts import PutStatus, deleted_error, put_version
 from buyagain.store.records import Shop
-from buyagain.store.tombstones import Tombstone, Tombstones, marker, order_subject
 from buyagain.store.undo import keep_past_undo
-from buyagain.store.versions import NEVER, Version
 
 # It empties a customer's key, given their marker and a cache's identity, and says whether it did so in that cache.
 Forget = Callable[[bytes, str], bool]
@@ -131,7 +131,7 @@ class Writer:
     def erased_since(self, time: int) -> list[bytes]:
         with self._database.transaction() as connection:
             c = schema.tombstones.c
-            return list(connection.scalars(sa.select(c.marker).where(c.erased_at >= time)))
+            return list(connection.scalars(sa.select(c.keyed_hash).where(c.erased_at >= time)))
 
     @contextmanager
     def _writing(self, customer_id: str, deleting: bool = False) -> Iterator[_Write]:
@@ -148,8 +148,8 @@ class Writer:
         The shop is read under the customers' locks, so a cache that is claimed after it cannot fill past us.
         """
         shop = read_shop(write.connection) if len(write.owners) > 1 else write.shop
-        markers = (marker(shop.secret, owner) for owner in write.owners)
-        if not shop.cache or (self._forget and all(self._forget(one, shop.cache) for one in markers)):
+        hashes = (keyed_hash(shop.secret, owner) for owner in write.owners)
+        if not shop.cache or (self._forget and all(self._forget(one, shop.cache) for one in hashes)):
             return shop.epoch
         epoch = new_epoch()
         write.connection.execute(schema.shop.update().values(cache=None, epoch=epoch))
@@ -170,7 +170,7 @@ def _put_order(write: _Write, new: NewOrder) -> PutStatus:
         # This is newer than the export that moved the order away, so the order comes back.
         for other_ledger, same_order in write.follow(order):
             notice = moved_away(same_order, ledger.customer_id, max(version.as_of, same_order.latest.as_of), 0)
-            notice = notice._replace(from_api=True, turn=1 + max(one.turn for one in same_order.versions))
+            notice = notice._replace(from_api=True, serial=1 + max(one.serial for one in same_order.versions))
             other_ledger.versions[notice.digest] = notice
             other_ledger.settle(changes)
     changes.apply(write.database, write.connection)

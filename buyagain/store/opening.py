@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import sqlalchemy as sa
 
 from buyagain.errors import BuyagainError, InputError, UnavailableError
+from buyagain.store.backends.sqlite import Sqlite
 from buyagain.store.database import Database, has_orders
 from buyagain.store.migrating import migrate
-from buyagain.store.sqlite import Sqlite
 
 if TYPE_CHECKING:
-    from buyagain.store.postgres import Postgres
+    from buyagain.store.backends.postgres import Postgres
 
 _SHARED = "every worker must reach the same database by BUYAGAIN_DATABASE_URL."
 _BAD_URL = "BUYAGAIN_DATABASE_URL must look like sqlite:///buyagain.db or postgresql://user:password@host/name"
@@ -79,7 +79,7 @@ def _database(url: str) -> "Sqlite | Postgres":
     if backend == "sqlite" and parsed.database and parsed.database != ":memory:":
         return Sqlite(Path(parsed.database))
     if backend in ("postgresql", "postgres"):
-        from buyagain.store.postgres import Postgres  # psycopg is slow to import
+        from buyagain.store.backends.postgres import Postgres  # psycopg is slow to import
 
         return Postgres(parsed)
     raise InputError(_BAD_URL)

@@ -15,7 +15,7 @@ class Shop(NamedTuple):
     timezone: str | None  # None where no import has said
     calendar: Calendar | None  # None until the first import
     anchor: int | None  # when the first import ran: shifted data ends just before it
-    last_turn: int  # Exports are numbered as they are imported, and this is the latest number.
+    last_serial: int  # Exports are numbered as they are imported, and this is the latest number.
 
     @property
     def zone(self) -> ZoneInfo | None:

@@ -10,16 +10,16 @@ from buyagain.chunks import in_chunks
 from buyagain.engine.history import products_of, with_products
 from buyagain.errors import InputError
 from buyagain.store import schema
-from buyagain.store.aliases import Aliases
+from buyagain.store.backends.sqlite import Sqlite
 from buyagain.store.backup import Contents, copy_table, count_contents
-from buyagain.store.customers import forget_moves_to, product_ids_for
 from buyagain.store.database import Database, has_orders, new_epoch, read_products, read_shop
-from buyagain.store.identity import Order
-from buyagain.store.ledger import Ledgers
+from buyagain.store.orders.aliases import Aliases
+from buyagain.store.orders.customers import forget_moves_to, product_ids_for
+from buyagain.store.orders.identity import Order
+from buyagain.store.orders.ledger import Ledgers
+from buyagain.store.orders.tombstones import Tombstone, Tombstones
+from buyagain.store.orders.versions import State, Version
 from buyagain.store.products import put_products, remove_products
-from buyagain.store.sqlite import Sqlite
-from buyagain.store.tombstones import Tombstone, Tombstones
-from buyagain.store.versions import State, Version
 
 # The target keeps its own secret, cache, product keys and tombstones. All other tables are the backup's.
 _MERGED = {schema.shop, schema.products, schema.tombstones, schema.other_secrets}
@@ -53,17 +53,17 @@ def restore_backup(backup: Sqlite, database: Database, replace: bool) -> Restore
             ledgers.edit(_customer_ids(target), lambda ledger: ledger.rewrite(partial(_with_keys, new_keys)))
         tombstones = Tombstones(database, target, shop.secret)
         saved = [
-            (row.marker, Tombstone(row.erased_at, row.until)) for row in source.execute(schema.tombstones.select())
+            (row.keyed_hash, Tombstone(row.erased_at, row.until)) for row in source.execute(schema.tombstones.select())
         ]
         if tombstones.read_all(apart_from=saved):
             _erase_again(ledgers, tombstones, deleted)
         if saved:
-            tombstones.add_markers(saved)
+            tombstones.add_hashed(saved)
             secrets = {saved_shop.secret, *source.scalars(schema.other_secrets.select())} - {shop.secret}
             database.upsert(target, schema.other_secrets, [(secret,) for secret in secrets])
         settings = {name: getattr(saved_shop, name) for name in ("timezone", "calendar", "anchor")}
-        last_turn = max(shop.last_turn, saved_shop.last_turn)
-        target.execute(schema.shop.update().values(epoch=new_epoch(), last_turn=last_turn, **settings))
+        last_serial = max(shop.last_serial, saved_shop.last_serial)
+        target.execute(schema.shop.update().values(epoch=new_epoch(), last_serial=last_serial, **settings))
         contents = count_contents(target)
         left_out = count_contents(source).orders - contents.orders
     database.wait_for_workers(catalogue=True)

@@ -30,7 +30,7 @@ shop = Table(
     Column("timezone", Text),
     Column("calendar", Text),
     Column("anchor", BigInteger),
-    Column("last_turn", BigInteger, nullable=False, server_default=text("0")),
+    Column("last_serial", BigInteger, nullable=False, server_default=text("0")),
 )
 
 products = Table(
@@ -57,8 +57,8 @@ orders = Table(
     Column("placed_at", BigInteger, nullable=False),
     Column("sequence", BigInteger, nullable=False),  # This breaks ties in time.
     Column("packed", LargeBinary, nullable=False),  # See buyagain.engine.history.
-    Column("as_of", BigInteger),  # This and `turn` are null where revision 1 stored the order.
-    Column("turn", BigInteger),
+    Column("as_of", BigInteger),  # This and `serial` are null where revision 1 stored the order.
+    Column("serial", BigInteger),
     Column("has_id", Boolean, nullable=False, server_default=true()),
     Column("versioned", Boolean, nullable=False, server_default=false()),
     sqlite_with_rowid=False,
@@ -76,7 +76,7 @@ order_versions = Table(
     Column("sequence", BigInteger, nullable=False),
     Column("packed", LargeBinary, nullable=False),
     Column("as_of", BigInteger, nullable=False),
-    Column("turn", BigInteger, nullable=False),
+    Column("serial", BigInteger, nullable=False),
     Column("has_id", Boolean, nullable=False),
     Column("from_api", Boolean, nullable=False),
     Column("state", Text, nullable=False),
@@ -98,7 +98,7 @@ confirmations = Table(
     metadata,
     Column("customer_id", Id, primary_key=True),
     Column("as_of", BigInteger, primary_key=True),
-    Column("turn", BigInteger, primary_key=True),
+    Column("serial", BigInteger, primary_key=True),
     Column("digests", LargeBinary, nullable=False),
     sqlite_with_rowid=False,
 )
@@ -133,7 +133,7 @@ unsettled_customers = Table(
 tombstones = Table(
     "tombstones",
     metadata,
-    Column("marker", LargeBinary, primary_key=True),
+    Column("keyed_hash", LargeBinary, primary_key=True),
     Column("erased_at", BigInteger, index=True),  # This is set for a customer, and null for an order.
     Column("until", BigInteger),  # Orders in files are refused if they were placed up to this time.
 )
@@ -145,7 +145,7 @@ other_secrets = Table("other_secrets", metadata, Column("secret", LargeBinary, p
 imports = Table(
     "imports",
     metadata,
-    Column("first_turn", BigInteger, primary_key=True, autoincrement=False),
+    Column("first_serial", BigInteger, primary_key=True, autoincrement=False),
     Column("imported_at", BigInteger, nullable=False),
     Column("description", Text, nullable=False),
     Column("fingerprint", Text, nullable=False),
@@ -159,7 +159,7 @@ replaced_products = Table(
     "replaced_products",
     metadata,
     Column("id", Id, primary_key=True),
-    Column("first_turn", BigInteger, primary_key=True),
+    Column("first_serial", BigInteger, primary_key=True),
     Column("fields", Text),
     sqlite_with_rowid=False,
 )
@@ -170,7 +170,7 @@ replaced_orders_to_predict = Table(
     metadata,
     Column("customer_id", Id, primary_key=True),
     Column("order_id", Id, primary_key=True),
-    Column("first_turn", BigInteger, primary_key=True),
+    Column("first_serial", BigInteger, primary_key=True),
     Column("placed_at", BigInteger),
     sqlite_with_rowid=False,
 )

@@ -12,15 +12,15 @@ from buyagain.engine.history import products_of
 from buyagain.errors import InputError
 from buyagain.store import schema
 from buyagain.store.database import Database, new_epoch, read_products, read_shop
-from buyagain.store.ledger import Changes, Ledger, Ledgers
+from buyagain.store.orders.ledger import Changes, Ledger, Ledgers
+from buyagain.store.orders.versions import State
 from buyagain.store.products import Fields, put_products, remove_products
 from buyagain.store.records import Product, Shop
-from buyagain.store.versions import State
 
 MAX_UNDOS = 10
 
 _LOGS = schema.imports, schema.replaced_products, schema.replaced_orders_to_predict
-_WITH_TURNS = schema.orders, schema.order_versions, schema.confirmations
+_WITH_SERIALS = schema.orders, schema.order_versions, schema.confirmations
 
 
 class Undone(NamedTuple):
@@ -37,19 +37,19 @@ class UndoLog:
 
     def __init__(self, database: Database, connection: sa.Connection, shop: Shop, description: str, fingerprint: str):
         self._database, self._connection = database, connection
-        self.first_turn: int
-        earlier = connection.execute(schema.imports.select().order_by(schema.imports.c.first_turn.desc())).all()
+        self.first_serial: int
+        earlier = connection.execute(schema.imports.select().order_by(schema.imports.c.first_serial.desc())).all()
         if earlier and earlier[0].fingerprint == fingerprint:
             # The same import again is no step of its own, so one undo takes back both.
-            self.first_turn, self.oldest_turn = earlier[0].first_turn, earlier[-1].first_turn
+            self.first_serial, self.oldest_serial = earlier[0].first_serial, earlier[-1].first_serial
             return
-        self.first_turn = shop.last_turn + 1
-        self.oldest_turn = min([self.first_turn, *(one.first_turn for one in earlier[: MAX_UNDOS - 1])])
+        self.first_serial = shop.last_serial + 1
+        self.oldest_serial = min([self.first_serial, *(one.first_serial for one in earlier[: MAX_UNDOS - 1])])
         for table in _LOGS:
-            connection.execute(table.delete().where(table.c.first_turn < self.oldest_turn))
+            connection.execute(table.delete().where(table.c.first_serial < self.oldest_serial))
         settings = shop.timezone, shop.calendar, shop.anchor
         database.upsert(
-            connection, schema.imports, [(self.first_turn, clock.now(), description, fingerprint, *settings)]
+            connection, schema.imports, [(self.first_serial, clock.now(), description, fingerprint, *settings)]
         )
 
     def add_products(self, replaced: Mapping[str, Product | None]) -> None:
@@ -61,9 +61,10 @@ class UndoLog:
     def _add(self, table: sa.Table, before: Mapping[Any, object]) -> None:
         """Where an import is repeated, what it replaced the first time stands."""
         logged = {
-            row[:-2] for row in self._connection.execute(table.select().where(table.c.first_turn == self.first_turn))
+            row[:-2]
+            for row in self._connection.execute(table.select().where(table.c.first_serial == self.first_serial))
         }
-        rows = [(*key, self.first_turn, value) for key, value in before.items() if key not in logged]
+        rows = [(*key, self.first_serial, value) for key, value in before.items() if key not in logged]
         self._database.upsert(self._connection, table, rows)
 
 
@@ -71,8 +72,8 @@ def keep_past_undo(database: Database, connection: sa.Connection, fields: Fields
     """Makes the API's change to a product in what the imports replaced too, so that an undo keeps it."""
     table = schema.replaced_products
     rows = []
-    for product_id, first_turn, logged in connection.execute(table.select().where(table.c.id == fields["id"])):
-        rows.append((product_id, first_turn, _as_json(_from_json(product_id, logged)._replace(**fields))))
+    for product_id, first_serial, logged in connection.execute(table.select().where(table.c.id == fields["id"])):
+        rows.append((product_id, first_serial, _as_json(_from_json(product_id, logged)._replace(**fields))))
     database.upsert(connection, table, rows)
 
 
@@ -88,7 +89,9 @@ def undo_import(database: Database) -> Undone:
     """When it returns, no running service answers from what was taken back."""
     with database.exclusively() as connection:
         database.stop_writes(connection)
-        latest = connection.execute(schema.imports.select().order_by(schema.imports.c.first_turn.desc()).limit(2)).all()
+        latest = connection.execute(
+            schema.imports.select().order_by(schema.imports.c.first_serial.desc()).limit(2)
+        ).all()
         if not latest:
             raise InputError(
                 f"the database {database.name} has no import to undo. "
@@ -96,11 +99,11 @@ def undo_import(database: Database) -> Undone:
             )
         undone = latest[0]
         ledgers = Ledgers(database, connection, dated=read_shop(connection).calendar == "dates")
-        removed, restored = _undo_orders(ledgers, undone.first_turn)
-        _undo_orders_to_predict(database, connection, undone.first_turn)
-        removed_products = _undo_products(connection, undone.first_turn)
+        removed, restored = _undo_orders(ledgers, undone.first_serial)
+        _undo_orders_to_predict(database, connection, undone.first_serial)
+        removed_products = _undo_products(connection, undone.first_serial)
         for table in _LOGS:
-            connection.execute(table.delete().where(table.c.first_turn == undone.first_turn))
+            connection.execute(table.delete().where(table.c.first_serial == undone.first_serial))
         settings = {"timezone": undone.timezone, "calendar": undone.calendar, "anchor": undone.anchor}
         connection.execute(schema.shop.update().values(epoch=new_epoch(), **settings))
         database.after_bulk_write(connection)
@@ -109,12 +112,12 @@ def undo_import(database: Database) -> Undone:
     return Undone(undone.description, undone.imported_at, removed, restored, removed_products, next_description)
 
 
-def _undo_orders(ledgers: Ledgers, first_turn: int) -> tuple[int, int]:
+def _undo_orders(ledgers: Ledgers, first_serial: int) -> tuple[int, int]:
     """Counts the orders that are gone, and those that are back as they were."""
     connection, orders = ledgers.connection, schema.orders
     # A customer who has versions may have one that takes the place of what is dropped. The others need no ledger.
     versioned = sa.select(schema.order_versions.c.customer_id)
-    imported = (sa.select(table.c.customer_id).where(table.c.turn >= first_turn) for table in _WITH_TURNS)
+    imported = (sa.select(table.c.customer_id).where(table.c.serial >= first_serial) for table in _WITH_SERIALS)
     customers = sa.union(*imported).subquery()
     customer_ids = connection.scalars(customers.select().where(customers.c.customer_id.in_(versioned))).all()
     removed = restored = 0
@@ -122,40 +125,40 @@ def _undo_orders(ledgers: Ledgers, first_turn: int) -> tuple[int, int]:
         changes = Changes()
         for ledger in ledgers.read(some).values():
             before = {row[2:5] for row in ledger.served}
-            _drop_exports(ledger, first_turn)
+            _drop_exports(ledger, first_serial)
             ledger.settle(changes)
             after = {row[2:5] for row in ledger.served}
             restored += len(after - before)
             removed += max(len(before) - len(after), 0)
         changes.apply(ledgers.database, connection)
-    removed += connection.execute(orders.delete().where(orders.c.turn >= first_turn)).rowcount
-    connection.execute(schema.confirmations.delete().where(schema.confirmations.c.turn >= first_turn))
+    removed += connection.execute(orders.delete().where(orders.c.serial >= first_serial)).rowcount
+    connection.execute(schema.confirmations.delete().where(schema.confirmations.c.serial >= first_serial))
     return removed, restored
 
 
-def _drop_exports(ledger: Ledger, first_turn: int) -> None:
+def _drop_exports(ledger: Ledger, first_serial: int) -> None:
     """What the API has written or deleted stays."""
     for digest, version in list(ledger.versions.items()):
-        if version.turn >= first_turn and not version.from_api and version.state != State.DELETED:
+        if version.serial >= first_serial and not version.from_api and version.state != State.DELETED:
             del ledger.versions[digest]
-    for as_of, turn in list(ledger.confirmations):
-        if turn >= first_turn:
-            del ledger.confirmations[as_of, turn]
+    for as_of, serial in list(ledger.confirmations):
+        if serial >= first_serial:
+            del ledger.confirmations[as_of, serial]
 
 
-def _undo_orders_to_predict(database: Database, connection: sa.Connection, first_turn: int) -> None:
+def _undo_orders_to_predict(database: Database, connection: sa.Connection, first_serial: int) -> None:
     log = schema.replaced_orders_to_predict
-    rows = connection.execute(log.select().where(log.c.first_turn == first_turn)).all()
+    rows = connection.execute(log.select().where(log.c.first_serial == first_serial)).all()
     database.delete(connection, schema.orders_to_predict, [row[:2] for row in rows])
     before = [(row.customer_id, row.order_id, row.placed_at) for row in rows if row.placed_at is not None]
     database.upsert(connection, schema.orders_to_predict, before)
     drop_arrived_orders(connection)
 
 
-def _undo_products(connection: sa.Connection, first_turn: int) -> int:
+def _undo_products(connection: sa.Connection, first_serial: int) -> int:
     """Counts the products that are removed. One that a later order holds stays, without the import's texts."""
     log = schema.replaced_products
-    logged = {row.id: row.fields for row in connection.execute(log.select().where(log.c.first_turn == first_turn))}
+    logged = {row.id: row.fields for row in connection.execute(log.select().where(log.c.first_serial == first_serial))}
     put_products(connection, [_from_json(one, fields)._asdict() for one, fields in logged.items()])
     added = {key for key, product in read_products(connection, sa.true()) if logged.get(product.id, "") is None}
     if added:

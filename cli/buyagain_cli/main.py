@@ -11,7 +11,7 @@ import typer
 from buyagain.errors import BuyagainError, InputError
 
 if TYPE_CHECKING:
-    from buyagain.bundle.shelf import Shelf
+    from buyagain.bundle.registry import ModelRegistry
     from buyagain.settings import Settings
 
 app = typer.Typer(
@@ -89,7 +89,7 @@ def demo(host: Host = LOOPBACK, port: Port = 8000) -> None:
 
     It works in ./buyagain-demo, and never touches the database or models that the settings name.
     """
-    from buyagain_cli import imports, serving, training
+    from buyagain_cli.commands import imports, serving, training
 
     database_url, models_dir = f"sqlite:///{DEMO_FOLDER / 'buyagain.db'}", DEMO_FOLDER / "models"
     settings = _settings().model_copy(
@@ -118,7 +118,7 @@ def run(
     workers: Workers = 1,
 ) -> None:
     """Import, train and serve."""
-    from buyagain_cli import imports, serving, training
+    from buyagain_cli.commands import imports, serving, training
 
     options = imports.options_from(
         column or [], catalogue, catalogue_column or [], day_first, year_first, decimal, timezone, encoding
@@ -155,13 +155,13 @@ def import_(
             value for name, value in context.params.items() if name not in ("undo", "as_json")
         ):
             context.fail("--undo takes back the latest import, so it takes no files, and no option but --json.")
-        from buyagain_cli import backups
+        from buyagain_cli.commands import backups
 
         backups.undo(_settings(), as_json)
         return
     if not paths:
         context.fail("Give the files to import.")
-    from buyagain_cli import imports
+    from buyagain_cli.commands import imports
 
     options = imports.options_from(
         column or [], catalogue, catalogue_column or [], day_first, year_first, decimal, timezone, encoding
@@ -172,7 +172,7 @@ def import_(
 @app.command()
 def backup(file: Annotated[Path, typer.Argument(help="The file to write.")]) -> None:
     """Write the whole database to one file. A running service goes on meanwhile."""
-    from buyagain_cli import backups
+    from buyagain_cli.commands import backups
 
     backups.backup(_settings(), file)
 
@@ -183,7 +183,7 @@ def restore(
     replace: Annotated[bool, typer.Option("--replace", help="Replace the orders that the database holds.")] = False,
 ) -> None:
     """Fill the database from a backup. Either may be SQLite or Postgres."""
-    from buyagain_cli import backups
+    from buyagain_cli.commands import backups
 
     backups.restore(_settings(), file, replace)
 
@@ -215,7 +215,7 @@ def train(
     scheduler: Scheduler = None,
 ) -> None:
     """Train a model on the orders in the database."""
-    from buyagain_cli import training
+    from buyagain_cli.commands import training
 
     training.train(_settings(), preset, activate, tune_minutes or _TUNING_MINUTES * tune, memory, scheduler)
 
@@ -233,7 +233,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score the model beside simple rules, on held-out orders."""
-    from buyagain_cli import training
+    from buyagain_cli.commands import training
 
     if compare or only:
         training.compare(_settings(), only or [], as_json, k)
@@ -244,7 +244,7 @@ def evaluate(
 @app.command()
 def report(out: Annotated[Path, typer.Argument(help="The HTML file to write.")]) -> None:
     """Write charts of the shop and the model to one file that opens offline."""
-    from buyagain_cli.reports import write_report
+    from buyagain_cli.commands.reports import write_report
 
     write_report(_settings(), out)
 
@@ -252,7 +252,7 @@ def report(out: Annotated[Path, typer.Argument(help="The HTML file to write.")])
 @app.command()
 def serve(host: Host = LOOPBACK, port: Port = 8000, workers: Workers = 1) -> None:
     """Serve predictions over HTTP."""
-    from buyagain_cli import serving
+    from buyagain_cli.commands import serving
 
     with serving.reserve(_settings(), host, port) as listener:
         serving.serve(_settings(), listener, workers)
@@ -280,8 +280,8 @@ def export(
     scheduler: Scheduler = None,
 ) -> None:
     """Write predictions to a file."""
-    from buyagain_cli import exports
-    from buyagain_cli.sources import Origin
+    from buyagain_cli.commands import exports
+    from buyagain_cli.commands.basket_sources import Origin
 
     if url and (ensemble or scheduler):
         raise InputError("with --url the service predicts, so neither --ensemble nor --scheduler can go with it")
@@ -298,15 +298,15 @@ def export(
             "--format rules reads the active model itself, so it takes no --url, --ensemble or --scheduler"
         )
     else:
-        from buyagain_cli.rule_tables import export_rules
+        from buyagain_cli.commands.rule_export import export_rules
 
         export_rules(_settings(), out)
 
 
-def _shelf() -> "Shelf":
-    from buyagain.bundle.shelf import Shelf
+def _registry() -> "ModelRegistry":
+    from buyagain.bundle.registry import ModelRegistry
 
-    return Shelf(_settings().models_dir)
+    return ModelRegistry(_settings().models_dir)
 
 
 @models.callback()
@@ -319,28 +319,28 @@ def models_(context: typer.Context, as_json: AsJson = False) -> None:
 @models.command("list")
 def list_(context: typer.Context, as_json: AsJson = False) -> None:
     """List the models, each with its scores on its own held-out orders."""
-    from buyagain_cli.models import list_models
+    from buyagain_cli.commands.models import list_models
 
-    list_models(_shelf(), as_json or bool(context.parent and context.parent.params.get("as_json")))
+    list_models(_registry(), as_json or bool(context.parent and context.parent.params.get("as_json")))
 
 
 @models.command()
 def activate(version: str) -> None:
     """Check a model, and make it the active one."""
-    _shelf().activate(version)
+    _registry().activate(version)
     print(f"{version} is active.")
 
 
 @models.command()
 def rollback() -> None:
     """Go back to the model that was active before."""
-    print(f"{_shelf().roll_back()} is active.")
+    print(f"{_registry().roll_back()} is active.")
 
 
 @models.command()
 def prune(keep: Annotated[int, typer.Option(min=0, help="How many of the newest stay.")] = 3) -> None:
     """Delete old models. The active one stays, and so does the one that a rollback would go to."""
-    deleted = _shelf().prune(keep)
+    deleted = _registry().prune(keep)
     print("\n".join(f"Deleted {version}." for version in deleted) or "Nothing to delete.")
 
 

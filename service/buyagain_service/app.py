@@ -9,13 +9,13 @@ from fastapi import FastAPI
 
 from buyagain.settings import Settings
 from buyagain_service import logs
-from buyagain_service.access import Access
-from buyagain_service.gate import Gate
-from buyagain_service.problems import explain_failures
+from buyagain_service.app_state import AppState
+from buyagain_service.http.auth import Auth
+from buyagain_service.http.errors import explain_failures
+from buyagain_service.http.fast_path import FastPath
+from buyagain_service.http.middleware import RequestMiddleware
 from buyagain_service.routes import baskets, console, operation, orders, products, suggestions
 from buyagain_service.routes.declaring import SECURITY_SCHEMES
-from buyagain_service.routes.lean import Shortcut
-from buyagain_service.worker import Worker
 
 
 class _App(FastAPI):
@@ -25,14 +25,14 @@ class _App(FastAPI):
         return schema
 
 
-def create_app(settings: Settings) -> Gate:
+def create_app(settings: Settings) -> RequestMiddleware:
     logs.start()
-    access, worker = Access(settings.roles()), Worker(settings)
+    auth, state = Auth(settings.roles()), AppState(settings)
 
     @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Worker]]:
-        async with worker.running():
-            yield {"worker": worker}
+    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, AppState]]:
+        async with state.running():
+            yield {"app": state}
         logs.flush()
 
     app = _App(
@@ -46,9 +46,9 @@ def create_app(settings: Settings) -> Gate:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     explain_failures(app)
-    app.state.access = access
+    app.state.auth = auth
     for path in ("/docs", "/openapi.json"):
-        access.require("GET", path, None)
+        auth.require("GET", path, None)
     for routes in (baskets, suggestions, products, orders, operation, console):
         routes.add_routes(app)
-    return Gate(Shortcut(app, app.routes), settings, access)
+    return RequestMiddleware(FastPath(app, app.routes), settings, auth)

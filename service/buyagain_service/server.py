@@ -16,10 +16,10 @@ from uvicorn.supervisors import Multiprocess
 from buyagain.errors import BuyagainError, InputError, UnavailableError
 from buyagain.settings import Settings
 from buyagain_service import logs, metrics
-from buyagain_service.access import is_loopback
 from buyagain_service.app import create_app
-from buyagain_service.gate import Gate
-from buyagain_service.protocol import GatheringProtocol
+from buyagain_service.http.auth import is_loopback
+from buyagain_service.http.middleware import RequestMiddleware
+from buyagain_service.http.protocol import GatheringProtocol
 
 _DRAIN_SECONDS = 20
 
@@ -52,7 +52,7 @@ class _Supervisor(Multiprocess):
         super().terminate_all()
 
 
-def _app_when_possible(settings: Settings) -> Gate:
+def _app_when_possible(settings: Settings) -> RequestMiddleware:
     """A worker that replaces a dead one during an outage waits for its end."""
     while True:
         try:

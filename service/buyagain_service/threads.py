@@ -12,15 +12,15 @@ from buyagain.errors import UnavailableError
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
 
-PATIENCE = 1.5  # seconds
+TIMEOUT = 1.5  # seconds
 _SPARES = 24
 
 _Job = tuple[Future[Any], Callable[..., Any], tuple[Any, ...]]
 
 
-async def patiently(work: Awaitable[Result], patience: float = PATIENCE) -> Result:
+async def with_timeout(work: Awaitable[Result], timeout: float = TIMEOUT) -> Result:
     try:
-        return await asyncio.wait_for(work, patience)
+        return await asyncio.wait_for(work, timeout)
     except TimeoutError:
         raise UnavailableError("the database did not answer in time") from None
 
@@ -35,13 +35,13 @@ class Threads:
             self._add_thread()
 
     async def run(
-        self, function: Callable[[*Arguments], Result], *arguments: *Arguments, patience: float = PATIENCE
+        self, function: Callable[[*Arguments], Result], *arguments: *Arguments, timeout: float = TIMEOUT
     ) -> Result:
-        """Gives up after `patience` seconds. Work that has begun by then still runs to its end."""
+        """Gives up after `timeout` seconds. Work that has begun by then still runs to its end."""
         future: Future[Result] = Future()
         self._jobs.put((future, function, arguments))
         try:
-            return await patiently(asyncio.wrap_future(future), patience)
+            return await with_timeout(asyncio.wrap_future(future), timeout)
         finally:
             # A connection that has gone silent holds its thread, perhaps for good, so another stands in.
             if future.running() and self._spares.acquire(blocking=False):

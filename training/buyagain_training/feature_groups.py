@@ -1,6 +1,6 @@
 """The reorder model's columns by the idea that they come from. A comparison leaves out one group at a time."""
 
-from buyagain.engine.columns import REORDER_NAMES, STEP_COLUMNS, Statistic, Step
+from buyagain.engine.reorder.columns import REORDER_NAMES, STEP_COLUMNS, Statistic, Step
 
 
 def _holding(*words: str) -> list[str]:

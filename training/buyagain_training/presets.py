@@ -3,24 +3,24 @@
 from typing import NamedTuple
 
 from buyagain_training.feature_groups import columns_without
-from buyagain_training.learners.boosting import Trees
+from buyagain_training.models.gbdt import GbdtParams
 
 
-class Teachers(NamedTuple):
-    trees: Trees  # of each large forest
+class EnsembleParams(NamedTuple):
+    trees: GbdtParams  # of each large forest
     forests: int
     network_rows: int  # that the network reads, over all its epochs
 
 
 class Preset(NamedTuple):
     name: str
-    most_rows: int
-    trees: Trees  # of the forest that is served
+    max_rows: int
+    trees: GbdtParams  # of the forest that is served
     columns: list[str]
     suggestion_orders: int  # that the discovery and cart forests are fitted on
-    cart_cuts: int  # in each of them
+    carts_per_order: int  # in each of them
     gib: float  # of memory, for all those rows
-    teachers: Teachers | None = None
+    ensemble: EnsembleParams | None = None
     refit_under: int = 250_000  # rows; the forest is then fitted again with the set-aside customers
 
 
@@ -35,21 +35,21 @@ _LEFT_OUT = (
     "None-order history",
 )
 _COLUMNS = columns_without(*_LEFT_OUT)
-_LARGE = Trees(
+_LARGE = GbdtParams(
     400, 0.05, num_leaves=160, min_data_in_leaf=200, lambda_l2=200, feature_fraction_bynode=0.3, bagging_fraction=0.5
 )
 
-FAST = Preset("fast", 2_000_000, Trees(150, 0.15), _COLUMNS, 20_000, 1, 1.2)
-DEFAULT = Preset("default", 9_000_000, Trees(500, 0.08), _COLUMNS, 160_000, 3, 3.8, refit_under=4_000_000)
+FAST = Preset("fast", 2_000_000, GbdtParams(150, 0.15), _COLUMNS, 20_000, 1, 1.2)
+DEFAULT = Preset("default", 9_000_000, GbdtParams(500, 0.08), _COLUMNS, 160_000, 3, 3.8, refit_under=4_000_000)
 BEST = Preset(
     "best",
     12_000_000,
-    Trees(700, 0.12, lambda_l2=10),
+    GbdtParams(700, 0.12, lambda_l2=10),
     _COLUMNS,
     160_000,
     3,
     7.7,
-    Teachers(_LARGE, 2, 250_000_000),
+    EnsembleParams(_LARGE, 2, 250_000_000),
     refit_under=4_000_000,
 )
 PRESETS = {preset.name: preset for preset in (FAST, DEFAULT, BEST)}

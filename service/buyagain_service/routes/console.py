@@ -24,4 +24,4 @@ async def console(request: Request) -> Response:
 def add_routes(app: FastAPI) -> None:
     for path in CONSOLE_FILES:
         app.add_api_route(path, console, include_in_schema=False)
-        app.state.access.require("GET", path, None)
+        app.state.auth.require("GET", path, None)

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from buyagain.limits import MAX_ID_LENGTH
 from buyagain.schemas import ErrorBody
 from buyagain.settings import Role
-from buyagain_service.routes.lean import LeanRoute
+from buyagain_service.http.fast_path import FastRoute
 
 UserId = Annotated[str, Path(max_length=MAX_ID_LENGTH, examples=["1"])]
 OrderId = Annotated[str, Path(max_length=MAX_ID_LENGTH, examples=["2254736"])]
@@ -31,7 +31,7 @@ def declare(
     *,
     role: Role | None,
     status: int = 200,
-    lean: bool = False,
+    fast: bool = False,
     also: dict[int | str, dict[str, Any]] | None = None,
 ) -> None:
     """`role` is that of the API key that the route needs, or None if it needs none.
@@ -39,7 +39,7 @@ def declare(
     It goes straight onto the app, since each request would pay for an included router.
     """
     method, path = method_and_path.split()
-    app.state.access.require(method, path, role)
+    app.state.auth.require(method, path, role)
     app.router.add_api_route(
         path,
         endpoint,
@@ -50,5 +50,5 @@ def declare(
         tags=[endpoint.__module__.rpartition(".")[2]],
         operation_id=endpoint.__name__,
         openapi_extra={"security": [{"key": []}], "x-role": role} if role else None,
-        route_class_override=LeanRoute if lean else APIRoute,
+        route_class_override=FastRoute if fast else APIRoute,
     )

@@ -5,35 +5,35 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from buyagain.errors import UnavailableError
 from buyagain.schemas import ActiveModel, Status
+from buyagain_service.app_state import state_of
 from buyagain_service.metrics import exposition
 from buyagain_service.routes.declaring import declare
-from buyagain_service.worker import worker_of
 
 
 async def health(request: Request) -> Status:
     """The process is alive."""
-    return Status(status="ok", model_version=worker_of(request).view.predictor.version)
+    return Status(status="ok", model_version=state_of(request).shop_state.predictor.version)
 
 
 async def ready(request: Request) -> Status:
     """The model is warm, and histories can be read. With only the cache left, the status is `degraded`."""
-    worker = worker_of(request)
-    worker.database.check()
-    degraded = worker.recommender.degraded
-    if not (degraded or worker.view.in_touch):
+    state = state_of(request)
+    state.database.check()
+    degraded = state.recommender.degraded
+    if not (degraded or state.shop_state.in_touch):
         raise UnavailableError
-    return Status(status="degraded" if degraded else "ok", model_version=worker.view.predictor.version)
+    return Status(status="degraded" if degraded else "ok", model_version=state.shop_state.predictor.version)
 
 
 async def metrics(request: Request) -> Response:
     """Of all workers together, in Prometheus's text format."""
-    view = worker_of(request).view
-    return Response(exposition(view.predictor.version, view.in_touch), media_type=CONTENT_TYPE_LATEST)
+    shop_state = state_of(request).shop_state
+    return Response(exposition(shop_state.predictor.version, shop_state.in_touch), media_type=CONTENT_TYPE_LATEST)
 
 
 async def active_model(request: Request) -> ActiveModel:
     """The model that this worker serves, with its scores."""
-    manifest = worker_of(request).view.predictor.bundle.manifest
+    manifest = state_of(request).shop_state.predictor.bundle.manifest
     about = {"model_version": manifest.version, "clock": manifest.traits.clock.name}
     return ActiveModel.model_validate(manifest.model_dump() | manifest.data.model_dump() | about)
 

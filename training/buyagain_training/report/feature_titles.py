@@ -1,6 +1,6 @@
 """The reorder model's columns in words."""
 
-from buyagain.engine.columns import REORDER_NAMES
+from buyagain.engine.reorder.columns import REORDER_NAMES
 
 _GROUP_TITLES = {
     "rate": "How often they buy from its {}",

@@ -11,15 +11,15 @@ import plotly.graph_objects as go
 from sklearn.manifold import TSNE
 
 from buyagain.bundle.contents import Bundle
-from buyagain.catalogue import Catalogue
-from buyagain.engine.rules import ALWAYS_NONE, RULES
-from buyagain_training.evaluation import EVALUATION_FILE, FORESTS_ALONE, MODEL
+from buyagain.engine.basket.baselines import ALWAYS_NONE, BASELINES
+from buyagain.inference.catalogue import Catalogue
+from buyagain_training.evaluation.scoring import EVALUATION_FILE, FORESTS_ALONE, MODEL
 from buyagain_training.report.drawing import GREEN, GREY, ORANGE, PALETTE, Chart, as_text, figure, line, ranking
 from buyagain_training.report.feature_titles import TITLES
 
 _Z = 1.96  # standard errors to each side of a 95% interval
-_FEATURES, _MAPPED, _LEAST_MAPPED = 20, 1_200, 20
-_LEAST_IN_BIN = 10
+_FEATURES, _MAPPED, _MIN_MAPPED = 20, 1_200, 20
+_MIN_IN_BIN = 10
 
 
 class ModelCharts:
@@ -31,7 +31,7 @@ class ModelCharts:
     def figures(self) -> dict[str, str]:
         if not self._scores:
             return {}
-        ours, rule = self._scores[MODEL]["f1"], max(self._scores[name]["f1"] for name in RULES)
+        ours, rule = self._scores[MODEL]["f1"], max(self._scores[name]["f1"] for name in BASELINES)
         figures = {"F1 on held-out orders": f"{ours:.3f}", "The best simple rule": f"{rule:.3f}"}
         figures |= {"Gain over that rule": f"{ours / rule - 1:+.0%}"} if rule else {}
         return figures | {
@@ -50,7 +50,7 @@ class ModelCharts:
             bins = [
                 one
                 for one in self._held_out["calibration"].get(name, {"bins": []})["bins"]
-                if one["count"] >= _LEAST_IN_BIN
+                if one["count"] >= _MIN_IN_BIN
             ]
             if bins:
                 yield _calibration(name, what, bins)
@@ -80,7 +80,7 @@ class ModelCharts:
 
     def _by_history(self) -> Chart:
         bands, lines = self._held_out["by_history"], []
-        for name, colour in zip((MODEL, *RULES), (GREEN, ORANGE, GREY), strict=True):
+        for name, colour in zip((MODEL, *BASELINES), (GREEN, ORANGE, GREY), strict=True):
             scores = [band[name] for band in bands.values()]
             errors = {"array": [_Z * (one["f1_error"] or 0) for one in scores], "thickness": 1, "width": 3}
             lines.append(line(list(bands), [one["f1"] for one in scores], name, colour, error_y=errors))
@@ -100,9 +100,9 @@ class ModelCharts:
 
     def _map(self) -> Iterator[Chart]:
         bundle, catalogue = self._bundle, self._catalogue
-        with_vectors = bundle.market.popular[bundle.facts.vectors[bundle.market.popular].any(axis=1)]
+        with_vectors = bundle.graph.popular[bundle.facts.vectors[bundle.graph.popular].any(axis=1)]
         rows = [row for row in with_vectors.tolist() if bundle.product_ids[row] in catalogue.keys][:_MAPPED]
-        if len(rows) < _LEAST_MAPPED:
+        if len(rows) < _MIN_MAPPED:
             return
         points = TSNE(perplexity=min(30, len(rows) / 4), max_iter=500, random_state=0).fit_transform(
             bundle.facts.vectors[rows]

@@ -7,40 +7,40 @@ from functools import cached_property
 import numpy as np
 import plotly.graph_objects as go
 
-from buyagain.engine.columns import Clock
 from buyagain.engine.history import DAY, HOUR
 from buyagain.engine.kernel import Longs
+from buyagain.engine.reorder.columns import Clock
+from buyagain_training.data.dataset import Dataset
+from buyagain_training.item_features.cart_order import has_cart_order
 from buyagain_training.report.drawing import GREEN, Chart, columns, figure, line, ranking
-from buyagain_training.sales import Sales
-from buyagain_training.suggestions.cart_order import has_cart_order
 
 _WEEKDAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
 _SHOWN = 15  # bars in a ranking
 _LEAST = 30  # lines or orders behind a rate
-_MOST_COLUMNS = 60
+_MAX_COLUMNS = 60
 _KAGGLE_GAP = 30  # days; it stands for that or more
 
 
 class ShopCharts:
     """A rate of reorders leaves out first orders, which cannot hold one."""
 
-    def __init__(self, sales: Sales) -> None:
-        self._sales, self._clock = sales, sales.traits.clock
-        self._later = sales.follows()
-        self._again = ~sales.first_purchases
-        self._reorders = np.add.reduceat(self._again, sales.orders.starts[:-1], dtype=np.int64)
-        self._chances = sales.sizes * self._later
-        local = sales.local_times()
+    def __init__(self, dataset: Dataset) -> None:
+        self._sales, self._clock = dataset, dataset.traits.clock
+        self._later = dataset.follows()
+        self._again = ~dataset.first_purchases
+        self._reorders = np.add.reduceat(self._again, dataset.orders.starts[:-1], dtype=np.int64)
+        self._chances = dataset.sizes * self._later
+        local = dataset.local_times()
         self._days, self._hours = local // DAY, local % DAY // HOUR
         self._gaps = np.diff(self._days, prepend=0).clip(0) * self._later
 
     def figures(self) -> dict[str, str]:
-        sales, later = self._sales, self._later
+        dataset, later = self._sales, self._later
         figures = {
-            "Customers": f"{len(sales.histories):,}",
+            "Customers": f"{len(dataset.histories):,}",
             "Orders": f"{len(later):,}",
             "Products sold": f"{np.count_nonzero(self._by_product[0]):,}",
-            "Products in an order": f"{sales.sizes.mean():.1f}",
+            "Products in an order": f"{dataset.sizes.mean():.1f}",
         }
         if later.any():
             figures["Lines that are reorders"] = f"{self._reorders.sum() / self._chances.sum():.0%}"
@@ -48,7 +48,7 @@ class ShopCharts:
         return figures
 
     def orders(self) -> Iterator[Chart]:
-        sales, weekdays = self._sales, (self._days + 3) % 7
+        dataset, weekdays = self._sales, (self._days + 3) % 7
         if self._clock == Clock.hours:
             cells = np.bincount(weekdays * 24 + self._hours, minlength=7 * 24).reshape(7, 24)
             style = {"colorscale": ["#f4f5f2", GREEN], "xgap": 1, "ygap": 1, "colorbar_thickness": 10}
@@ -60,8 +60,8 @@ class ShopCharts:
             yield Chart("Orders by weekday", "The orders have no time of day.", drawn)
         if self._clock >= Clock.days and self._later.any():
             yield self._histogram("Days between orders", self._gaps[self._later], "days", "orders", self._longest_gap)
-        yield self._histogram("Basket sizes", sales.sizes, "different products", "orders")
-        yield self._histogram("Orders per customer", np.diff(sales.first_orders), "orders", "customers")
+        yield self._histogram("Basket sizes", dataset.sizes, "different products", "orders")
+        yield self._histogram("Orders per customer", np.diff(dataset.first_orders), "orders", "customers")
 
     def products(self) -> Iterator[Chart]:
         for level, (names, sold, _, _) in self._levels.items():
@@ -72,15 +72,15 @@ class ShopCharts:
             yield Chart(title, caption, ranking([names[one] for one in top], sold[top], "order lines"))
 
     def reorders(self) -> Iterator[Chart]:
-        for level, (names, _, chances, again) in self._levels.items():
-            least, rates = max(_LEAST, int(chances.sum()) // 20_000), again / np.maximum(chances, 1)
-            if len(top := _top(rates, chances >= least)):
+        for level, (names, _, probabilities, again) in self._levels.items():
+            least, rates = max(_LEAST, int(probabilities.sum()) // 20_000), again / np.maximum(probabilities, 1)
+            if len(top := _top(rates, probabilities >= least)):
                 drawn = ranking([names[one] for one in top], rates[top], "lines that are reorders", ".1%")
                 yield Chart(f"Reorder rate by {level}", f"The highest, of those with at least {least:,} lines.", drawn)
-        sales, by_order = self._sales, (self._reorders, self._chances)
-        if has_cart_order(sales, self._later):
-            positions = np.arange(len(self._again)) - np.repeat(sales.orders.starts[:-1], sales.sizes) + 1
-            lines = positions * (positions <= 30), self._again, np.repeat(self._later, sales.sizes)
+        dataset, by_order = self._sales, (self._reorders, self._chances)
+        if has_cart_order(dataset, self._later):
+            positions = np.arange(len(self._again)) - np.repeat(dataset.orders.starts[:-1], dataset.sizes) + 1
+            lines = positions * (positions <= 30), self._again, np.repeat(self._later, dataset.sizes)
             yield from _rate("Reorder rate by cart position", "Position 1 went in first.", "position", *lines, first=1)
         if self._clock == Clock.hours:
             yield from _rate("Reorder rate by hour", "On the shop's clock.", "hour", self._hours, *by_order)
@@ -88,7 +88,7 @@ class ShopCharts:
             title, gaps = "Reorder rate by days since the last order", np.minimum(self._gaps, self._longest_gap)
             caption = f"The last point is {self._longest_gap} days or more."
             yield from _rate(title, caption, "days", gaps // (step := _step(self._longest_gap)), *by_order, step=step)
-        numbers = np.minimum(np.arange(len(self._later)) - sales.first_orders[sales.customers] + 1, 30)
+        numbers = np.minimum(np.arange(len(self._later)) - dataset.first_orders[dataset.customers] + 1, 30)
         empty = self._later & (self._reorders == 0), self._later
         caption = "By how many orders the customer has placed, up to 30 or more."
         yield from _rate(
@@ -102,17 +102,17 @@ class ShopCharts:
     @cached_property
     def _by_product(self) -> list[Longs]:
         """Lines, lines after a first order, and reorders."""
-        sales, count = self._sales, len(self._sales.catalogue.products)
-        chosen = slice(None), np.repeat(self._later, sales.sizes), self._again
-        return [np.bincount(sales.orders.products[lines], minlength=count) for lines in chosen]
+        dataset, count = self._sales, len(self._sales.catalogue.products)
+        chosen = slice(None), np.repeat(self._later, dataset.sizes), self._again
+        return [np.bincount(dataset.orders.products[lines], minlength=count) for lines in chosen]
 
     @cached_property
     def _levels(self) -> dict[str, tuple[Sequence[str], Longs, Longs, Longs]]:
         products = self._sales.catalogue.products
-        sold, chances, again = self._by_product
+        sold, probabilities, again = self._by_product
         uses = Counter(one.name for one in products)
         names = [one.name if one.name and uses[one.name] == 1 else f"{one.id} {one.name or ''}" for one in products]
-        levels = {"product": (names, sold, chances, again)}
+        levels = {"product": (names, sold, probabilities, again)}
         groups = {"department": [one.department for one in products], "aisle": [one.category for one in products]}
         for level, labels in groups.items():
             numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
@@ -141,7 +141,7 @@ def _end_of(values: Longs) -> int:
 
 
 def _step(span: int) -> int:
-    return span // _MOST_COLUMNS + 1
+    return span // _MAX_COLUMNS + 1
 
 
 def _top(values: np.ndarray, allowed: np.ndarray) -> Longs:

@@ -18,7 +18,7 @@ _WRITTEN_BY_API = f"({_CREATED_BY_API} OR edited_at IS NOT NULL)"
 def upgrade() -> None:
     now = time.time_ns() // 1000
     _create_tables()
-    op.add_column("shop", sa.Column("last_turn", sa.BigInteger, nullable=False, server_default=sa.text("0")))
+    op.add_column("shop", sa.Column("last_serial", sa.BigInteger, nullable=False, server_default=sa.text("0")))
     with op.batch_alter_table("products") as products:
         products.alter_column("id", existing_type=_ID, nullable=True)
     _convert_deletions(now)
@@ -31,7 +31,7 @@ def _convert_deletions(now: int) -> None:
     """Without dates, an erased customer's orders are new if their number is past every number so far."""
     last_made_up_time = f"(SELECT max(placed_at) FROM orders WHERE NOT {_CREATED_BY_API} AND edited_at IS NULL)"
     op.execute(f"""
-        INSERT INTO tombstones (marker, erased_at, until)
+        INSERT INTO tombstones (keyed_hash, erased_at, until)
         SELECT marker, erased_at, CASE
             WHEN erased_at IS NULL THEN {now}
             WHEN (SELECT calendar FROM shop) = 'sequence' THEN coalesce({last_made_up_time}, erased_at)
@@ -54,12 +54,12 @@ def _convert_orders(now: int) -> None:
     """)
     # Both columns are empty now. To drop them and add others would rewrite the whole table on SQLite.
     op.alter_column("orders", "edited_at", new_column_name="as_of")
-    op.alter_column("orders", "updated_at", new_column_name="turn")
+    op.alter_column("orders", "updated_at", new_column_name="serial")
 
 
 def _copy_api_versions(now: int) -> None:
     """An edit that was dated in the future counts as made now."""
-    from buyagain.store.versions import Version  # The digests must be those that the running code works out.
+    from buyagain.store.orders.versions import Version  # The digests must be those that the running code works out.
 
     connection = op.get_bind()
     table = sa.Table("order_versions", sa.MetaData(), autoload_with=connection)
@@ -99,7 +99,7 @@ def _create_tables() -> None:
         sa.Column("sequence", sa.BigInteger, nullable=False),
         sa.Column("packed", sa.LargeBinary, nullable=False),
         sa.Column("as_of", sa.BigInteger, nullable=False),
-        sa.Column("turn", sa.BigInteger, nullable=False),
+        sa.Column("serial", sa.BigInteger, nullable=False),
         sa.Column("has_id", sa.Boolean, nullable=False),
         sa.Column("from_api", sa.Boolean, nullable=False),
         sa.Column("state", sa.Text, nullable=False),
@@ -116,7 +116,7 @@ def _create_tables() -> None:
         "confirmations",
         sa.Column("customer_id", _ID, primary_key=True),
         sa.Column("as_of", sa.BigInteger, primary_key=True),
-        sa.Column("turn", sa.BigInteger, primary_key=True),
+        sa.Column("serial", sa.BigInteger, primary_key=True),
         sa.Column("digests", sa.LargeBinary, nullable=False),
         sqlite_with_rowid=False,
     )
@@ -129,14 +129,14 @@ def _create_tables() -> None:
     op.create_table("unsettled_customers", sa.Column("customer_id", _ID, primary_key=True), sqlite_with_rowid=False)
     op.create_table(
         "tombstones",
-        sa.Column("marker", sa.LargeBinary, primary_key=True),
+        sa.Column("keyed_hash", sa.LargeBinary, primary_key=True),
         sa.Column("erased_at", sa.BigInteger, index=True),
         sa.Column("until", sa.BigInteger),
     )
     op.create_table("other_secrets", sa.Column("secret", sa.LargeBinary, primary_key=True))
     op.create_table(
         "imports",
-        sa.Column("first_turn", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("first_serial", sa.BigInteger, primary_key=True, autoincrement=False),
         sa.Column("imported_at", sa.BigInteger, nullable=False),
         sa.Column("description", sa.Text, nullable=False),
         sa.Column("fingerprint", sa.Text, nullable=False),
@@ -147,7 +147,7 @@ def _create_tables() -> None:
     op.create_table(
         "replaced_products",
         sa.Column("id", _ID, primary_key=True),
-        sa.Column("first_turn", sa.BigInteger, primary_key=True),
+        sa.Column("first_serial", sa.BigInteger, primary_key=True),
         sa.Column("fields", sa.Text),
         sqlite_with_rowid=False,
     )
@@ -155,7 +155,7 @@ def _create_tables() -> None:
         "replaced_orders_to_predict",
         sa.Column("customer_id", _ID, primary_key=True),
         sa.Column("order_id", _ID, primary_key=True),
-        sa.Column("first_turn", sa.BigInteger, primary_key=True),
+        sa.Column("first_serial", sa.BigInteger, primary_key=True),
         sa.Column("placed_at", sa.BigInteger),
         sqlite_with_rowid=False,
     )

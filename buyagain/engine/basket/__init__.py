@@ -1,0 +1,1 @@
+"""From probabilities to a basket, and from a basket to its score."""

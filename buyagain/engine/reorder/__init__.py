@@ -1,0 +1,1 @@
+"""From a history to the probability that each earlier purchase is bought again."""

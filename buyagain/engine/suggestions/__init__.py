@@ -1,0 +1,1 @@
+"""New products to try, what goes in the cart next, and similar products."""

@@ -1,0 +1,1 @@
+"""Scores gradient-boosted trees on many candidates at once."""

@@ -1,0 +1,55 @@
+"""Live accuracy: how the model would have done on each order that arrives. No request waits for it."""
+
+import asyncio
+
+import numpy as np
+
+from buyagain.engine.basket.choice import among
+from buyagain.engine.basket.metrics import score_order, served_prediction
+from buyagain.errors import UnavailableError
+from buyagain.inference.predictor import Predictor
+from buyagain.store.live import NewOrder
+from buyagain_service import metrics
+from buyagain_service.handlers.histories import Histories
+from buyagain_service.handlers.recommender import Recommender
+from buyagain_service.shop_state import ShopState
+
+_MAX_WAITING = 500
+
+
+class LiveAccuracy:
+    def __init__(self, shop_state: ShopState, histories: Histories, recommender: Recommender) -> None:
+        self._shop_state, self._histories, self._recommender = shop_state, histories, recommender
+        self._waiting: asyncio.Queue[NewOrder] = asyncio.Queue(_MAX_WAITING)
+
+    def submit(self, order: NewOrder) -> None:
+        try:
+            self._waiting.put_nowait(order)
+        except asyncio.QueueFull:
+            metrics.live_skipped.inc()
+
+    async def score_next(self) -> None:
+        order = await self._waiting.get()
+        try:
+            (history,) = await self._histories.read((order.customer_id,))
+            await self._recommender.predict(_score, order, history)
+        except UnavailableError:
+            metrics.live_skipped.inc()
+            raise
+
+
+def _score(predictor: Predictor, order: NewOrder, history: bytes) -> None:
+    """The history holds the order by now, but only what was placed strictly before it counts."""
+    ranking = predictor.on_offer(predictor.rank(history, order.placed_at, order.offset))
+    if not len(ranking.keys):
+        return
+    keys = predictor.catalogue.keys
+    bought = np.array(list({keys.get(item.product_id, 0) for item in order.items}), np.int32)
+    reordered = bought[among(bought, ranking.keys)]
+    outcome = score_order(
+        served_prediction(ranking, predictor.baseline(history, order.placed_at), predictor.bundle.manifest.always_none),
+        reordered,
+    )
+    metrics.live_kaggle_f1.labels(predictor.version).observe(outcome.kaggle_f1)
+    if len(reordered):
+        metrics.live_f1.labels(predictor.version).observe(outcome.f1)

@@ -1,0 +1,126 @@
+"""Bundles on disk, and how a running service follows them."""
+
+import json
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+
+from buyagain.bundle.registry import ModelRegistry
+from buyagain.errors import BundleError
+from buyagain_training import pipeline
+from buyagain_training.evaluation import promotion
+from buyagain_training.presets import FAST
+from tests.conftest import assert_refused
+from tests.support import shop
+from tests.support.processes import Service, buyagain, eventually
+
+STARVED = FAST._replace(max_rows=700)
+
+
+def copy_of(registry, version):
+    folder = shutil.copytree(registry.folder / registry.active(), registry.folder / version)
+    manifest = json.loads((folder / "manifest.json").read_text())
+    (folder / "manifest.json").write_text(json.dumps(manifest | {"version": version}))
+    return version
+
+
+@pytest.mark.parametrize("damage", [lambda path: path.write_bytes(path.read_bytes()[:-9]), lambda path: path.unlink()])
+def test_damage_to_any_file_is_found(work, damage):
+    registry = ModelRegistry(work / "models")
+    for path in sorted((registry.folder / registry.active()).iterdir()):
+        sound = path.read_bytes()
+        damage(path)
+        with pytest.raises(BundleError, match=path.name):
+            registry.load_active()
+        path.write_bytes(sound)
+    assert registry.load_active()
+
+
+def test_a_later_format_is_refused(work):
+    (path,) = work.glob("models/*/manifest.json")
+    path.write_text(json.dumps({"format": 99}))
+    with pytest.raises(BundleError, match="format 99"):
+        ModelRegistry(work / "models").load_active()
+
+
+def test_a_bundle_holds_no_customer_id(orders, tmp_path):
+    pipeline.train(
+        shop.dataset_of([o._replace(user_id=f"someone-{o.user_id}") for o in orders], False),
+        ModelRegistry(tmp_path),
+        FAST,
+    )
+    files = list(tmp_path.glob("*/*"))
+    assert files
+    assert not any(b"someone" in path.read_bytes() for path in files)
+
+
+def test_list_activate_roll_back_and_prune(work):
+    registry = ModelRegistry(work / "models")
+    first, (a, b, c, broken) = (
+        registry.active(),
+        [copy_of(registry, f"2999010{day}-000000-0000") for day in range(1, 5)],
+    )
+    (registry.folder / broken / "none.txt").write_text("")
+    (registry.folder / "notes").mkdir()
+    assert_refused(buyagain("models", "rollback", cwd=work), "no earlier model")
+    assert_refused(buyagain("models", "activate", broken, cwd=work), "none.txt is damaged")
+    registry.activate(b)
+    assert buyagain("models", "activate", c, cwd=work).returncode == 0
+    assert buyagain("models", "rollback", cwd=work).stdout == f"{b} is active.\n"
+    listed = json.loads(buyagain("models", "--json", cwd=work).stdout)
+    assert json.loads(buyagain("models", "--json", "list", cwd=work).stdout) == listed
+    assert [(one["version"], one["active"], one["damaged"]) for one in listed] == [
+        (one, one == b, one == broken) for one in (first, a, b, c, broken)
+    ]
+    assert buyagain("models", "prune", "--keep", "0", cwd=work).returncode == 0
+    assert {path.name for path in registry.folder.iterdir()} == {first, b, "active", "notes"}
+
+
+def test_a_clearly_worse_model_is_not_activated_unasked(tmp_path):
+    orders, registry = shop.simulate(1000), ModelRegistry(tmp_path)
+    dataset = shop.dataset_of(orders, dated=True)
+    good = pipeline.train(dataset, registry, FAST)
+    starved = pipeline.train(dataset, registry, STARVED)
+    assert starved.evaluation.scores[promotion.ACTIVE]["f1"] == good.evaluation.scores["buyagain"]["f1"]
+    assert (starved.activated, registry.active()) == (False, good.manifest.version)
+    assert pipeline.train(dataset, registry, FAST).activated
+    assert pipeline.train(dataset, registry, STARVED, activate=True).manifest.version == registry.active()
+
+
+def test_all_workers_swap_without_a_failed_request_and_refuse_damage(work):
+    registry = ModelRegistry(work / "models")
+    old, new, broken = (
+        registry.active(),
+        copy_of(registry, "29990101-000000-0000"),
+        copy_of(registry, "29990102-000000-0000"),
+    )
+    (registry.folder / broken / "vectors.npy").write_text("")
+    done = threading.Event()
+    with Service("--workers", 2, cwd=work) as service, ThreadPoolExecutor(2) as pool:
+
+        def keep_asking():
+            versions = set()
+            with httpx.Client(headers={"Connection": "close"}) as http:
+                while not done.is_set():
+                    versions.add(
+                        http.get(f"{service.url}/users/1/next-basket").raise_for_status().json()["model_version"]
+                    )
+            return versions
+
+        eventually(lambda: service.log.count(f"Serving model {old}") == 2)
+        askers = [pool.submit(keep_asking) for _ in range(2)]
+        try:
+            registry.activate(new)
+            eventually(lambda: service.log.count(f"Serving model {new}") == 2)
+            with (registry.folder / "active").open("a") as file:
+                print(broken, file=file)
+            eventually(lambda: service.log.count("vectors.npy is damaged") == 2)
+        finally:
+            done.set()
+        assert set().union(*(asker.result() for asker in askers)) == {old, new}
+        service.kill()
+        service.start()
+        assert service.http.get("/readyz").json()["model_version"] == new

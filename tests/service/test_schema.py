@@ -1,0 +1,23 @@
+"""Schemathesis sends what the OpenAPI schema allows, and much that it does not."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.conftest import import_folder
+from tests.support.processes import Service
+
+
+def test_no_request_gets_a_5xx(trained, folder, database_url, tmp_path):
+    import_folder(folder, database_url)
+    with Service(cwd=trained.path, database_url=database_url) as service:
+        options = "--checks not_a_server_error,response_schema_conformance --max-examples 20 --seed 1"
+        command = [
+            Path(sys.executable).with_name("schemathesis"),
+            "run",
+            f"{service.url}/openapi.json",
+            *options.split(),
+        ]
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+        assert result.returncode == 0, result.stdout[-4000:]
+        assert '"route":"put_order","status":200' in service.log

@@ -1,0 +1,202 @@
+"""Live data. Each test writes through one service and reads through another."""
+
+import secrets
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import sqlalchemy as sa
+
+from buyagain.client import OrderItem
+from buyagain.errors import DeletedError
+from buyagain.store import schema
+from buyagain.store.opening import open_database
+from buyagain.store.orders.tombstones import keyed_hash
+from tests.conftest import bought, import_folder
+from tests.support import shop
+from tests.support.processes import eventually
+
+THEN = datetime(2020, 1, 1, 10, tzinfo=UTC)
+
+
+@pytest.fixture
+def user():
+    return f"user-{secrets.token_hex(4)}"
+
+
+def test_the_next_read_reflects_each_write(replicas, user):
+    writer, reader, new = replicas.writer, replicas.reader, f"new-{user}"
+    assert bought(reader, user) == set()
+    assert writer.put_order(user, "a", datetime.now(UTC), ["1", new]).status == "created"
+    assert bought(reader, user) == bought(reader, user) == {"1", new}
+    assert writer.put_order(user, "late", THEN, ["2"]).status == "created"
+    assert bought(reader, user) == {"1", "2", new}
+    assert writer.put_order(user, "late", THEN, ["2"]).status == "unchanged"
+    assert writer.put_order(user, "late", THEN, ["3"]).status == "replaced"
+    assert bought(reader, user) == {"1", "3", new}
+    assert [order.order_id for order in reader.orders(user)] == ["a", "late"]
+    writer.delete_order(user, "a")
+    assert bought(reader, user) == {"3"}
+
+
+def test_a_storefront_clock_that_is_a_little_ahead(replicas, user):
+    for product, ahead in (("1", timedelta(seconds=20)), ("2", timedelta(hours=1))):
+        replicas.writer.put_order(user, product, datetime.now(UTC) + ahead, [product])
+    assert bought(replicas.reader, user) == {"1"}
+
+
+def test_the_usual_quantity(replicas, user):
+    for day, quantity in enumerate([9, 9, 9, 0.3, 6, 0.3, 0.1, 2]):
+        replicas.writer.put_order(user, str(day), THEN + timedelta(day), [OrderItem(product_id="1", quantity=quantity)])
+    assert replicas.reader.next_basket(user).items[0].quantity == 0.3
+
+
+def test_the_order_of_arrival_does_not_matter(replicas, user):
+    orders = [(str(i), THEN + timedelta(days=3 * i), [str(1 + i % 3), "9"]) for i in range(6)]
+    for name, some in ((user, orders), (f"{user}-2", orders[::-1] * 2)):
+        for order in some:
+            replicas.writer.put_order(name, *order)
+    first, second = (replicas.reader.next_basket(name, at=THEN + timedelta(days=20)) for name in (user, f"{user}-2"))
+    assert first.items
+    assert first.items == second.items
+
+
+def test_an_older_version_never_replaces_a_newer(replicas, user):
+    replicas.writer.put_order(user, "a", THEN, ["2"], updated_at=THEN + timedelta(hours=1))
+    assert replicas.writer.put_order(user, "a", THEN, ["1"], updated_at=THEN).status == "outdated"
+    assert bought(replicas.reader, user) == {"2"}
+
+
+def test_a_history_comes_back_as_it_was_sent(replicas, user):
+    items = [OrderItem(product_id="5", quantity=1, price=2), OrderItem(product_id="4", quantity=0.1)]
+    replicas.writer.put_order(user, "z", THEN, [*items, OrderItem(product_id="5", quantity=3, price=4)])
+    replicas.writer.put_order(user, "a", THEN, ["1"])
+    tie, order = replicas.reader.orders(user)
+    assert (tie.order_id, order.placed_at) == ("a", THEN)
+    assert [(i.product_id, i.quantity, i.price) for i in order.items] == [("5", 4, 3.5), ("4", 0.1, None)]
+    page = replicas.services[1].http.get(f"/users/{user}/orders?limit=1").json()
+    assert (len(page["orders"]), page["next_offset"]) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "odd", ["a/b", "x/orders/1", "#1001 ?&=+", "%2F", "..", "naïve 買", "'; DROP TABLE orders;--", "a,b\n"]
+)
+def test_ids_are_opaque(replicas, odd):
+    replicas.writer.put_order(odd, odd, THEN, [odd, "1"])
+    assert replicas.writer.put_product(odd, name=odd).product_id == odd
+    assert [order.order_id for order in replicas.reader.orders(odd)] == [odd]
+    assert [item.product_id for item in replicas.reader.next_basket(odd, exclude=[odd]).items] == ["1"]
+    assert replicas.reader.similar(odd).items == []
+    replicas.writer.erase_user(odd)
+    assert bought(replicas.reader, odd) == set()
+
+
+def test_concurrent_writes_with_new_products_all_land(replicas, user):
+    clients = (replicas.writer, replicas.reader)
+    with ThreadPoolExecutor(6) as pool:
+        list(
+            pool.map(
+                lambda i: clients[i % 2].put_order(f"{user}{i % 3}", str(i), THEN, [f"{user}-{i // 2}"]), range(30)
+            )
+        )
+    for k in range(3):
+        assert bought(replicas.reader, f"{user}{k}") == {f"{user}-{i // 2}" for i in range(k, 30, 3)}
+
+
+@pytest.mark.parametrize("field", ["available", "recommendable"])
+def test_a_product_that_is_not_on_offer_is_left_out(replicas, folder, field):
+    writer, reader = replicas.writer, replicas.reader
+    first = reader.next_basket("5").items[0]
+    neighbour = reader.similar(first.product_id).items[0].product_id
+    assert writer.put_product(first.product_id, **{field: False}).name == first.name
+    assert first.product_id not in bought(writer, "5")
+    eventually(lambda: first.product_id not in bought(reader, "5"))
+    assert reader.next_basket("5", limit=1).items
+    others = [item.product_id for item in reader.similar(neighbour, limit=100).items]
+    assert len(others) == 100
+    assert first.product_id not in others
+    import_folder(folder, replicas.settings["database_url"])
+    assert not getattr(reader.product(first.product_id), field)
+    writer.put_product(first.product_id, **{field: True})
+    eventually(lambda: first.product_id in bought(reader, "5"))
+
+
+def test_an_import_into_a_running_service_shows_at_once(replicas, tmp_path):
+    for products in ([1], [2, 3]):
+        order = shop.Order(1, 9001, "prior", 1, 0, 10, None, products)
+        import_folder(shop.write_folder(tmp_path, [order]), replicas.settings["database_url"])
+        assert bought(replicas.reader, "9001") == set(map(str, products))
+
+
+def test_a_deleted_order_stays_deleted(replicas, folder, user):
+    replicas.writer.delete_order(user, "not here yet")
+    with pytest.raises(DeletedError):
+        replicas.writer.put_order(user, "not here yet", THEN, ["1"])
+    gone, *kept = replicas.reader.orders("6")
+    for _ in range(2):
+        replicas.writer.delete_order("6", gone.order_id)
+    assert import_folder(folder, replicas.settings["database_url"]).deleted_orders >= 1
+    assert replicas.reader.orders("6") == kept
+
+
+def test_erasure(replicas, folder, user, request):
+    writer, reader, url = replicas.writer, replicas.reader, replicas.settings["database_url"]
+    future = datetime.now(UTC) + timedelta(days=1)
+    writer.put_order(user, f"order-of-{user}", future, ["1"])
+    for one in (user, "8"):  # 8 also has an order to predict
+        reader.next_basket(one)
+        writer.erase_user(one)
+    import_folder(folder, url)
+    with open_database(url) as database, database.transaction() as connection:
+        rows = [row for table in schema.metadata.tables.values() for row in connection.execute(sa.select(table))]
+        assert "8" not in [order.customer_id for order in database.orders_to_predict()]
+        secret = database.shop().secret
+    assert user not in repr(rows)
+    if "redis_url" in replicas.settings:
+        assert not request.getfixturevalue("redis").client.exists(
+            *(b"buyagain:" + keyed_hash(secret, one) for one in (user, "8"))
+        )
+    assert reader.orders("8") == reader.next_basket("8").items == []
+    for order_id, placed_at in ((f"order-of-{user}", future), ("old", THEN)):
+        with pytest.raises(DeletedError):
+            writer.put_order(user, order_id, placed_at, ["1"])
+    writer.put_order(user, "back again", datetime.now(UTC), ["2"])
+    assert bought(reader, user) == {"2"}
+
+
+def test_a_write_that_cannot_get_its_lock(replicas, user):
+    http, body = replicas.services[0].http, {"placed_at": THEN.isoformat(), "items": [{"product_id": 1}]}
+    with open_database(replicas.settings["database_url"]) as database, database.writing(user):
+        response = http.put(f"/users/{user}/orders/1", json=body)
+        assert replicas.writer.next_basket("1").items
+    assert (response.status_code, response.headers["Retry-After"]) == (503, "1")
+    assert http.put(f"/users/{user}/orders/1", json=body).json()["status"] == "created"
+
+
+def test_a_long_history(replicas, tmp_path):
+    orders = [
+        shop.Order(10_000 + i, 9002, "prior", i, i, 10, 1, list(range(1 + i % 200, 21 + i % 200))) for i in range(1200)
+    ]
+    import_folder(shop.write_folder(tmp_path, orders), replicas.settings["database_url"])
+    assert len(bought(replicas.reader, "9002")) == 219
+    assert [int(order.order_id) for order in replicas.reader.orders("9002")] == list(range(11_199, 9_999, -1))
+
+
+def test_merged_ids_share_one_history(replicas, user):
+    writer, reader, guest = replicas.writer, replicas.reader, f"{user}@example.com"
+    for number, one in enumerate((user, guest), 1):
+        writer.put_order(one, str(number), THEN, [str(number)])
+        assert bought(reader, one) == bought(reader, one) == {str(number)}
+    for _ in range(2):
+        assert writer.merge_users(user, guest).stored_as == user
+        assert bought(reader, user) == bought(reader, guest) == {"1", "2"}
+    for number, one in enumerate((user, guest), 3):
+        writer.put_order(one, str(number), THEN, [str(number)])
+        assert bought(reader, user) == bought(reader, guest) == {str(product) for product in range(1, number + 1)}
+    assert reader.orders(guest) == reader.orders(user)
+    assert [(found.user_id, found.orders) for found in reader.find_users(guest)] == [(user, 4)]
+    writer.erase_user(guest)
+    for one in (user, guest):
+        assert bought(reader, one) == set()
+        with pytest.raises(DeletedError):
+            writer.put_order(one, "late", THEN, ["1"])

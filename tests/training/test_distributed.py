@@ -1,0 +1,171 @@
+"""`train` and `export` on a Dask cluster of two worker processes, which read from Postgres."""
+
+import json
+import shutil
+import subprocess
+import time
+
+import numpy as np
+import pytest
+
+from buyagain.bundle.manifest import Split
+from buyagain.clock import to_datetime
+from buyagain.engine.reorder.columns import Feature
+from buyagain.errors import InputError
+from buyagain.store.opening import Address, open_database
+from buyagain_training.data.dataset import Dataset, customer_hash
+from buyagain_training.data.matrix import TrainingMatrix
+from buyagain_training.data.splits import TEST_CUSTOMER_SHARE, choose_split, trainable_orders, training_windows
+from buyagain_training.data.training_set import prepare
+from buyagain_training.item_features.tables import find_relations
+from buyagain_training.presets import FAST
+from tests.conftest import assert_refused, import_folder
+from tests.support.processes import BUYAGAIN, Dask, buyagain, environment, eventually, free_port
+
+distributed = pytest.importorskip("distributed", reason="the extra dask is not installed")
+
+from buyagain_training.distributed import (  # noqa: E402
+    backend,
+    connection,
+    matrices,
+)
+
+
+@pytest.fixture(scope="module")
+def url(postgres, folder):
+    url = postgres.new_database()
+    import_folder(folder, url)
+    return url
+
+
+@pytest.fixture(scope="module")
+def started():
+    with Dask() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def dask(started):
+    started.add_workers(2 - len(started.workers))
+    return started
+
+
+def plan(url, max_bytes=2**62):
+    with open_database(url) as database:
+        dataset, address = Dataset.read(database, max_bytes), Address.of(database)
+    split = choose_split(dataset)
+    windows = training_windows(dataset, split, FAST.max_rows)
+    relations = find_relations(dataset, dataset.customers < 0)
+    return prepare(dataset, windows, trainable_orders(dataset, split), relations, FAST.columns), split, address
+
+
+def test_the_workers_make_the_same_rows(dask, url):
+    training_set, split, address = plan(url)
+    with connection.connect(dask.address) as cluster:
+        theirs = backend.DaskBackend(cluster, address).with_rows(training_set, split)
+    for ours, other in zip(training_set.with_rows().folds, theirs.folds, strict=True):
+        for name in ("x", "targets", "weights", "reorders"):
+            np.testing.assert_array_equal(*(getattr(TrainingMatrix.joined(one.rows), name) for one in (ours, other)))
+    assert theirs.size > 5_000
+
+
+def test_customers_beyond_the_sample_give_rows_too(dask, url):
+    with open_database(url) as database:
+        everyone = Dataset.read(database)
+        training_set, split, address = plan(url, database.history_bytes() // 2)
+    with connection.connect(dask.address) as cluster:
+        assert backend.DaskBackend(cluster, address).with_rows(training_set, split).rows_elsewhere > 500
+    tables = [part.tables for part in training_set.folds[0].parts]
+    shared = matrices.SharedInputs(address, tables, Feature.names(), split, training_set.dataset.share)
+    others = [
+        number
+        for number, one in enumerate(everyone.ids)
+        if one not in training_set.dataset.ids and customer_hash(one) >= TEST_CUSTOMER_SHARE
+    ]
+    reorders = sum(
+        (~everyone.first_purchases[slice(*everyone.orders.starts[end - 1 : end + 1])]).sum()
+        for end in everyone.first_orders[1:][others]
+    )
+    assert matrices.further_rows(shared, "", 10**6).bought.sum() == reorders > 0
+
+
+def test_with_dates_a_further_cut_lies_between_its_tables_and_the_split(url):
+    training_set, _, address = plan(url)
+    ends = np.quantile(training_set.dataset.orders.times, [0.8, 0.6, 0.4]).astype(int).tolist()
+    tables = [training_set.earliest_tables._replace(as_of=end) for end in ends[1:]]
+    shared = matrices.SharedInputs(address, tables, FAST.columns, Split(by="time", time=to_datetime(ends[0])), 0)
+    targets = [
+        target for pair in enumerate(training_set.dataset.histories) if (target := matrices._one_target(shared, *pair))
+    ]
+    assert {target.window for target in targets} == {0, 1}
+    assert all(ends[target.window + 1] < target.at <= ends[target.window] for target in targets)
+
+
+def test_a_cluster_trains_as_good_a_model(dask, url, work):
+    result = buyagain("train", "--scheduler", dask.address, "--activate", cwd=work, database_url=url)
+    assert result.returncode == 0, result.stderr
+    assert not any(noise in result.stdout + result.stderr for noise in ("Warning", "open ports"))
+    bundle = work / "models" / (work / "models/active").read_text().split()[-1]
+    local = json.loads((bundle / "manifest.json").read_text())["scores"]["active model"]
+    assert abs(local["f1_lead"]) < 3 * local["f1_lead_error"] < 0.03
+    forest = (bundle / "reorder.txt").read_text()
+    assert "[num_machines: 2]" in forest
+    assert "127.0.0.1" not in forest
+
+
+@pytest.mark.parametrize("options", [["kaggle"], ["csv", "--at", "2040-01-01", "--include-new", "--explain"]])
+def test_an_export_is_the_same(dask, url, work, options):
+    for name, where in (("here", []), ("there", ["--scheduler", dask.address])):
+        result = buyagain("export", name, "--format", *options, *where, cwd=work, database_url=url)
+        assert result.returncode == 0, result.stderr
+    assert (work / "here").read_bytes() == (work / "there").read_bytes()
+    assert len((work / "here").read_text().splitlines()) > 50
+
+
+def test_the_work_of_a_killed_worker_is_done_again(dask):
+    def slowly(number):
+        time.sleep(0.05)
+        return number
+
+    with connection.connect(dask.address) as cluster:
+        results = cluster.map(slowly, range(40))
+        first = next(results)
+        dask.kill_worker()
+        assert [first, *results] == list(range(40))
+
+
+def test_a_worker_that_dies_under_lightgbm_leaves_no_bundle_and_a_usable_cluster(dask, url, tmp_path):
+    command = [*BUYAGAIN, "train", "--scheduler", dask.address]
+    with (
+        distributed.Client(dask.address, set_as_default=False) as client,
+        subprocess.Popen(
+            command, cwd=tmp_path, env=environment(database_url=url), stderr=subprocess.PIPE, text=True
+        ) as process,
+    ):
+
+        def boosting():
+            assert process.poll() is None
+            return all("_train_part" in str(keys) for keys in client.processing().values())
+
+        eventually(boosting, 120)
+        dask.kill_worker()
+        errors = process.communicate(timeout=60)[1]
+        assert_refused(
+            subprocess.CompletedProcess(command, process.returncode, "", errors), "Dask", "Nothing was written"
+        )
+        assert not list((tmp_path / "models").iterdir())
+        assert client.submit(abs, -1).result(timeout=60) == 1
+
+
+def test_what_is_wrong_is_named(dask, url, work, monkeypatch):
+    assert_refused(buyagain("train", "--preset", "best", "--scheduler", dask.address, cwd=work), "--scheduler")
+    shutil.rmtree(next((work / "models").glob("2*")))
+    export = "export", "out", "--format", "kaggle", "--scheduler", dask.address
+    assert_refused(buyagain(*export, cwd=work, database_url=url), "cannot load the model")
+    assert not [one for one in work.iterdir() if one.name == "out" or one.suffix == ".draft"]
+    monkeypatch.setattr(connection, "_TIMEOUT", 0.5)
+    with (
+        pytest.raises(InputError, match="cannot reach a Dask scheduler"),
+        connection.connect(f"127.0.0.1:{free_port()}"),
+    ):
+        pass

@@ -1,0 +1,179 @@
+import json
+import shutil
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pytest
+
+from buyagain.bundle import neighbours
+from buyagain.bundle.registry import ModelRegistry
+from buyagain.clock import to_datetime
+from buyagain.engine.reorder import model
+from buyagain.engine.reorder.features import candidate_features
+from buyagain.errors import BundleError, TooLittleDataError
+from buyagain.inference.catalogue import Catalogue
+from buyagain.inference.predictor import PredictionRequest, Predictor
+from buyagain.schemas import BasketOptions
+from buyagain.store.opening import open_database
+from buyagain_training import pipeline
+from buyagain_training.data.candidates import query_for
+from buyagain_training.data.dataset import Dataset
+from buyagain_training.data.splits import choose_split, select_test_window, training_windows
+from buyagain_training.evaluation.scoring import MODEL, evaluate_bundle
+from buyagain_training.item_features.tables import find_relations, tables_of
+from buyagain_training.presets import DEFAULT, FAST
+from tests.conftest import import_folder
+from tests.support import shop
+from tests.support.processes import buyagain
+
+both_splits = pytest.mark.parametrize("dated", [False, True], ids=["by customer", "by time"])
+
+
+def test_served_features_equal_training_features(trained, folder, database_url, tmp_path, monkeypatch):
+    """Served from another database, in which every product has another key."""
+    reordered = shutil.copytree(folder, tmp_path / "reordered")
+    header, *rows = (folder / "products.csv").read_bytes().splitlines(keepends=True)
+    (reordered / "products.csv").write_bytes(b"".join([header, *rows[::-1]]))
+    import_folder(reordered, database_url)
+    bundle = ModelRegistry(trained.path / "models").load_active()
+    with open_database(trained.url) as database:
+        dataset, ids = Dataset.read(database), [one for one, _ in database.all_histories()]
+    targets = training_windows(dataset, choose_split(dataset), DEFAULT.max_rows)[1].targets[:50]
+    everything = np.ones(len(dataset.customers), bool)
+    tables = tables_of(dataset, everything, find_relations(dataset, everything), DEFAULT.columns)
+
+    served = []
+    monkeypatch.setattr(
+        model, "candidate_features", lambda *given: served.append(candidate_features(*given)) or served[-1]
+    )
+    with open_database(database_url) as database:
+        predictor = Predictor(bundle, Catalogue(database.products()), ZoneInfo("UTC"))
+        for target in targets:
+            user, at = ids[dataset.customers[target]], to_datetime(int(dataset.orders.times[target]))
+            (history,) = database.histories([user])
+            if (
+                history[:8] == dataset.histories[dataset.customers[target]][:8]
+            ):  # the hour may have turned between imports
+                predictor.next_basket(PredictionRequest(user, at), history, BasketOptions())
+                np.testing.assert_array_equal(served[-1][1], candidate_features(*query_for(dataset, target, tables))[1])
+    assert len(served) > 40
+    assert predictor.catalogue.keys != dataset.catalogue.keys
+
+
+def window_rows(dataset, windows, window):
+    tables = tables_of(dataset, window.known, find_relations(dataset, windows[-1].known))
+    return np.vstack([candidate_features(*query_for(dataset, target, tables))[1] for target in window.targets])
+
+
+@both_splits
+@pytest.mark.parametrize("depth", [0, 2])
+def test_changing_orders_from_the_cut_on_changes_no_row(orders, dated, depth):
+    dataset = shop.dataset_of(orders, dated)
+    windows = training_windows(dataset, choose_split(dataset), DEFAULT.max_rows)
+    window = windows[depth]
+    # Each customer's first cut: later ones rightly see it in their history.
+    window = window._replace(targets=window.targets[np.unique(dataset.customers[window.targets], return_index=True)[1]])
+    cut_of = dict(zip(dataset.customers[window.targets].tolist(), window.targets.tolist(), strict=True))
+    from_cut = [i >= cut_of.get(customer, len(orders)) for i, customer in enumerate(dataset.customers.tolist())]
+    changed = [o._replace(products=[1, 2, 3]) if later else o for o, later in zip(orders, from_cut, strict=True)]
+    before, after = (window_rows(shop.dataset_of(some, dated), windows, window) for some in (orders, changed))
+    np.testing.assert_array_equal(before, after)
+    assert changed != orders
+
+
+@both_splits
+def test_the_held_out_orders_do_not_shape_the_forests(orders, dated, tmp_path):
+    dataset = shop.dataset_of(orders, dated)
+    targets = set(select_test_window(dataset, choose_split(dataset)).targets.tolist())
+    changed = [order._replace(products=[1, 2]) if i in targets else order for i, order in enumerate(orders)]
+    first, second = (
+        pipeline.train(shop.dataset_of(some, dated), ModelRegistry(tmp_path / name), FAST).manifest
+        for name, some in (("first", orders), ("second", changed))
+    )
+    assert {"reorder", "none", "discovery", "cart"} <= set(first.features)
+    for name in first.features:
+        assert first.checksums[f"{name}.txt"] == second.checksums[f"{name}.txt"]
+    assert first.checksums["statistics.npy"] != second.checksums["statistics.npy"]
+    assert evaluate_bundle(dataset, ModelRegistry(tmp_path / "first").load_active()).scores == first.scores
+
+
+@both_splits
+def test_no_table_sees_a_cut(orders, dated):
+    dataset = shop.dataset_of(orders, dated)
+    split, times = choose_split(dataset), dataset.orders.times
+    validation, windows = select_test_window(dataset, split), training_windows(dataset, split, DEFAULT.max_rows)
+    fitted = np.concatenate([window.targets for window in windows])
+    for window in (validation, *windows):
+        assert len(window.targets)
+        assert not window.known[window.targets].any()
+        assert not (windows[-1].known & ~window.known).any()
+        assert not dated or times[window.known].max() < times[window.targets].min()
+    if dated:
+        assert times[fitted].max() < times[validation.targets].min()
+    else:
+        assert not set(dataset.customers[fitted]) & set(dataset.customers[validation.targets])
+
+
+def test_the_model_beats_the_rules_and_evaluate_repeats_it(trained):
+    report = json.loads(buyagain("evaluate", "--json", cwd=trained.path).stdout)
+    scores = report["scores"]
+    assert scores == ModelRegistry(trained.path / "models").load_active().manifest.scores
+    assert report["same_data_as_training"]
+    for method in (MODEL, "last order", "personal top-N"):
+        row = next(line for line in trained.output.splitlines() if line.startswith(method))
+        assert row.split()[-2:] == [f"{scores[method][metric]:.4f}" for metric in ("f1", "kaggle_f1")]
+    for rule in ("last order", "personal top-N"):
+        assert scores[MODEL]["f1"] > scores[rule]["f1"]
+
+
+def test_the_last_order_rule_by_hand(orders, trained):
+    with open_database(trained.url) as database:
+        dataset, ids = Dataset.read(database), [one for one, _ in database.all_histories()]
+    values = []
+    for target in select_test_window(dataset, choose_split(dataset)).targets:
+        customer = dataset.customers[target]
+        theirs = [set(order.products) for order in orders if str(order.user_id) == ids[customer]]
+        *past, last = theirs[: target - dataset.first_orders[customer] + 1]
+        truth = last & set().union(*past) or {None}
+        values.append(2 * len(truth & past[-1]) / (len(truth) + len(past[-1])))
+    scores = ModelRegistry(trained.path / "models").load_active().manifest.scores
+    assert scores["last order"]["kaggle_f1"] == pytest.approx(np.mean(values))
+
+
+def test_probabilities_are_calibrated_although_rows_are_sampled(tmp_path):
+    orders = shop.simulate(800, seed=1)
+    pipeline.train(shop.dataset_of(orders[: len(orders) // 2], False), ModelRegistry(tmp_path), FAST)
+    bundle, others = ModelRegistry(tmp_path).load_active(), shop.dataset_of(orders[len(orders) // 2 :], False)
+    predictor, expected, actual = Predictor(bundle, others.catalogue, ZoneInfo("UTC")), 0, 0
+    for customer, last in enumerate(others.first_orders[1:] - 1):
+        ranking = predictor.rank(others.histories[customer], int(others.orders.times[last]), 0)
+        expected += ranking.probabilities.sum()
+        actual += np.isin(ranking.keys, others.products_of(last)).sum()
+    assert expected == pytest.approx(actual, rel=0.08)
+
+
+def test_orders_of_one_product_train_without_vectors(orders, tmp_path):
+    pipeline.train(
+        shop.dataset_of([o._replace(products=o.products[:1]) for o in orders], True), ModelRegistry(tmp_path), FAST
+    )
+    assert ModelRegistry(tmp_path).load_active().neighbours.nearest(1, 5) == []
+
+
+def test_a_shop_without_reorders_is_told_so(orders, tmp_path):
+    dataset = shop.dataset_of([order._replace(products=[order.number]) for order in orders], False)
+    with pytest.raises(TooLittleDataError, match="bought again"):
+        pipeline.train(dataset, ModelRegistry(tmp_path), FAST)
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_annoy_that_misses_neighbours_is_caught(trained, monkeypatch):
+    registry = ModelRegistry(trained.path / "models")
+    assert registry.load_active().neighbours.recall(100) >= 0.9
+
+    class OneNeighbour(neighbours.AnnoyIndex):
+        def get_nns_by_item(self, item, count, *rest, **options):
+            return super().get_nns_by_item(item, 1, *rest, **options)
+
+    monkeypatch.setattr(neighbours, "AnnoyIndex", OneNeighbour)
+    with pytest.raises(BundleError, match="ANNOY_COMPILER_ARGS"):
+        registry.load_active()

@@ -1,0 +1,1 @@
+"""Scores models on orders that they have not seen."""

@@ -1,0 +1,317 @@
+"""Any shop's export of order lines."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from buyagain import clock
+from buyagain.engine.history import DAY
+from buyagain.engine.kernel import Floats, Ints, Longs, Mask
+from buyagain.engine.lines import merge_lines
+from buyagain.errors import InputError
+from buyagain.store.importing import Import
+from buyagain.store.orders.versions import NEVER, State
+from buyagain.store.records import Calendar
+from buyagain_training.ingest import exports, grouping, screening
+from buyagain_training.ingest.mapping import Mapping
+from buyagain_training.ingest.parsing.amounts import read_amounts
+from buyagain_training.ingest.parsing.columns import NOBODY, Column, as_ids, as_stored, as_text
+from buyagain_training.ingest.parsing.dates import NO_OFFSET, UNREADABLE, WallTimes, read_times
+from buyagain_training.ingest.parsing.zones import place
+from buyagain_training.ingest.products import product_facts
+from buyagain_training.ingest.profiles import USUAL, USUAL_IN_CATALOGUE
+from buyagain_training.ingest.readers.files import by_name
+from buyagain_training.ingest.rows import Rows, read_rows
+from buyagain_training.ingest.saving import ShopData
+from buyagain_training.ingest.screening import Screen
+from buyagain_training.runtime.progress import step
+
+# Orders without dates are placed from the year 2000 on, a microsecond for each step of their number.
+_UNDATED_START, _LARGEST_NUMBER = 10_957 * DAY, 5 * 10**14
+_STATES = [State.PLACED.value, State.UNPAID.value, State.CANCELLED.value]
+_PLACED, _UNPAID, _CANCELLED, _NO_VERSION = range(4)
+
+
+@dataclass
+class Options:
+    columns: dict[str, str] = field(default_factory=dict)  # by role
+    catalogue: Path | None = None
+    catalogue_columns: dict[str, str] = field(default_factory=dict)
+    day_first: bool | None = None
+    year_first: bool = False
+    decimal: str | None = None
+    timezone: str | None = None
+    encoding: str | None = None
+
+
+class _Parsed(NamedTuple):
+    """All by row."""
+
+    dated: bool
+    walls: WallTimes
+    quantities: Floats
+    prices: Floats
+
+
+class _Screened(NamedTuple):
+    """The rows that tell of an order, and the ones whose times tell when their export was made."""
+
+    bought: Mask
+    cancelled: Mask
+    zero: Mask  # Their quantity is 0.
+    timely: Mask
+
+
+class OrderFiles:
+    """Read and checked in full before the database is touched."""
+
+    def __init__(
+        self, paths: Sequence[Path], options: Options, show: Callable[[list[Mapping], list[str]], None]
+    ) -> None:
+        """`show` gets the mappings and the tables passed over, before any value is judged."""
+        self._options, catalogue, paths = options, None, sorted(paths, key=by_name)
+        with step("Reading files"):
+            rows = read_rows(paths, USUAL, options.columns, ["customer", "product"], options.encoding)
+            if options.catalogue:
+                catalogue = read_rows(
+                    [options.catalogue], USUAL_IN_CATALOGUE, options.catalogue_columns, ["product"], options.encoding
+                )
+        show(rows.mappings + (catalogue.mappings if catalogue else []), rows.passed_over)
+        self.calendar = _calendar(rows.mappings)
+        self.description = paths[0].name if len(paths) == 1 else f"{len(paths)} files, from {paths[0].name}"
+        with step("Checking rows"):
+            parsed = _parse(rows, options, self.calendar == "dates")
+            self.screen, screened = _screen(rows, parsed)
+            self._assemble(rows, parsed, screened, catalogue)
+
+    def _assemble(self, rows: Rows, parsed: _Parsed, screened: _Screened, catalogue: Rows | None) -> None:
+        """Makes a version of an order from each export that holds it."""
+        telling, instants = screened.bought | screened.cancelled | screened.zero, exports.rough_instants(parsed.walls)
+        numbered = _number_orders(rows, parsed, telling)
+        states = _states(rows, screened, numbered)
+        if not (is_version := states != _NO_VERSION).any():
+            reasons = ", ".join(f"{count:,} for {reason}" for reason, count in self.screen.counts().items())
+            raise InputError(f"there is nothing to import, since every row was left out: {reasons}")
+        latest = exports.latest_rows(instants, rows.tables, screened.timely)
+        self._latest = _times(rows, parsed, latest).with_columns(export=numbered.exports[rows.tables[latest]])
+        firsts = numbered.firsts[is_version]
+        order_exports = numbered.exports[rows.tables[firsts]]
+        export_times = np.full(len(numbered.exports), NEVER)
+        np.maximum.at(export_times, numbered.exports[rows.tables[latest]], instants[latest])
+        replaced = np.zeros(len(states), np.bool_)
+        replaced[is_version] = exports.replaced_orders(
+            numbered.across_exports[firsts], export_times[order_exports], states[is_version] != _PLACED, order_exports
+        )
+        self.screen.recount(replaced[numbered.orders] & telling, "replaced by a later file")
+        self._orders = _orders(rows, parsed, firsts, order_exports).with_columns(
+            state=pl.Series(_STATES, dtype=pl.Enum(_STATES)).gather(states[is_version]), replaced=replaced[is_version]
+        )
+        self._cancelled_at = _cancelled_at(rows, parsed, self._options, firsts, states[is_version] != _PLACED)
+        self._unique_ids = [True] * (int(numbered.exports.max()) + 1)
+        for export, mapping in zip(numbered.exports, rows.mappings, strict=True):
+            self._unique_ids[export] &= mapping.profile.unique_ids
+        self._add_lines(rows, parsed, screened, numbered.orders, states, catalogue)
+
+    def _add_lines(
+        self, rows: Rows, parsed: _Parsed, screened: _Screened, orders: Ints, states: Ints, catalogue: Rows | None
+    ) -> None:
+        """A cancelled order keeps its products too, by which it is told from other orders."""
+        products = rows.columns["product"]
+        called_off = (screened.cancelled | screened.zero) & np.isin(states, (_UNPAID, _CANCELLED))[orders]
+        called_off &= (products.codes > 0) & ~screening.unfit_ids(products)
+        parsed.quantities[called_off], parsed.prices[called_off] = 1, np.nan
+        lines, kept = screened.bought | called_off, self.screen.kept
+        self._products, positions = product_facts(
+            rows.columns, _positions(kept), _positions(lines & ~kept), parsed.walls.times, catalogue
+        )
+        used = _positions(lines)
+        renumbered: Ints = np.cumsum(states != _NO_VERSION, dtype=np.int32) - 1
+        self._lines = merge_lines(
+            renumbered[orders[used]], positions[products.codes[used]], parsed.quantities[used], parsed.prices[used]
+        )
+
+    def data(self, stored: Import | None) -> ShopData:
+        orders, zone = place(self._orders, self._options.timezone, stored.timezone if stored else None)
+        now, instant = clock.now(), pl.col("placed_at")
+        # An export is as new as its latest order that is not in the future, or as a later cancellation.
+        latest = place(self._latest, zone, zone)[0].filter(instant <= now).group_by("export").agg(instant.max())
+        cancelled_at = place(self._cancelled_at, zone, zone)[0].filter(instant <= now)
+        as_of = np.full(len(self._unique_ids), now)
+        as_of[latest["export"].to_numpy()] = latest["placed_at"].to_numpy()
+        as_of = as_of[orders["export"].to_numpy()]
+        np.maximum.at(as_of, cancelled_at["order"].to_numpy(), cancelled_at["placed_at"].to_numpy())
+        orders = orders.with_columns(instant.fill_null(NEVER), pl.col("offset").fill_null(0), as_of=as_of)
+        return ShopData(zone, self._products, orders, self._lines, self._unique_ids, skipped=self.screen.counts())
+
+
+def _positions(rows: Mask) -> Ints:
+    return np.flatnonzero(rows).astype(np.int32)
+
+
+def _parse(rows: Rows, options: Options, dated: bool) -> _Parsed:
+    _clean(rows.columns)
+    grouping.fill_order_fields(rows.columns, rows.tables)
+    if dated:
+        walls = read_times(rows.columns["date"], rows.columns.get("time"), options.day_first, options.year_first)
+    else:
+        walls = _numbers(rows.columns["sequence"])
+    return _Parsed(dated, walls, *_amounts(rows, options.decimal))
+
+
+def _screen(rows: Rows, parsed: _Parsed) -> tuple[Screen, _Screened]:
+    customers, products, ids, nothing = map(rows.column, ("customer", "product", "order", ""))
+    screen, when = Screen(rows), "date" if parsed.dated else "sequence"
+    returned, browsing = screening.returned(rows) | (parsed.prices < 0), screening.browsing(rows)
+    unfit_keys = screening.unfit_ids(customers) | screening.unfit_ids(ids)
+    unreadable = parsed.walls.times == UNREADABLE
+    from_the_future = ~unreadable & (exports.rough_instants(parsed.walls) > clock.latest_possible())
+    screen.leave_out(rows.ragged, "more cells than the header", nothing)
+    screen.leave_out(customers.codes == 0, "no customer")
+    cancelled = screen.leave_out(screening.cancelled(rows), "cancelled or failed")
+    zero = screen.leave_out(parsed.quantities <= 0, "quantity zero or less") & (parsed.quantities == 0)
+    screen.leave_out(returned, "return or discount")
+    screen.leave_out(browsing, "not a purchase")
+    screen.leave_out((products.codes == 0) | products.holds(r"(?i)^(sub|grand )?totals?:?$"), "no product")
+    screen.leave_out(unfit_keys | screening.unfit_ids(products), "id too long or with a line break", nothing)
+    screen.leave_out(unreadable, f"unreadable {when}{' or time' * ('time' in rows.columns)}", rows.columns[when])
+    screen.leave_out(np.isinf(parsed.quantities), "unreadable quantity", rows.column("quantity"))
+    screen.leave_out(from_the_future, "dated in the future")
+    screen.check()
+    # A cancellation needs no date if it has an id.
+    cancelled &= ~unfit_keys & ~(unreadable & (ids.codes == 0))
+    zero &= ~unfit_keys & ~unreadable & ~returned & ~browsing
+    return screen, _Screened(screen.kept, cancelled, zero, ~rows.ragged & ~unreadable & ~from_the_future)
+
+
+class _Numbered(NamedTuple):
+    exports: Ints  # by table
+    orders: Ints  # by row. An order that several exports hold has a number in each.
+    firsts: Ints  # by order: its earliest row
+    across_exports: Ints  # by row. Here such an order has one number.
+
+
+def _number_orders(rows: Rows, parsed: _Parsed, telling: Mask) -> _Numbered:
+    keys = rows.columns["customer"].codes, rows.column("order").codes, parsed.walls.times, parsed.dated
+    orders, firsts = grouping.number_orders(*keys)
+    if len(rows.mappings) == 1:
+        return _Numbered(np.zeros(1, np.int32), orders, firsts, orders)
+    by_table = exports.number_exports(orders, rows.columns["product"].codes, rows.tables, telling, rows.saved_at)
+    return _Numbered(by_table, *grouping.number_orders(*keys, by_table[rows.tables]), orders)
+
+
+def _states(rows: Rows, screened: _Screened, numbered: _Numbered) -> Ints:
+    """By order. One whose every quantity is 0 is cancelled, and one that has only returns says nothing of itself."""
+    states = np.full(len(numbered.firsts), _CANCELLED, np.int32)
+    states[numbered.orders[~screened.zero]] = _NO_VERSION
+    states[numbered.orders[screened.cancelled]] = _CANCELLED
+    states[numbered.orders[screened.cancelled & screening.unpaid(rows)]] = _UNPAID
+    states[numbered.orders[screened.bought]] = _PLACED
+    return states
+
+
+def _times(rows: Rows, parsed: _Parsed, some: Ints | Longs, walls: WallTimes | None = None) -> pl.DataFrame:
+    """The times of some rows, as `place` takes them. `wall` is null where a time is unreadable."""
+    walls, zones = walls or parsed.walls, rows.column("zone")
+    return pl.DataFrame(
+        {
+            "wall": pl.Series(walls.times[some]).replace(UNREADABLE, None),
+            "offset": pl.Series(walls.offsets[some], dtype=pl.Int64).replace(NO_OFFSET, None),
+            "zone": zones.values.gather(zones.codes[some]),
+        }
+    )
+
+
+def _orders(rows: Rows, parsed: _Parsed, firsts: Ints, order_exports: Ints) -> pl.DataFrame:
+    customers, ids = rows.columns["customer"], rows.column("order")
+    walls = parsed.walls.times[firsts]
+    return _times(rows, parsed, firsts).with_columns(
+        customer_id=customers.values.gather(customers.codes[firsts]),
+        order_id=grouping.order_ids(
+            ids.values.gather(ids.codes[firsts]), walls - (0 if parsed.dated else _UNDATED_START), parsed.dated
+        ),
+        has_id=ids.codes[firsts] > 0,
+        sequence=_sequences(customers.codes[firsts].astype(np.int64) << 16 | order_exports, walls, firsts),
+        export=order_exports,
+    )
+
+
+def _cancelled_at(rows: Rows, parsed: _Parsed, options: Options, firsts: Ints, called_off: Mask) -> pl.DataFrame:
+    """The times of the cancellations that have one, each with the position of its `order`."""
+    orders = np.flatnonzero(called_off)
+    if parsed.dated and len(orders) and "cancelled" in rows.columns:
+        # They only add to what the export's own time says, so dates that could be read two ways are passed over.
+        with suppress(InputError):
+            walls = read_times(rows.columns["cancelled"], None, options.day_first, options.year_first)
+            return _times(rows, parsed, firsts[orders], walls).with_columns(order=orders)
+    return _times(rows, parsed, firsts[:0]).with_columns(order=orders[:0])
+
+
+def _calendar(mappings: list[Mapping]) -> Calendar:
+    for mapping in mappings:
+        if not {"date", "sequence"} & set(mapping.sources):
+            raise InputError(
+                f"{mapping.table.name} has no column that I know as a date or an order number. "
+                f"Name one with --column date=NAME or --column sequence=NAME. {mapping.listing}"
+            )
+    if len({"date" in mapping.sources for mapping in mappings}) > 1:
+        raise InputError(
+            "some of the files have dates and some have none, so their orders cannot be put in one sequence"
+        )
+    return "dates" if "date" in mappings[0].sources else "sequence"
+
+
+def _clean(columns: dict[str, Column]) -> None:
+    for role in list(columns):
+        columns[role] = columns[role].changed(
+            partial(as_ids, what=role) if role in ("customer", "product", "order", "sequence") else as_text
+        )
+    columns["customer"] = columns["customer"].changed(_customer_ids)
+    if (lists := columns["product"].holds("^\\d+ ?\N{MULTIPLICATION SIGN} ")).mean() > 0.5:
+        example = columns["product"].values[int(columns["product"].codes[lists.argmax()])]
+        raise InputError(f"the product {example[:60]!r} is a list of items. Export a row for each item of an order.")
+
+
+def _customer_ids(values: pl.Series) -> pl.Series:
+    known = values.set(values.str.to_lowercase().is_in(NOBODY).fill_null(False), None)
+    return as_stored(known)
+
+
+def _numbers(sequence: Column) -> WallTimes:
+    """Made-up times, from the number in 17, #1017 or INV-17."""
+    numbers = (
+        sequence.values.str.extract(r"^\D{0,10}(\d+)$").cast(pl.Int64, strict=False).fill_null(UNREADABLE).to_numpy()
+    )
+    numbers = np.where(numbers <= _LARGEST_NUMBER, numbers + _UNDATED_START, UNREADABLE)
+    return WallTimes(numbers[sequence.codes], np.zeros(len(sequence.codes), np.int16))
+
+
+def _amounts(rows: Rows, decimal: str | None) -> tuple[Floats, Floats]:
+    """Quantities, 1 where blank, and prices of one, NaN where they are not known."""
+    amounts = read_amounts(
+        {role: rows.columns[role] for role in ("quantity", "price", "total") if role in rows.columns}, decimal
+    )
+    quantities, prices, totals = (
+        amounts.get(role, np.full(len(rows.numbers), np.nan, np.float32)) for role in ("quantity", "price", "total")
+    )
+    quantities[np.isnan(quantities)] = 1
+    with np.errstate(all="ignore"):
+        prices = np.where(np.isfinite(prices), prices, totals / quantities)
+        prices[~np.isfinite(prices)] = np.nan
+    return quantities, prices
+
+
+def _sequences(customers: Longs, walls: Longs, rows: Ints) -> Longs:
+    """Numbers a customer's orders that have one time: as in the file, or in reverse if it runs newest first."""
+    steps = np.diff(walls[np.argsort(rows)])
+    newest_first = (steps < 0).sum() > 3 * (steps > 0).sum()
+    order = np.lexsort((-rows if newest_first else rows, walls, customers))
+    tied = np.append(False, (np.diff(customers[order]) == 0) & (np.diff(walls[order]) == 0))[: len(order)]
+    sequences, positions = np.empty(len(order), np.int64), np.arange(len(order))
+    sequences[order] = positions - np.maximum.accumulate(np.where(tied, 0, positions))
+    return sequences

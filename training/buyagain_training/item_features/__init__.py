@@ -1,0 +1,1 @@
+"""What all customers' orders say about each product."""

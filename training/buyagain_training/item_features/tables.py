@@ -1,0 +1,50 @@
+"""The product tables, as they would have stood with only some of the orders known."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from buyagain.engine.history import END_OF_TIME
+from buyagain.engine.kernel import Floats, Ints, Mask, frozen
+from buyagain.engine.reorder.columns import REORDER_NAMES, STEP_COLUMNS, SUBSTITUTES, Step
+from buyagain.engine.reorder.features import ProductTables
+from buyagain.inference.catalogue import ItemFeatures, product_tables
+from buyagain_training.data.dataset import Dataset
+from buyagain_training.item_features.embeddings import item2vec
+from buyagain_training.item_features.statistics import product_statistics
+from buyagain_training.item_features.switching import Switching, observed_switching
+
+
+class ItemRelations(NamedTuple):
+    """Between products. They are slow to find, so layers share those of the earliest."""
+
+    vectors: Floats
+    switching: Switching
+
+
+def find_relations(dataset: Dataset, known: Mask) -> ItemRelations:
+    return ItemRelations(item2vec(dataset, known), observed_switching(dataset, known, SUBSTITUTES))
+
+
+def reads_relations(columns: Collection[str]) -> bool:
+    return any(name in columns for name in STEP_COLUMNS[Step.embeddings] + STEP_COLUMNS[Step.replacement])
+
+
+def item_features(dataset: Dataset, known: Mask, relations: ItemRelations) -> ItemFeatures:
+    as_of = int(dataset.orders.times[known].max()) if dataset.calendar == "dates" and known.any() else END_OF_TIME
+    statistics = product_statistics(dataset, known, relations.switching.rates)
+    return ItemFeatures(statistics, relations.vectors, relations.switching.products, as_of)
+
+
+def identity_rows(dataset: Dataset) -> Ints:
+    """In training, a product's row is its key."""
+    return frozen(np.arange(len(dataset.catalogue.products), dtype=np.int32))
+
+
+def tables_of(
+    dataset: Dataset, known: Mask, relations: ItemRelations, columns: Collection[str] = REORDER_NAMES
+) -> ProductTables:
+    return product_tables(
+        dataset.traits, identity_rows(dataset), dataset.groups, item_features(dataset, known, relations), columns
+    )

@@ -1,0 +1,1 @@
+"""The ensemble that only the `best` preset fits."""
