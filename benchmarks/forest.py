@@ -24,7 +24,7 @@ from buyagain.engine.trees.forest import probabilities
 from buyagain.inference.predictor import Predictor
 from buyagain.store.opening import open_database
 from buyagain_training.data.candidates import query_for
-from buyagain_training.data.dataset import Dataset
+from buyagain_training.data.loading import read_dataset
 from buyagain_training.data.splits import select_test_window
 
 CUSTOMERS, ROUNDS = 1_000, 5
@@ -63,7 +63,7 @@ def measure(bench: Bench) -> None:
     bundle = ModelRegistry(work / "models").load_active()
     booster = lightgbm.Booster(model_file=work / "models" / bundle.manifest.version / "reorder.txt")
     with open_database(bench.sqlite_url) as database:
-        dataset = Dataset.read(database)
+        dataset = read_dataset(database)
     predictor = Predictor(bundle, dataset.catalogue, None)
     targets = select_test_window(dataset, bundle.manifest.split).targets[:CUSTOMERS]
     customers = [candidate_features(*query_for(dataset, order, predictor.tables))[1] for order in targets]

@@ -15,7 +15,7 @@ from buyagain.store.opening import open_database
 
 app, settings = FastAPI(), Settings()
 bundle, redis = ModelRegistry(settings.models_dir).load_active(), Redis.from_url(settings.redis_url or "")
-booster = lightgbm.Booster(model_file=bundle.file("reorder.txt"))
+booster = lightgbm.Booster(model_str=bundle.forest_text("reorder"))
 with open_database(settings.database_url) as database:
     tables = Predictor(bundle, Catalogue(database.products()), None).tables
 columns, ids = [REORDER_NAMES.index(name) for name in booster.feature_name()], redis.keys()

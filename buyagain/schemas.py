@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
 from buyagain import limits
+from buyagain.display import html_of
+from buyagain.ids import number_as_text
 
 _YEARS = range(1900, 2200)
 _LOST_PLUS = re.compile(r"(:\d\d(?:\.\d+)?) (?=\d\d:?\d\d$)")
@@ -37,20 +39,16 @@ def first_mistake(errors: Sequence[Any]) -> str:
     return f"{where[:100]}: {what}".removeprefix(": ").encode(errors="replace").decode()
 
 
-def _whole_number_as_text(value: object) -> object:
-    return str(value) if type(value) is int else value
-
-
 Time = Annotated[datetime, BeforeValidator(_iso_time)]
 Id = Annotated[
     str,
     StringConstraints(min_length=1, max_length=limits.MAX_ID_LENGTH, pattern=r"^[^\x00]*$"),
-    BeforeValidator(_whole_number_as_text),
+    BeforeValidator(number_as_text),
 ]
 Name = Annotated[str, StringConstraints(max_length=limits.MAX_NAME_LENGTH, pattern=r"^[^\x00]*$")]
 Search = Annotated[str, StringConstraints(max_length=limits.MAX_ID_LENGTH, pattern=r"^[^\x00]*$")]
 Excluded = Annotated[
-    list[Annotated[str, BeforeValidator(_whole_number_as_text)]],
+    list[Annotated[str, BeforeValidator(number_as_text)]],
     Field(
         max_length=limits.MAX_EXCLUDED,
         description="Products to leave out, such as those in the cart. A basket is sized without them.",
@@ -72,6 +70,12 @@ class Strict(BaseModel):
     """A misspelt field is an error, where ignoring it would give a wrong answer."""
 
     model_config = ConfigDict(extra="forbid")
+
+
+class _WithItems(BaseModel):
+    def _repr_html_(self) -> str:
+        """A notebook shows this."""
+        return html_of(self.model_dump(exclude={"curve"}))
 
 
 class BasketOptions(Strict):
@@ -136,7 +140,7 @@ class Item(_NamedProduct):
     explanation: Explanation | None = Field(None, description="Only with `explain`.")
 
 
-class Basket(BaseModel):
+class Basket(_WithItems):
     user_id: str = Field(examples=["1"])
     order_id: str | None = Field(None, description="Only in a batch, where the request gave one.")
     items: list[Item] = Field(description="Likeliest first.")
@@ -160,7 +164,7 @@ class SimilarItem(_NamedProduct):
     similarity: float = Field(description="From 0 to 1: by name, category, vector and switching.", examples=[0.93])
 
 
-class SimilarProducts(BaseModel):
+class SimilarProducts(_WithItems):
     product_id: str = Field(examples=["196"])
     items: list[SimilarItem] = Field(description="Most similar first.")
     model_version: ModelVersion
@@ -172,7 +176,7 @@ class Rule(_NamedProduct):
     lift: float = Field(description="That, over the share of all orders that hold this.", examples=[10.4])
 
 
-class BoughtWith(BaseModel):
+class BoughtWith(_WithItems):
     product_id: str = Field(examples=["196"])
     items: list[Rule] = Field(description="By how far the confidence is above chance.")
     model_version: ModelVersion
@@ -200,7 +204,7 @@ class Discovery(_NamedProduct):
     probability: float = Field(description="That the next order holds it.", examples=[0.03])
 
 
-class Discoveries(BaseModel):
+class Discoveries(_WithItems):
     user_id: str = Field(examples=["1"])
     items: list[Discovery] = Field(description="Likeliest first.")
     model_version: ModelVersion
@@ -215,7 +219,7 @@ class CartSuggestion(Discovery):
     new: bool = Field(description="Whether the customer has never bought it.")
 
 
-class CartSuggestions(BaseModel):
+class CartSuggestions(_WithItems):
     user_id: str | None = Field(examples=["1"])
     items: list[CartSuggestion] = Field(description="Likeliest first.")
     model_version: ModelVersion
@@ -290,7 +294,7 @@ class StoredItem(_NamedProduct):
     price: float | None
 
 
-class StoredOrder(BaseModel):
+class StoredOrder(_WithItems):
     order_id: str = Field(examples=["2254736"])
     placed_at: datetime
     items: list[StoredItem]

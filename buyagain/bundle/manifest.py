@@ -61,4 +61,5 @@ class Manifest(BaseModel):
     most_history_bytes: int = UNLIMITED  # that training would read; past that it took a sample of the customers
     search: Search
     scores: dict[str, dict[str, float | None]]  # by method, then by measure, on the held-out orders
+    columns: dict[str, list[str]] = {}  # The names of the product tables' columns, by table.
     checksums: dict[str, str] = {}  # SHA-256, by file name

@@ -4,12 +4,13 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
+from tempfile import TemporaryFile
 
-from buyagain.bundle.contents import MANIFEST, Bundle
+from buyagain.bundle.contents import Bundle
+from buyagain.bundle.storage import MANIFEST, read_bundle, write_bundle
 from buyagain.errors import BundleError
 from buyagain.files import replacing
 
@@ -25,18 +26,23 @@ class ModelRegistry:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    @contextmanager
-    def adding(self, version: str) -> Iterator[Path]:
-        """A folder to fill. It is checked, and then appears under its version all at once."""
-        draft = self.folder / f".{version}.draft"
+    def check_writable(self) -> None:
+        """Finds out before minutes of training that a model could not be added."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryFile(dir=self.folder):
+            pass
+
+    def add(self, bundle: Bundle) -> None:
+        """The bundle is written and checked as a draft, and then appears under its name all at once."""
+        draft = self.folder / f".{bundle.name}.draft"
         draft.mkdir(parents=True)
         try:
-            yield draft
-            Bundle(draft)
+            write_bundle(draft, bundle)
+            read_bundle(draft)
             for path in draft.iterdir():
                 with path.open("rb") as file:
                     os.fsync(file.fileno())
-            draft.rename(self.folder / version)
+            draft.rename(self.folder / bundle.name)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
 
@@ -59,7 +65,7 @@ class ModelRegistry:
         raise BundleError(f"there is no model in {self.folder}. Run `buyagain train` first.")
 
     def load(self, version: str) -> Bundle:
-        return Bundle(self.folder / version)
+        return read_bundle(self.folder / version)
 
     def load_active(self) -> Bundle:
         return self.load(self.active())
@@ -83,15 +89,15 @@ class ModelRegistry:
         earlier = self.activated()[:-1]
         if not (bundle := self.latest_loadable(earlier)):
             raise BundleError("there is no earlier model to roll back to")
-        self._record(earlier[: earlier.index(bundle.folder.name) + 1])
-        return bundle.folder.name
+        self._record(earlier[: earlier.index(bundle.name) + 1])
+        return bundle.name
 
     def prune(self, keep: int) -> list[str]:
         """Deletes all but the newest `keep`, the active model and the one that a rollback would go to."""
         versions, activated = list(filter(_VERSION.fullmatch, self.versions())), self.activated()
         positives = {*versions[::-1][:keep], *activated[-1:]}
         if fallback := self.latest_loadable(activated[:-1]):
-            positives.add(fallback.folder.name)
+            positives.add(fallback.name)
         doomed = [version for version in versions if version not in positives]
         for version in doomed:
             shutil.rmtree(self.folder / version)

@@ -1,7 +1,7 @@
 """Each route, written once for both clients: a generator that yields requests and is sent their responses."""
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from datetime import datetime
+from datetime import date, datetime
 from itertools import islice
 from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack
 from urllib.parse import quote
@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from buyagain import kaggle_csv, schemas
 from buyagain.errors import InputError, UnavailableError
+from buyagain.ids import as_id, as_ids
 from buyagain.limits import MAX_BATCH, MAX_BODY_BYTES
 from buyagain.schemas import (
     ActiveModel,
@@ -90,7 +91,7 @@ def cart_next(
     path = "/cart/next" if user_id is None else _path("users", user_id, "cart", "next")
     query, body = (
         _query(at, exclude, limit=limit, checkout=checkout or None),
-        _body(schemas.CartContents, {"items": _lines(items)}),
+        _body(schemas.CartContents, {"items": as_items(items)}),
     )
     return _read(CartSuggestions, (yield Request("POST", path, query, body)))
 
@@ -124,7 +125,7 @@ def put_order(
     updated_at: datetime | None = None,
 ) -> Call[OrderReceipt]:
     """Stores or replaces an order. An item may be just a product id. Raises `DeletedError` for a deleted order."""
-    body = _body(schemas.Order, {"placed_at": placed_at, "items": _lines(items), "updated_at": updated_at})
+    body = _body(schemas.Order, {"placed_at": placed_at, "items": as_items(items), "updated_at": updated_at})
     return _read(OrderReceipt, (yield Request("PUT", _path("users", user_id, "orders", order_id), body=body)))
 
 
@@ -231,22 +232,20 @@ def _body(kind: type[BaseModel], fields: dict[str, Any]) -> str:
 
 
 def _path(*parts: str) -> str:
-    if "" in parts or None in parts:
-        raise InputError("an id cannot be empty")
     # Dots too, or httpx would read the ids . and .. as steps in the path.
-    return "".join(f"/{quote(str(part), safe='')}" for part in parts).replace(".", "%2E")
+    return "".join(f"/{quote(as_id(part), safe='')}" for part in parts).replace(".", "%2E")
 
 
 def _query(at: datetime | None, exclude: Sequence[str], **others: object) -> dict[str, Any]:
-    excluded = [exclude] if isinstance(exclude, str) else list(exclude)
-    query = {**others, "at": at.isoformat() if isinstance(at, datetime) else at, "exclude": excluded}
+    query = {**others, "at": at.isoformat() if isinstance(at, date) else at, "exclude": as_ids(exclude)}
     return {name: value for name, value in query.items() if value is not None}
 
 
-def _lines(items: Iterable[OrderItem | str]) -> list[object]:
+def as_items(items: Iterable[object]) -> list[object]:
+    """An item may be given as just its product's id."""
     if isinstance(items, str):
         raise InputError("items must be a list")
-    return [{"product_id": item} if isinstance(item, str | int) else item for item in items]
+    return [item if isinstance(item, OrderItem | dict) else {"product_id": item} for item in items]
 
 
 def _batches(requests: Iterable[BasketRequest]) -> Iterator[str]:

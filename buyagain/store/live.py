@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import tzinfo
 from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
-from buyagain import clock
+from buyagain import clock, schemas
 from buyagain.engine.history import Orders, pack
 from buyagain.engine.lines import merge_lines
 from buyagain.errors import InputError
+from buyagain.ids import stored_id
 from buyagain.limits import MAX_HOURS_AHEAD
 from buyagain.store import schema
 from buyagain.store.database import Database, new_epoch, read_shop
@@ -48,6 +50,12 @@ class NewOrder(NamedTuple):
     offset: int
     items: list[Item]
     updated_at: int | None
+
+    @classmethod
+    def of(cls, user_id: str, order_id: str, order: schemas.Order, zone: tzinfo | None) -> "NewOrder":
+        updated_at = clock.to_engine_time(order.updated_at, zone)[0] if order.updated_at else None
+        items = [Item(item.product_id, item.quantity, item.price) for item in order.items]
+        return cls(stored_id(user_id), order_id, *clock.to_engine_time(order.placed_at, zone), items, updated_at)
 
 
 class _Write:

@@ -119,12 +119,13 @@ def run(
 ) -> None:
     """Import, train and serve."""
     from buyagain_cli.commands import imports, serving, training
+    from buyagain_training.presets import check_installed
 
     options = imports.options_from(
         column or [], catalogue, catalogue_column or [], day_first, year_first, decimal, timezone, encoding
     )
     with serving.reserve(_settings(), host, port) as listener:
-        training.check_installed(preset)
+        check_installed(preset)
         imports.import_paths(_settings(), paths, options)
         training.train(_settings(), preset)
         serving.serve(_settings(), listener, workers)
@@ -230,12 +231,23 @@ def evaluate(
         list[str] | None,
         typer.Option(metavar="WORD", help="Compare the methods with this in their name or family. Implies --compare."),
     ] = None,
+    cutoff: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="DATE", help="Train a model on the orders before this, and score the later ones. Repeat it."
+        ),
+    ] = None,
+    preset: Annotated[Preset | None, typer.Option(help="For --cutoff.", show_default="the active model's")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Score the model beside simple rules, on held-out orders."""
     from buyagain_cli.commands import training
 
-    if compare or only:
+    if (cutoff and (compare or only)) or (preset and not cutoff):
+        raise InputError("--cutoff cannot go with --compare or --only, and --preset needs --cutoff")
+    if cutoff:
+        training.backtest(_settings(), cutoff, preset, as_json, k)
+    elif compare or only:
         training.compare(_settings(), only or [], as_json, k)
     else:
         training.evaluate(_settings(), as_json, k)

@@ -6,6 +6,7 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from buyagain.settings import Settings
 from buyagain_service import logs
@@ -19,13 +20,19 @@ from buyagain_service.routes.declaring import SECURITY_SCHEMES
 
 
 class _App(FastAPI):
+    def build_middleware_stack(self) -> ASGIApp:
+        """The fast path would skip any middleware that is added to the app, so it is used only where there is none."""
+        stack = super().build_middleware_stack()
+        inner = stack if self.user_middleware else FastPath(stack, self.routes)
+        return RequestMiddleware(inner, self.state.settings, self.state.auth)
+
     def openapi(self) -> dict[str, Any]:
         schema = super().openapi()
         schema["components"]["securitySchemes"] = SECURITY_SCHEMES
         return schema
 
 
-def create_app(settings: Settings) -> RequestMiddleware:
+def create_app(settings: Settings) -> FastAPI:
     logs.start()
     auth, state = Auth(settings.roles()), AppState(settings)
 
@@ -46,9 +53,9 @@ def create_app(settings: Settings) -> RequestMiddleware:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     explain_failures(app)
-    app.state.auth = auth
+    app.state.settings, app.state.auth = settings, auth
     for path in ("/docs", "/openapi.json"):
         auth.require("GET", path, None)
     for routes in (baskets, suggestions, products, orders, operation, console):
         routes.add_routes(app)
-    return RequestMiddleware(FastPath(app, app.routes), settings, auth)
+    return app

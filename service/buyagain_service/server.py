@@ -11,6 +11,7 @@ from functools import partial
 from tempfile import TemporaryDirectory
 
 import uvicorn
+from fastapi import FastAPI
 from uvicorn.supervisors import Multiprocess
 
 from buyagain.errors import BuyagainError, InputError, UnavailableError
@@ -18,7 +19,6 @@ from buyagain.settings import Settings
 from buyagain_service import logs, metrics
 from buyagain_service.app import create_app
 from buyagain_service.http.auth import is_loopback
-from buyagain_service.http.middleware import RequestMiddleware
 from buyagain_service.http.protocol import GatheringProtocol
 
 _DRAIN_SECONDS = 20
@@ -52,7 +52,7 @@ class _Supervisor(Multiprocess):
         super().terminate_all()
 
 
-def _app_when_possible(settings: Settings) -> RequestMiddleware:
+def _app_when_possible(settings: Settings) -> FastAPI:
     """A worker that replaces a dead one during an outage waits for its end."""
     while True:
         try:

@@ -85,9 +85,9 @@ def test_a_clearly_worse_model_is_not_activated_unasked(tmp_path):
     good = pipeline.train(dataset, registry, FAST)
     starved = pipeline.train(dataset, registry, STARVED)
     assert starved.evaluation.scores[promotion.ACTIVE]["f1"] == good.evaluation.scores["buyagain"]["f1"]
-    assert (starved.activated, registry.active()) == (False, good.manifest.version)
-    assert pipeline.train(dataset, registry, FAST).activated
-    assert pipeline.train(dataset, registry, STARVED, activate=True).manifest.version == registry.active()
+    assert (starved.promoted, registry.active()) == (False, good.bundle.manifest.version)
+    assert pipeline.train(dataset, registry, FAST).promoted
+    assert pipeline.train(dataset, registry, STARVED, activate=True).bundle.manifest.version == registry.active()
 
 
 def test_all_workers_swap_without_a_failed_request_and_refuse_damage(work):

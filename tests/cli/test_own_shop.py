@@ -21,10 +21,11 @@ from buyagain.store.live import Item, NewOrder, Writer
 from buyagain.store.opening import open_database
 from buyagain.store.records import Product
 from buyagain_training import pipeline
-from buyagain_training.data.dataset import Dataset
+from buyagain_training.data.loading import read_dataset
 from buyagain_training.evaluation.scoring import MODEL, evaluate_bundle
+from buyagain_training.ingest.options import Options
 from buyagain_training.ingest.saving import save
-from buyagain_training.ingest.sources.order_files import Options, OrderFiles
+from buyagain_training.ingest.sources.order_files import OrderFiles
 from buyagain_training.presets import FAST
 from tests.conftest import assert_refused
 from tests.ingest.test_instacart import dump
@@ -160,8 +161,9 @@ def test_an_import_that_is_killed_leaves_nothing(tmp_path):
 def test_what_the_data_lacks_is_off_in_serving_too(orders, tmp_path, when, clock):
     with open_database(f"sqlite:///{tmp_path / 'shop.db'}", create=True) as database:
         save(OrderFiles([write_export(tmp_path / "orders.csv", orders, when)], Options(), lambda *_: None), database)
-        dataset = Dataset.read(database)
-    manifest, evaluation, *_ = pipeline.train(dataset, ModelRegistry(tmp_path), FAST)
+        dataset = read_dataset(database)
+    bundle, evaluation, *_ = pipeline.train(dataset, ModelRegistry(tmp_path), FAST)
+    manifest = bundle.manifest
     assert manifest.traits.model_dump() == {"clock": clock} | dict.fromkeys(
         ["categories", "departments", "quantities", "prices"], False
     )
@@ -187,7 +189,8 @@ def test_a_rule_is_served_where_the_model_cannot_beat_it(tmp_path):
         for n in range(8)
     ]
     dataset = shop.dataset_of(orders, dated=True)
-    manifest, evaluation, *_ = pipeline.train(dataset, ModelRegistry(tmp_path), FAST)
+    bundle, evaluation, *_ = pipeline.train(dataset, ModelRegistry(tmp_path), FAST)
+    manifest = bundle.manifest
     assert manifest.rule == evaluation.rule == "last order"
     bundle = ModelRegistry(tmp_path).load_active()
     assert evaluate_bundle(dataset, bundle).scores == manifest.scores
@@ -224,7 +227,8 @@ def test_none_alone_is_served_where_the_model_cannot_beat_it(orders, tmp_path):
     dataset = shop.dataset_of(
         [o._replace(products=[p for p in o.products if p < 200 or o.day > 50] or [1]) for o in late], True
     )
-    manifest, evaluation, *_ = pipeline.train(dataset, ModelRegistry(tmp_path), FAST)
+    bundle, evaluation, *_ = pipeline.train(dataset, ModelRegistry(tmp_path), FAST)
+    manifest = bundle.manifest
     assert manifest.always_none
     assert evaluation.scores[MODEL]["kaggle_f1"] == 1
     predictor = Predictor(ModelRegistry(tmp_path).load_active(), dataset.catalogue, None)

@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from buyagain.engine.declarations import Need
 from buyagain.engine.history import DAY, HOUR
 from buyagain.engine.kernel import frozen
 from buyagain.engine.reorder.columns import (
+    REORDER_FEATURES,
     REORDER_NAMES,
-    STEP_COLUMNS,
     SWITCH_RATES,
     TABLE_WIDTH,
     TIMING_LIFTS,
@@ -118,8 +119,9 @@ def test_orders_from_the_request_on_change_nothing(orders, now):
     np.testing.assert_array_equal(with_later[1], without[1])
 
 
-@pytest.mark.parametrize("columns", STEP_COLUMNS.values())
-def test_a_step_that_is_skipped_changes_only_its_own_columns(columns):
+@pytest.mark.parametrize("need", [need for need in Need if need > Need.TABLES])
+def test_a_step_that_is_skipped_changes_only_its_own_columns(need):
+    columns = [one.name for one in REORDER_FEATURES if one.needs is need]
     history = shop.history_of((0, [1, 2]), (DAY, [1, 3, 5]), (3 * DAY, [1, 2, 6]), (4 * DAY, [3, 6]))
     fewer = TABLES._replace(steps=steps_for(set(REORDER_NAMES) - set(columns)))
     whole, partial = (candidate_features(history, 9 * DAY, 0, tables)[1] for tables in (TABLES, fewer))

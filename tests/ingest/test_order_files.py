@@ -16,9 +16,10 @@ from hypothesis import strategies as st
 
 from buyagain.clock import to_datetime, to_engine_time
 from buyagain.errors import InputError
+from buyagain_training.ingest.options import Options
 from buyagain_training.ingest.readers.files import files_in
 from buyagain_training.ingest.saving import summarise
-from buyagain_training.ingest.sources.order_files import Options, OrderFiles
+from buyagain_training.ingest.sources.order_files import OrderFiles
 
 SAMPLES = Path(__file__).parents[1] / "exports"
 ANA, BEN = (hashlib.sha256(f"{name}@example.com".encode()).hexdigest() for name in ("ana", "ben"))

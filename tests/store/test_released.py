@@ -15,7 +15,7 @@ from buyagain.bundle.registry import ModelRegistry
 from buyagain.errors import DeletedError
 from buyagain.store import migrating
 from buyagain.store.opening import open_database
-from buyagain_training.data.dataset import Dataset
+from buyagain_training.data.loading import read_dataset
 from tests.support.processes import Service
 from tests.support.store import Store
 
@@ -99,9 +99,9 @@ def test_the_same_exports_change_nothing(released, released_url, tmp_path):
 
 
 def test_what_it_stored_from_the_future_does_no_more_harm(released, released_url, tmp_path):
-    assert ModelRegistry(released / "models").load_active().facts.as_of <= clock.now()
+    assert ModelRegistry(released / "models").load_active().items.features.as_of <= clock.now()
     with Store(released_url, tmp_path) as store:
-        assert Dataset.read(store.database).orders.times.max() < clock.now()
+        assert read_dataset(store.database).orders.times.max() < clock.now()
         assert store.database.last_order_time(clock.now()) < clock.now()
         store.import_rows("c1,3000,2025-12-20,p3,Imported", header="customer,order,date,sku,product name")
         assert store.products()["p3"].name == "Imported"

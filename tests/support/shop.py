@@ -9,6 +9,7 @@ from buyagain.engine.history import DAY, HOUR, Orders, pack
 from buyagain.inference.catalogue import Catalogue
 from buyagain.store.records import Product
 from buyagain_training.data.dataset import Dataset
+from buyagain_training.item_features.names import fit_name_features
 
 PRODUCTS, AISLES, THEMES = 240, 12, 8
 
@@ -92,8 +93,10 @@ def dataset_of(orders, dated):
     for order in orders:
         by_user.setdefault(str(order.user_id), []).append((order.day * DAY + order.hour * HOUR, order.products))
     products = [(p, Product(str(p), None, str(p % AISLES), str(p % 3))) for p in range(1, PRODUCTS + 1)]
+    catalogue = Catalogue(products)
     return Dataset(
         {user: history_of(*theirs) for user, theirs in by_user.items()},
-        Catalogue(products),
+        catalogue,
+        fit_name_features(catalogue),
         "dates" if dated else "weekdays",
     )

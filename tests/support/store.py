@@ -6,16 +6,17 @@ from itertools import count
 import sqlalchemy as sa
 
 from buyagain.clock import to_datetime, to_engine_time
-from buyagain.customers import stored_id
 from buyagain.engine.history import unpack
+from buyagain.ids import stored_id
 from buyagain.store import schema
 from buyagain.store.backup import open_backup, write_backup
 from buyagain.store.live import Item, NewOrder, Writer
 from buyagain.store.opening import open_database
 from buyagain.store.restore import restore_backup
 from buyagain.store.undo import undo_import
+from buyagain_training.ingest.options import Options
 from buyagain_training.ingest.saving import save
-from buyagain_training.ingest.sources.order_files import Options, OrderFiles
+from buyagain_training.ingest.sources.order_files import OrderFiles
 
 HEADER = "customer,order,date,sku,qty,status"
 NO_IDS = "customer,date,sku,qty,status"

@@ -13,7 +13,8 @@ from buyagain.clock import to_datetime
 from buyagain.engine.reorder.columns import Feature
 from buyagain.errors import InputError
 from buyagain.store.opening import Address, open_database
-from buyagain_training.data.dataset import Dataset, customer_hash
+from buyagain_training.data.dataset import customer_hash
+from buyagain_training.data.loading import read_dataset
 from buyagain_training.data.matrix import TrainingMatrix
 from buyagain_training.data.splits import TEST_CUSTOMER_SHARE, choose_split, trainable_orders, training_windows
 from buyagain_training.data.training_set import prepare
@@ -52,7 +53,7 @@ def dask(started):
 
 def plan(url, max_bytes=2**62):
     with open_database(url) as database:
-        dataset, address = Dataset.read(database, max_bytes), Address.of(database)
+        dataset, address = read_dataset(database, max_bytes), Address.of(database)
     split = choose_split(dataset)
     windows = training_windows(dataset, split, FAST.max_rows)
     relations = find_relations(dataset, dataset.customers < 0)
@@ -71,12 +72,12 @@ def test_the_workers_make_the_same_rows(dask, url):
 
 def test_customers_beyond_the_sample_give_rows_too(dask, url):
     with open_database(url) as database:
-        everyone = Dataset.read(database)
+        everyone = read_dataset(database)
         training_set, split, address = plan(url, database.history_bytes() // 2)
     with connection.connect(dask.address) as cluster:
         assert backend.DaskBackend(cluster, address).with_rows(training_set, split).rows_elsewhere > 500
     tables = [part.tables for part in training_set.folds[0].parts]
-    shared = matrices.SharedInputs(address, tables, Feature.names(), split, training_set.dataset.share)
+    shared = matrices.SharedInputs(address, tables, Feature.names(), split, training_set.dataset.sampling.share)
     others = [
         number
         for number, one in enumerate(everyone.ids)

@@ -5,7 +5,7 @@ import pytest
 from buyagain.settings import Settings
 from buyagain.store.opening import open_database
 from buyagain_cli.commands import training
-from buyagain_training.data.dataset import Dataset
+from buyagain_training.data.loading import read_dataset
 from buyagain_training.presets import DEFAULT, FAST, PRESETS
 from buyagain_training.runtime import memory
 from buyagain_training.runtime.memory import GIB, MemoryBudget
@@ -29,7 +29,7 @@ def test_histories_and_rows_together_stay_within_the_budget(preset, gib, history
 def test_a_sample_holds_whole_customers_and_a_larger_one_holds_them_too(trained):
     with open_database(trained.url) as database:
         total = database.history_bytes()
-        small, large, whole = (Dataset.read(database, int(total * share)) for share in (0.25, 0.5, 1))
+        small, large, whole = (read_dataset(database, int(total * share)) for share in (0.25, 0.5, 1))
     small, large, whole = (set(zip(one.ids, one.histories, strict=True)) for one in (small, large, whole))
     assert small < large < whole
     assert sum(len(history) for _, history in whole) == total

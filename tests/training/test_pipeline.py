@@ -17,7 +17,7 @@ from buyagain.schemas import BasketOptions
 from buyagain.store.opening import open_database
 from buyagain_training import pipeline
 from buyagain_training.data.candidates import query_for
-from buyagain_training.data.dataset import Dataset
+from buyagain_training.data.loading import read_dataset
 from buyagain_training.data.splits import choose_split, select_test_window, training_windows
 from buyagain_training.evaluation.scoring import MODEL, evaluate_bundle
 from buyagain_training.item_features.tables import find_relations, tables_of
@@ -37,7 +37,7 @@ def test_served_features_equal_training_features(trained, folder, database_url, 
     import_folder(reordered, database_url)
     bundle = ModelRegistry(trained.path / "models").load_active()
     with open_database(trained.url) as database:
-        dataset, ids = Dataset.read(database), [one for one, _ in database.all_histories()]
+        dataset, ids = read_dataset(database), [one for one, _ in database.all_histories()]
     targets = training_windows(dataset, choose_split(dataset), DEFAULT.max_rows)[1].targets[:50]
     everything = np.ones(len(dataset.customers), bool)
     tables = tables_of(dataset, everything, find_relations(dataset, everything), DEFAULT.columns)
@@ -87,14 +87,14 @@ def test_the_held_out_orders_do_not_shape_the_forests(orders, dated, tmp_path):
     targets = set(select_test_window(dataset, choose_split(dataset)).targets.tolist())
     changed = [order._replace(products=[1, 2]) if i in targets else order for i, order in enumerate(orders)]
     first, second = (
-        pipeline.train(shop.dataset_of(some, dated), ModelRegistry(tmp_path / name), FAST).manifest
+        pipeline.train(shop.dataset_of(some, dated), ModelRegistry(tmp_path / name), FAST).bundle
         for name, some in (("first", orders), ("second", changed))
     )
-    assert {"reorder", "none", "discovery", "cart"} <= set(first.features)
-    for name in first.features:
-        assert first.checksums[f"{name}.txt"] == second.checksums[f"{name}.txt"]
-    assert first.checksums["statistics.npy"] != second.checksums["statistics.npy"]
-    assert evaluate_bundle(dataset, ModelRegistry(tmp_path / "first").load_active()).scores == first.scores
+    assert {"reorder", "none", "discovery", "cart"} <= set(first.manifest.features)
+    for name in first.manifest.features:
+        assert first.forest_text(name) == second.forest_text(name)
+    assert (first.items.features.statistics != second.items.features.statistics).any()
+    assert evaluate_bundle(dataset, ModelRegistry(tmp_path / "first").load_active()).scores == first.manifest.scores
 
 
 @both_splits
@@ -128,7 +128,7 @@ def test_the_model_beats_the_rules_and_evaluate_repeats_it(trained):
 
 def test_the_last_order_rule_by_hand(orders, trained):
     with open_database(trained.url) as database:
-        dataset, ids = Dataset.read(database), [one for one, _ in database.all_histories()]
+        dataset, ids = read_dataset(database), [one for one, _ in database.all_histories()]
     values = []
     for target in select_test_window(dataset, choose_split(dataset)).targets:
         customer = dataset.customers[target]

@@ -16,12 +16,11 @@ from buyagain.engine.reorder.model import NO_PROBABILITIES
 from buyagain.errors import InputError
 from buyagain.inference.predictor import PredictionRequest, Predictor
 from buyagain.schemas import BasketOptions
-from buyagain_cli.commands.training import check_installed
 from buyagain_training import pipeline
 from buyagain_training.evaluation.scoring import ENSEMBLE, MODEL
 from buyagain_training.models import tuning
 from buyagain_training.models.gbdt import GbdtParams
-from buyagain_training.presets import FAST, PRESETS
+from buyagain_training.presets import FAST, PRESETS, check_installed
 from buyagain_training.runtime.extras import missing_extra
 from tests.conftest import assert_refused
 from tests.support import shop
@@ -37,7 +36,7 @@ def test_best_serves_a_student_and_exports_with_the_ensemble(work):
     bundle = ModelRegistry(work / "models").load_active()
     scores = bundle.manifest.scores
     assert min(scores[ENSEMBLE]["f1"], scores[MODEL]["f1"]) > scores["personal top-N"]["f1"]
-    assert "objective=cross_entropy" in bundle.file("reorder.txt").read_text()
+    assert "objective=cross_entropy" in bundle.forest_text("reorder")
     again = json.loads(buyagain("evaluate", "--json", cwd=work).stdout)["scores"]
     assert again[ENSEMBLE] == pytest.approx(scores[ENSEMBLE])
 
@@ -87,7 +86,7 @@ def test_tuning_mends_poor_settings(orders, tmp_path, monkeypatch):
     plain, tuned = (
         pipeline.train(dataset, ModelRegistry(tmp_path / str(seconds)), poor, None, seconds) for seconds in (0, 10**6)
     )
-    assert (plain.manifest.tuned, set(tuned.manifest.tuned)) == (None, set(tuning.SEARCHED))
+    assert (plain.bundle.manifest.tuned, set(tuned.bundle.manifest.tuned)) == (None, set(tuning.SEARCHED))
     assert (
         tuned.evaluation.calibration["reorder model"]["brier"] < plain.evaluation.calibration["reorder model"]["brier"]
     )

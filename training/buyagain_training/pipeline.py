@@ -1,27 +1,22 @@
-"""From the orders in the database to a bundle in the models folder."""
+"""Training, stage by stage: split, item features, training rows, fit, evaluate, promote, write."""
 
 import json
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from buyagain.bundle.contents import Contents, parse_model, write_bundle
+from buyagain.bundle.contents import Bundle, Items, forest_file, parse_model
 from buyagain.bundle.lightgbm_text import columns_of
-from buyagain.bundle.manifest import Manifest, Split
+from buyagain.bundle.manifest import Manifest
 from buyagain.bundle.registry import ModelRegistry, new_version
+from buyagain.engine.reorder.model import Model
 from buyagain_training.data.dataset import Dataset
-from buyagain_training.data.splits import (
-    choose_split,
-    known_to_all,
-    select_test_window,
-    trainable_orders,
-    training_windows,
-)
+from buyagain_training.data.splits import Splits, known_to_all, split_dataset
 from buyagain_training.data.training_set import TrainingSet, check_enough, prepare, with_enough_reorders
 from buyagain_training.evaluation.promotion import ACTIVE, clearly_worse, with_unbeaten_rules
 from buyagain_training.evaluation.scoring import EVALUATION_FILE, MODEL, EvaluatedModel, Evaluation, evaluate
 from buyagain_training.item_features.item_graph import item_graph_of
-from buyagain_training.item_features.snapshots import item_snapshots, suggestion_window
-from buyagain_training.item_features.tables import item_features, reads_relations
+from buyagain_training.item_features.snapshots import ItemSnapshot, item_snapshots, suggestion_window
+from buyagain_training.item_features.tables import ItemRelations, item_features, reads_relations
 from buyagain_training.models.ensemble.teacher import Ensemble
 from buyagain_training.models.forests import LOCAL_BACKEND, Forests, TrainingBackend, fit_forests
 from buyagain_training.models.suggestions import fit_suggestions, latest_windows
@@ -30,16 +25,25 @@ from buyagain_training.runtime.memory import return_freed_memory
 
 
 class Trained(NamedTuple):
-    manifest: Manifest
+    bundle: Bundle
     evaluation: Evaluation
-    activated: bool
-    trials: int
+    promoted: bool  # Whether it takes the place of the active model.
+    trials: int  # Of tuning.
+
+
+class _ItemFeatures(NamedTuple):
+    """What is slow to learn about the products. Each is from orders that hold no answer for the stage that uses it."""
+
+    for_training: ItemRelations
+    for_suggestions: ItemSnapshot
+    for_test: ItemRelations
+    for_serving: ItemSnapshot
 
 
 class _Fitted(NamedTuple):
     forests: Forests
     ensemble: Ensemble | None
-    tuned: dict[str, float] | None = None
+    tuned: dict[str, float] | None = None  # The settings that tuning found, if they beat the preset's.
     trials: int = 0
 
 
@@ -51,95 +55,153 @@ def train(
     tuning_seconds: float = 0,
     backend: TrainingBackend = LOCAL_BACKEND,
 ) -> Trained:
-    """The forests never see the held-out orders. The tables that ship with them see every order.
+    """Adds a new model to the registry. Unless `activate` says otherwise, it is activated if it is promoted."""
+    registry.check_writable()
+    champion = registry.latest_loadable(registry.activated())
+    trained = fit_bundle(dataset, preset, champion, tuning_seconds, backend)
+    registry.add(trained.bundle)
+    if activate is not None:
+        trained = trained._replace(promoted=activate)
+    if trained.promoted:
+        registry.activate(trained.bundle.name)
+    return trained
 
-    Unless `activate` says otherwise, the new model is activated if it is not clearly worse than the active one.
-    """
-    active = registry.latest_loadable(registry.activated())
-    champions = {ACTIVE: EvaluatedModel.of(active)} if active else {}
-    split = choose_split(dataset, active.manifest.split if active else None)
-    windows, test = training_windows(dataset, split, preset.max_rows), select_test_window(dataset, split)
-    check_enough(dataset, windows)
+
+def fit_bundle(
+    dataset: Dataset,
+    preset: Preset = DEFAULT,
+    champion: Bundle | None = None,
+    tuning_seconds: float = 0,
+    backend: TrainingBackend = LOCAL_BACKEND,
+) -> Trained:
+    """The forests never see the test orders. The tables that ship with them see every order."""
     trained_at = datetime.now(UTC)
-    version = new_version(trained_at)
-    with registry.adding(version) as folder:
-        everything, recent = test.known | True, latest_windows(windows, preset.suggestion_orders)
-        # Relations are slow to find, so models that read none get those of no orders.
-        read = reads_relations([*preset.columns, *(active.manifest.features["reorder"] if active else ())])
-        (whole, before_recent), (earliest, before_test) = item_snapshots(
-            dataset,
-            [everything, known_to_all(recent)],
-            [known_to_all(windows) & bool(read or preset.ensemble), test.known & read],
-        )
-        return_freed_memory()
-        (forests, _, out_of_fold_models), ensemble, tuned, trials = _fit(
-            prepare(dataset, windows, trainable_orders(dataset, split), earliest, preset.columns),
-            split,
-            preset,
-            tuning_seconds,
-            backend,
-        )
-        return_freed_memory()
-        new = EvaluatedModel(parse_model(forests), dataset.traits)
-        evaluation = evaluate(dataset, split, test, before_test, {MODEL: new, **champions}, ensemble)
-        served = with_unbeaten_rules(new, evaluation.scores)
-        if served.rule or served.always_none:
-            evaluation = evaluate(dataset, split, test, before_test, {MODEL: served, **champions}, ensemble)
-        suggestion_windows = [suggestion_window(dataset, window, before_recent, preset.columns) for window in recent]
-        forests |= fit_suggestions(
-            dataset, suggestion_windows, lambda one: out_of_fold_models.get(one, new.model), preset.carts_per_order
-        )
-        facts, graph = (
-            item_features(dataset, everything, whole.relations),
-            item_graph_of(dataset, everything, whole.links),
-        )
-        manifest = Manifest(
-            version=version,
-            trained_at=trained_at,
-            preset=preset.name,
-            tuned=tuned,
-            data=dataset.summary(),
-            split=split,
-            traits=dataset.traits,
-            rule=served.rule,
-            always_none=served.always_none,
-            features={name: columns_of(text) for name, text in forests.items()},
-            tables_as_of=facts.as_of,
-            most_history_bytes=dataset.max_bytes,
-            search=whole.search,
-            scores=evaluation.scores,
-        )
-        product_ids = [product.id for product in dataset.catalogue.products]
-        others = {EVALUATION_FILE: json.dumps(evaluation.as_json()).encode()} | (ensemble.files() if ensemble else {})
-        contents = Contents(
-            forests, product_ids, dataset.guessed, facts, graph, dataset.names, whole.neighbours, others
-        )
-        manifest = write_bundle(folder, manifest, contents)
-    if activate is None:
-        activate = not clearly_worse(evaluation)
-    if activate:
-        registry.activate(version)
-    return Trained(manifest, evaluation, activate, trials)
+    splits = split_dataset(dataset, preset.max_rows, champion.manifest.split if champion else None)
+    check_enough(dataset, splits.training)
+    items = _item_features(dataset, splits, preset, champion)
+    # The training rows take most of the memory, so nothing here keeps them past the fit.
+    fitted = _fit(_training_rows(dataset, splits, items, preset, backend), preset, tuning_seconds, backend)
+    return_freed_memory()
+    evaluation = _evaluate(dataset, splits, items, fitted, champion)
+    forests = fitted.forests.texts | _fit_suggestions(dataset, splits, items, fitted.forests, preset)
+    bundle = _assemble(dataset, items.for_serving, forests, fitted, evaluation, preset, trained_at)
+    return Trained(bundle, evaluation, not clearly_worse(evaluation), fitted.trials)
 
 
-def _fit(
-    training_set: TrainingSet, split: Split, preset: Preset, tuning_seconds: float, backend: TrainingBackend
-) -> _Fitted:
-    training_set, ensemble = with_enough_reorders(backend.with_rows(training_set, split)), None
+def _item_features(dataset: Dataset, splits: Splits, preset: Preset, champion: Bundle | None) -> _ItemFeatures:
+    before_suggestions = known_to_all(latest_windows(splits.training, preset.suggestion_orders))
+    # Item relations take a minute to compute, so they come from no orders at all unless a model reads them.
+    are_read = reads_relations([*preset.columns, *(champion.manifest.features["reorder"] if champion else ())])
+    before_training = known_to_all(splits.training) if are_read or preset.ensemble else dataset.no_orders
+    before_test = splits.test.known if are_read else dataset.no_orders
+    snapshots, relations = item_snapshots(
+        dataset, [dataset.all_orders, before_suggestions], [before_training, before_test]
+    )
+    return_freed_memory()
+    return _ItemFeatures(
+        for_training=relations[0], for_suggestions=snapshots[1], for_test=relations[1], for_serving=snapshots[0]
+    )
+
+
+def _training_rows(
+    dataset: Dataset, splits: Splits, items: _ItemFeatures, preset: Preset, backend: TrainingBackend
+) -> TrainingSet:
+    folds = prepare(dataset, splits.training, splits.trainable, items.for_training, preset.columns)
+    return with_enough_reorders(backend.with_rows(folds, splits.split))
+
+
+def _fit(training_set: TrainingSet, preset: Preset, tuning_seconds: float, backend: TrainingBackend) -> _Fitted:
+    ensemble = None
     if preset.ensemble:
+        # The forest that is served then learns from the ensemble's probabilities, in place of what was bought.
         ensemble = Ensemble.fit(training_set, preset.ensemble)
         training_set.drop_rows()
         training_set = training_set.with_rows(ensemble.scorer)
-    forests = fit_forests(training_set, preset, backend)
-    if not tuning_seconds:
-        return _Fitted(forests, ensemble)
-    from buyagain_training.models import tuning
+    fitted = _Fitted(fit_forests(training_set, preset, backend), ensemble)
+    return _tune(training_set, fitted, preset, tuning_seconds, backend) if tuning_seconds else fitted
 
-    trees, trials = tuning.search(training_set, preset.trees, tuning_seconds)
-    # The search went by log loss on a sample. Its settings must also win by f1 with all the rows.
-    if (
-        trees != preset.trees
-        and (champion := fit_forests(training_set, preset._replace(trees=trees), backend)).f1 > forests.f1
-    ):
-        return _Fitted(champion, ensemble, {name: getattr(trees, name) for name in tuning.SEARCHED}, trials)
-    return _Fitted(forests, ensemble, None, trials)
+
+def _tune(
+    training_set: TrainingSet, fitted: _Fitted, preset: Preset, seconds: float, backend: TrainingBackend
+) -> _Fitted:
+    from buyagain_training.models import tuning  # Optuna is slow to import.
+
+    trees, trials = tuning.search(training_set, preset.trees, seconds)
+    if trees != preset.trees:
+        # The search went by log loss on a sample. Its settings must also win by F1 with all the rows.
+        challenger = fit_forests(training_set, preset._replace(trees=trees), backend)
+        if challenger.f1 > fitted.forests.f1:
+            fitted = fitted._replace(forests=challenger, tuned={name: getattr(trees, name) for name in tuning.SEARCHED})
+    return fitted._replace(trials=trials)
+
+
+def _evaluate(
+    dataset: Dataset, splits: Splits, items: _ItemFeatures, fitted: _Fitted, champion: Bundle | None
+) -> Evaluation:
+    """Where a simple rule beats the model, the rule is served, and the scores are those of the two together."""
+    champions = {ACTIVE: EvaluatedModel.of(champion)} if champion else {}
+
+    def score(model: EvaluatedModel) -> Evaluation:
+        return evaluate(
+            dataset, splits.split, splits.test, items.for_test, {MODEL: model, **champions}, fitted.ensemble
+        )
+
+    new = EvaluatedModel(parse_model(fitted.forests.texts), dataset.traits)
+    evaluation = score(new)
+    served = with_unbeaten_rules(new, evaluation.scores)
+    return score(served) if served.rule or served.always_none else evaluation
+
+
+def _fit_suggestions(
+    dataset: Dataset, splits: Splits, items: _ItemFeatures, forests: Forests, preset: Preset
+) -> dict[str, str]:
+    if not preset.suggestion_orders:
+        return {}
+    recent = latest_windows(splits.training, preset.suggestion_orders)
+    windows = [suggestion_window(dataset, window, items.for_suggestions, preset.columns) for window in recent]
+    final_model = parse_model(forests.texts)
+
+    def model_for(customer: int) -> Model:
+        return forests.out_of_fold_models.get(customer, final_model)
+
+    return fit_suggestions(dataset, windows, model_for, preset.carts_per_order)
+
+
+def _assemble(
+    dataset: Dataset,
+    snapshot: ItemSnapshot,
+    forests: dict[str, str],
+    fitted: _Fitted,
+    evaluation: Evaluation,
+    preset: Preset,
+    trained_at: datetime,
+) -> Bundle:
+    items = Items(
+        product_ids=[product.id for product in dataset.catalogue.products],
+        inferred=dataset.texts.inferred,
+        features=item_features(dataset, dataset.all_orders, snapshot.relations),
+        graph=item_graph_of(dataset, dataset.all_orders, snapshot.links),
+        names=dataset.texts.names,
+        neighbours=snapshot.neighbours,
+    )
+    manifest = Manifest(
+        version=new_version(trained_at),
+        trained_at=trained_at,
+        preset=preset.name,
+        tuned=fitted.tuned,
+        data=dataset.summary(),
+        split=evaluation.split,
+        traits=dataset.traits,
+        rule=evaluation.rule,
+        always_none=evaluation.always_none,
+        features={name: columns_of(text) for name, text in forests.items()},
+        tables_as_of=items.features.as_of,
+        most_history_bytes=dataset.sampling.max_bytes,
+        search=snapshot.search,
+        scores=evaluation.scores,
+    )
+    files = {forest_file(name): text.encode() for name, text in forests.items()}
+    files[EVALUATION_FILE] = json.dumps(evaluation.as_json()).encode()
+    if fitted.ensemble:
+        files |= fitted.ensemble.files()
+    return Bundle(manifest, items, files)

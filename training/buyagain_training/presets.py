@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
-from buyagain_training.feature_groups import columns_without
+from buyagain.engine.declarations import Group
+from buyagain.engine.reorder.columns import names_without
 from buyagain_training.models.gbdt import GbdtParams
+from buyagain_training.runtime.extras import require
 
 
 class EnsembleParams(NamedTuple):
@@ -26,15 +28,15 @@ class Preset(NamedTuple):
 
 # These add nothing to the other groups, on Instacart or on Complete Journey.
 _LEFT_OUT = (
-    "last five orders",
-    "streaks",
-    "longest and median gap",
-    "product names",
-    "embeddings",
-    "replacement",
-    "None-order history",
+    Group.LAST_FIVE,
+    Group.STREAKS,
+    Group.GAPS,
+    Group.NAMES,
+    Group.EMBEDDINGS,
+    Group.REPLACEMENT,
+    Group.NONE_HISTORY,
 )
-_COLUMNS = columns_without(*_LEFT_OUT)
+_COLUMNS = names_without(*_LEFT_OUT)
 _LARGE = GbdtParams(
     400, 0.05, num_leaves=160, min_data_in_leaf=200, lambda_l2=200, feature_fraction_bynode=0.3, bagging_fraction=0.5
 )
@@ -53,3 +55,8 @@ BEST = Preset(
     refit_under=4_000_000,
 )
 PRESETS = {preset.name: preset for preset in (FAST, DEFAULT, BEST)}
+
+
+def check_installed(name: str) -> None:
+    if PRESETS[name].ensemble:
+        require("torch", f"the preset {name}")

@@ -56,7 +56,7 @@ def _choose(
     return keys[chosen], probabilities[chosen], include_none, expected_f1, sized_from
 
 
-def _choose_by_rule(ranking: Ranking, baseline: Ints, limit: int | None) -> Choice:
+def choose_by_rule(ranking: Ranking, baseline: Ints, limit: int | None) -> Choice:
     """Those of a rule's picks that are candidates, likeliest first. If none is, the likeliest candidate."""
     picked = among(ranking.keys, baseline)
     order = np.argsort(~picked, kind="stable")
@@ -64,15 +64,7 @@ def _choose_by_rule(ranking: Ranking, baseline: Ints, limit: int | None) -> Choi
     return choose(reordered, top=max(int(picked.sum()), 1), limit=limit)
 
 
-def choose_as_served(
-    ranking: Ranking, with_none: bool, baseline: Ints | None, always_none: bool, limit: int | None = None
-) -> Choice:
-    """A rule that has beaten the model chooses: by its `baseline`, or with None by `always_none`."""
+def choose_none(ranking: Ranking) -> Choice:
+    """The basket that holds None alone."""
     keys, probabilities, none_probability, _ = ranking
-    if with_none and always_none:
-        return Choice(keys[:0], probabilities[:0], True, none_probability, (probabilities, none_probability, True))
-    return (
-        choose(ranking, with_none, None, limit)
-        if with_none or baseline is None
-        else _choose_by_rule(ranking, baseline, limit)
-    )
+    return Choice(keys[:0], probabilities[:0], True, none_probability, (probabilities, none_probability, True))

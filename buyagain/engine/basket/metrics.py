@@ -4,10 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from buyagain.engine.basket.baselines import BaselineRanking
-from buyagain.engine.basket.choice import among, choose_as_served
+from buyagain.engine.basket.choice import among
 from buyagain.engine.kernel import Ints
-from buyagain.engine.reorder.model import Ranking
 
 
 class Prediction(NamedTuple):
@@ -27,13 +25,6 @@ class OrderScores(NamedTuple):
     recall_at_k: float
     ndcg_at_k: float
     basket_size: int
-
-
-def served_prediction(ranking: Ranking, baseline: BaselineRanking | None, always_none: bool) -> Prediction:
-    """`baseline` are those of the rule that chooses the default basket, if one does."""
-    basket = baseline.basket if baseline else None
-    default, kaggle = (choose_as_served(ranking, with_none, basket, always_none) for with_none in (False, True))
-    return Prediction(default.keys, kaggle.keys, kaggle.include_none, ranking.keys)
 
 
 def score_order(prediction: Prediction, reordered: Ints, k: int = 10) -> OrderScores:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from buyagain.engine.declarations import Need
 from buyagain.engine.history import DAY, unpack_words
 from buyagain.engine.kernel import Floats, Ints, kernel
 from buyagain.engine.numbering import renumber
@@ -18,7 +19,6 @@ from buyagain.engine.reorder.columns import (
     WEEKDAY_LIFTS,
     Feature,
     Statistic,
-    Step,
 )
 from buyagain.engine.reorder.consumption_features import median_gap_columns, volume_columns
 from buyagain.engine.reorder.cooccurrence_features import cooccurrence_columns
@@ -79,13 +79,13 @@ def _candidate_features(words: Ints, at: int, offset: int, tables: ProductTables
     _product_columns(x, past, tables.statistics, rows)
     _category_columns(x, past, look_up(tables.aisles, keys), Feature.aisle_rate.value)
     _category_columns(x, past, look_up(tables.departments, keys), Feature.department_rate.value)
-    if tables.steps >> Step.median_gap.value & 1:
+    if tables.steps >> Need.MEDIAN_GAP.value & 1:
         median_gap_columns(x, past)
-    if tables.steps >> Step.companions.value & 1:
+    if tables.steps >> Need.COOCCURRENCE.value & 1:
         cooccurrence_columns(x, past)
-    if tables.steps >> Step.replacement.value & 1:
+    if tables.steps >> Need.REPLACEMENT.value & 1:
         _replacement_columns(x, tables, rows)
-    if tables.steps >> Step.embeddings.value & 1:
+    if tables.steps >> Need.EMBEDDINGS.value & 1:
         _embedding_columns(x, past, tables.vectors, rows)
     return keys, x
 

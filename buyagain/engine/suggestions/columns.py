@@ -1,102 +1,96 @@
 """The columns of the forests that suggest new products and what goes in the cart next."""
 
-from enum import auto
-
-from buyagain.engine.reorder.columns import Columns, Statistic
+from buyagain.engine.declarations import Features, Group, Need, feature
+from buyagain.engine.reorder.columns import Statistic
 from buyagain.engine.suggestions.item_graph import Demand
 
 
-class SuggestionFeature(Columns):
+class SuggestionFeature(Features):
     """A candidate's row: these, then its demand and its statistics. Discovery leaves out those of the cart."""
 
     # How it is linked to the customer's products, and to the cart's.
-    peers = auto()
-    peer_links = auto()
-    near = auto()
-    switches = auto()
-    rule_sum = auto()
-    rule_best = auto()
-    rule_of_last = auto()
-    follows_last = auto()
-    follows_cart = auto()
-    near_cart = auto()
-    switches_cart = auto()
+    peers = feature("Strength of its links from products with the same buyers", Group.LINKS, Need.TABLES)
+    peer_links = feature("Number of its links from products with the same buyers", Group.LINKS, Need.TABLES)
+    near = feature("Closeness of its vector to those of their usual products", Group.LINKS, Need.TABLES)
+    switches = feature("How often customers switch to it from their usual products", Group.LINKS, Need.TABLES)
+    rule_sum = feature("Total confidence of the rules from the cart to it", Group.CART, Need.TABLES)
+    rule_best = feature("Confidence of the best rule from the cart to it", Group.CART, Need.TABLES)
+    rule_of_last = feature("Confidence of the rule from the last product added", Group.CART, Need.TABLES)
+    follows_last = feature("How often it follows the last product added", Group.CART, Need.TABLES)
+    follows_cart = feature("How often it follows the cart's products", Group.CART, Need.TABLES)
+    near_cart = feature("Closeness of its vector to the nearest in the cart", Group.CART, Need.TABLES)
+    switches_cart = feature("How often customers switch to it from the cart's products", Group.CART, Need.TABLES)
 
-    first_guess = auto()  # log-odds, which the forest corrects
-    peer_lift = auto()
-    taste = auto()
-    taste_cosine = auto()
-    like_usual = auto()
-    weekday_lift = auto()
-    hour_lift = auto()
-    tables_age = auto()
+    first_guess = feature("Prior log-odds, which the forest corrects", Group.PROBABILITIES, Need.TABLES)
+    peer_lift = feature("Its links from the same buyers, against its popularity", Group.LINKS, Need.TABLES)
+    taste = feature("Dot product of its latent factors with theirs", Group.EMBEDDINGS, Need.TABLES)
+    taste_cosine = feature("Cosine of its latent factors with theirs", Group.EMBEDDINGS, Need.TABLES)
+    like_usual = feature("Similarity to their usual products", Group.EMBEDDINGS, Need.TABLES)
+    weekday_lift = feature("Its sales on this weekday", Group.CLOCK, Need.TABLES)
+    hour_lift = feature("Its sales at this time of day", Group.CLOCK, Need.TABLES)
+    tables_age = feature("Age of the product statistics", Group.LATEST_SALES, Need.TABLES)
 
     # The customer.
-    orders = auto()
-    gap = auto()
-    mean_size = auto()
-    distinct_products = auto()
-    recent_new = auto()  # products in an order
-    last_new = auto()
-    last_order_spike = auto()  # the mean over its products, of the log: whether they buy what is selling now
-    last_order_best_spike = auto()
-    last_order_share = auto()  # how popular its products are now
-    usual_share = auto()
+    orders = feature("Orders so far", Group.CUSTOMER)
+    gap = feature("Days since their last order", Group.CUSTOMER)
+    mean_size = feature("Their mean order size", Group.CUSTOMER)
+    distinct_products = feature("Products that they have tried", Group.CUSTOMER)
+    recent_new = feature("New products in each of their recent orders", Group.CUSTOMER)
+    last_new = feature("New products in their last order", Group.CUSTOMER)
+    last_order_spike = feature("How much their last order's products are trending", Group.LATEST_SALES, Need.TABLES)
+    last_order_best_spike = feature("The strongest trend in their last order", Group.LATEST_SALES, Need.TABLES)
+    last_order_share = feature("How popular their last order's products are now", Group.LATEST_SALES, Need.TABLES)
+    usual_share = feature("How popular their products are", Group.CUSTOMER, Need.TABLES)
 
     # The customer and its aisle. The department's columns follow in the same order.
-    aisle_rate = auto()
-    aisle_products = auto()
-    aisle_recent_new = auto()
-    aisle_orders_since = auto()
-    aisle_in_cart = auto()
-    aisle_places_back = auto()  # in the cart, to the last product from there
-    department_rate = auto()
-    department_products = auto()
-    department_recent_new = auto()
-    department_orders_since = auto()
-    department_in_cart = auto()
-    department_places_back = auto()
-    aisle_lift = auto()
+    aisle_rate = feature("How much they buy from its aisle", Group.CATEGORY)
+    aisle_products = feature("Products that they have tried in its aisle", Group.CATEGORY)
+    aisle_recent_new = feature("New products that they have tried lately in its aisle", Group.CATEGORY)
+    aisle_orders_since = feature("Orders since they bought from its aisle", Group.CATEGORY)
+    aisle_in_cart = feature("Products in the cart from its aisle", Group.CART)
+    aisle_places_back = feature("Products added since the last one from its aisle", Group.CART)
+    department_rate = feature("How much they buy from its department", Group.CATEGORY)
+    department_products = feature("Products that they have tried in its department", Group.CATEGORY)
+    department_recent_new = feature("New products that they have tried lately in its department", Group.CATEGORY)
+    department_orders_since = feature("Orders since they bought from its department", Group.CATEGORY)
+    department_in_cart = feature("Products in the cart from its department", Group.CART)
+    department_places_back = feature("Products added since the last one from its department", Group.CART)
+    aisle_lift = feature("How much they buy from its aisle, against everyone", Group.CATEGORY, Need.TABLES)
 
-    cart_size = auto()
-    at_checkout = auto()
-    cart_against_usual = auto()
-    cart_new_share = auto()
-    cart_chance = auto()  # the mean that the reorder model gave its products
-    cart_position = auto()  # the mean that they have had in the customer's orders
-    chances_left = auto()
-    cart_in_last_order = auto()  # the share of the cart that the last order held
-    last_chance = auto()  # that the reorder model gave the product that went in last
-    rule_lift = auto()
-    like_cart = auto()
-    like_last = auto()
-    taste_of_cart = auto()
+    cart_size = feature("Products in the cart", Group.CART)
+    at_checkout = feature("Whether the cart is meant to be complete", Group.CART)
+    cart_against_usual = feature("The cart's size, against their usual order's", Group.CART)
+    cart_new_share = feature("Share of the cart that is new to them", Group.CART)
+    cart_chance = feature("Mean reorder probability of the cart's products", Group.CART, Need.TABLES)
+    cart_position = feature("The usual place of the cart's products in their orders", Group.CART)
+    chances_left = feature("Expected reorders that are not in the cart yet", Group.CART, Need.TABLES)
+    cart_in_last_order = feature("Share of the cart that their last order held", Group.CART)
+    last_chance = feature("Reorder probability of the last product added", Group.CART, Need.TABLES)
+    rule_lift = feature("Lift of the best rule from the cart to it", Group.CART, Need.TABLES)
+    like_cart = feature("Similarity to the cart", Group.CART, Need.TABLES)
+    like_last = feature("Similarity to the last product added", Group.CART, Need.TABLES)
+    taste_of_cart = feature("Cosine of its latent factors with the cart's", Group.CART, Need.TABLES)
 
     # Where the customer has bought it before.
-    purchases = auto()
-    own_rate = auto()
-    own_position = auto()
-    rate_with_cart = auto()  # in their orders that are like the cart
-    lift_with_cart = auto()
-    after_cart = auto()  # from -1 to 1: whether they add it after the cart's products
-    own_follows_last = auto()
-    orders_since_last = auto()
-    rate_with_each = auto()  # its mean share of the orders that held a product of the cart
-    after_latest = auto()  # as `after_cart`, for the products that went in last
-    nearness = auto()  # how soon after those it has come
-    cart_in_its_last_order = auto()  # the share of the cart that its last order held
-    passed_in_its_last_order = auto()  # the share of those that came after it there
-    position_against_cart = auto()
-    place = auto()  # in the reorder model's ranking of what is left
+    purchases = feature("Times that they have bought it", Group.CART)
+    own_rate = feature("Share of their recent orders with it", Group.CART)
+    own_position = feature("Its usual place in their cart", Group.CART)
+    rate_with_cart = feature("Its rate in their orders that are like the cart", Group.CART)
+    lift_with_cart = feature("That rate, against its usual rate", Group.CART)
+    after_cart = feature("Whether they add it after the cart's products or before", Group.CART)
+    own_follows_last = feature("How often they add it just after the last product added", Group.CART)
+    orders_since_last = feature("Orders since they last bought it", Group.CART)
+    rate_with_each = feature("Its mean share of their orders with each product in the cart", Group.CART)
+    after_latest = feature("Whether they add it after the latest products added or before", Group.CART)
+    nearness = feature("How soon after the latest products added it has come", Group.CART)
+    cart_in_its_last_order = feature("Share of the cart that its last order held", Group.CART)
+    passed_in_its_last_order = feature("Share of those products that came after it there", Group.CART)
+    position_against_cart = feature("Its usual place, against that of the cart's products", Group.CART)
+    place = feature("Its rank among the reorders that are left", Group.CART, Need.TABLES)
 
 
 SOURCES = int(SuggestionFeature.first_guess)
 DEMAND, STATISTICS = len(SuggestionFeature), len(SuggestionFeature) + len(Demand)
-SUGGESTION_NAMES = SuggestionFeature.names() + Demand.names() + Statistic.names()
-_OF_THE_CART = (
-    SuggestionFeature.names()[SuggestionFeature.rule_sum : SOURCES]
-    + SuggestionFeature.names()[SuggestionFeature.cart_size :]
-)
-DISCOVER_NAMES = [
-    name for name in SUGGESTION_NAMES if name not in _OF_THE_CART and not name.endswith(("_in_cart", "_back"))
-]
+SUGGESTION_FEATURES: list[Features] = [*SuggestionFeature, *Demand, *Statistic]
+SUGGESTION_NAMES = [one.name for one in SUGGESTION_FEATURES]
+DISCOVER_NAMES = [one.name for one in SUGGESTION_FEATURES if one.group is not Group.CART]

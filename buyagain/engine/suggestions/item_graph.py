@@ -1,12 +1,12 @@
 """What all customers' orders say of the demand for each product, and of the links between products."""
 
-from enum import auto
 from typing import NamedTuple
 
 import numpy as np
 
+from buyagain.engine.declarations import Features, Group, Need, feature
 from buyagain.engine.kernel import Floats, Ints, Longs, Mask, kernel, summing_kernel
-from buyagain.engine.reorder.columns import SUBSTITUTES, Columns
+from buyagain.engine.reorder.columns import SUBSTITUTES
 
 # A product's links stand side by side in one row, strongest first in each range. Row 0 is no link.
 ALONGSIDE = (0, 24)  # in the same order; the strength is the rule's confidence
@@ -17,15 +17,19 @@ SWITCHES = (62, 62 + SUBSTITUTES)  # customers move to it; the share of its drop
 LINKS = SWITCHES[1]
 
 
-class Demand(Columns):
-    order_share = auto()  # its support, in the orders that the rules are from
-    buyer_share = auto()
-    lately_share = auto()  # of the latest orders
-    very_lately_share = auto()
-    first_rate = auto()  # chance that an order holds it, where the customer has never bought it
-    first_share = auto()  # of the very latest orders, in which it is new to the customer
-    part_of_order = auto()  # its mean share of the lines of the latest orders that hold it
-    aisle_share = auto()  # its aisle's share of all lines
+class Demand(Features):
+    """How much a product sells, and to whom."""
+
+    order_share = feature("Share of orders with it", Group.PRODUCT, Need.TABLES)
+    buyer_share = feature("Share of customers who buy it", Group.PRODUCT, Need.TABLES)
+    lately_share = feature("Share of the latest orders with it", Group.LATEST_SALES, Need.TABLES)
+    very_lately_share = feature("Share of the very latest orders with it", Group.LATEST_SALES, Need.TABLES)
+    first_rate = feature("How often it is tried by those who have never bought it", Group.PRODUCT, Need.TABLES)
+    first_share = feature(
+        "Share of the very latest orders in which it is new to the customer", Group.LATEST_SALES, Need.TABLES
+    )
+    part_of_order = feature("Its share of the lines of the latest orders with it", Group.LATEST_SALES, Need.TABLES)
+    aisle_share = feature("Its aisle's share of all lines", Group.CATEGORY, Need.TABLES)
 
 
 class ItemGraph(NamedTuple):

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 from buyagain import kaggle_csv
 from buyagain.bundle.contents import Bundle
 from buyagain.bundle.registry import ModelRegistry
+from buyagain.bundle.storage import read_bundle
 from buyagain.engine.kernel import start_without_blas
 from buyagain.errors import InputError, UnavailableError
 from buyagain.inference.catalogue import Catalogue
@@ -99,7 +100,7 @@ def _source_for(job: _Job) -> Source:
     start_without_blas()
     if not job.bundle.parent.is_dir():
         raise InputError(f"every worker needs the models folder at the same path, and one has no {job.bundle.parent}")
-    return _InProcess(database_at(job.address), Bundle(job.bundle), job.ensemble)
+    return _InProcess(database_at(job.address), read_bundle(job.bundle), job.ensemble)
 
 
 class _Remote:

@@ -83,7 +83,7 @@ def export_baskets(settings: Settings, out: Path, origin: Origin, file_format: s
 
 
 def _basket_table(query: BasketQuery, source: Source, customer_ids: list[str]) -> tuple[int, "pl.DataFrame"]:
-    from buyagain_cli.output.basket_tables import table_of
+    from buyagain_training.basket_tables import table_of
 
     return len(customer_ids), table_of(
         source.baskets([PredictionRequest(one, query.at) for one in customer_ids], query), query

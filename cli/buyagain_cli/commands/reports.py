@@ -6,7 +6,7 @@ from buyagain.bundle.registry import ModelRegistry
 from buyagain.files import replacing
 from buyagain.settings import Settings
 from buyagain.store.opening import open_database
-from buyagain_cli.commands.reading import read_dataset
+from buyagain_training.data.loading import read_dataset
 from buyagain_training.report.page import report
 from buyagain_training.runtime.memory import MemoryBudget
 

@@ -4,28 +4,26 @@ import json
 from contextlib import ExitStack
 from dataclasses import asdict
 
+from pydantic import TypeAdapter, ValidationError
+
 from buyagain.bundle.contents import SUGGESTION_FORESTS
 from buyagain.bundle.registry import ModelRegistry
 from buyagain.errors import InputError
+from buyagain.schemas import Time, first_mistake
 from buyagain.settings import Settings
 from buyagain.store.opening import Address, open_database
-from buyagain_cli.commands.reading import read_dataset
 from buyagain_cli.output import notices
 from buyagain_cli.output.scores import print_scores
 from buyagain_training import pipeline
+from buyagain_training.data.loading import read_dataset
 from buyagain_training.distributed import open_cluster
+from buyagain_training.evaluation.backtest import backtest_at, cutoff_split
 from buyagain_training.evaluation.scoring import ENSEMBLE, evaluate_bundle
 from buyagain_training.models.ensemble.teacher import has_ensemble
 from buyagain_training.models.forests import LOCAL_BACKEND, TrainingBackend
-from buyagain_training.presets import BEST, PRESETS
-from buyagain_training.runtime.extras import require
+from buyagain_training.presets import BEST, PRESETS, check_installed
 from buyagain_training.runtime.memory import MemoryBudget
 from buyagain_training.runtime.progress import note
-
-
-def check_installed(preset: str) -> None:
-    if PRESETS[preset].ensemble:
-        require("torch", f"the preset {preset}")
 
 
 def train(
@@ -52,9 +50,10 @@ def train(
         fitting = fitting._replace(max_rows=backend.max_rows(fitting))
         if fitting.max_rows < preset.max_rows:
             note(f"Memory leaves room for {fitting.max_rows:,} training rows, of the preset's {preset.max_rows:,}.")
-        manifest, evaluation, activated, trials = pipeline.train(
+        bundle, evaluation, activated, trials = pipeline.train(
             dataset, ModelRegistry(settings.models_dir), fitting, activate, 60 * tuning_minutes, backend
         )
+    manifest = bundle.manifest
     state = "It is now the active model."
     if not activated:
         why = ", because it is clearly worse than the active one" if activate is None else ""
@@ -64,7 +63,7 @@ def train(
     if tuning_minutes:
         found = ", ".join(f"{name} {value:.3g}" for name, value in (manifest.tuned or {}).items())
         print(f"Tuning finished {trials} trials, and " + (f"chose {found}." if found else "none beat the preset."))
-    for level, guesses in zip(("category", "department"), dataset.guessed, strict=True):
+    for level, guesses in zip(("category", "department"), dataset.texts.inferred, strict=True):
         if inferred := sum(map(bool, guesses)):
             print(f"{inferred:,} products have no {level}, and the model infers one from their names.")
     if missing := notices.missing_traits(manifest.traits):
@@ -91,6 +90,30 @@ def evaluate(settings: Settings, as_json: bool, k: int) -> None:
     if has_ensemble(bundle) and evaluation.orders and ENSEMBLE not in evaluation.scores:
         print("Its ensemble is left out: that needs PyTorch, and the database that it was trained on.")
     print_scores(evaluation, in_full=True)
+
+
+def backtest(settings: Settings, cutoffs: list[str], name: str | None, as_json: bool, k: int) -> None:
+    """Without a preset's `name` it takes the active model's, so that the scores are those to expect of that."""
+    try:
+        times = TypeAdapter(list[Time]).validate_python(cutoffs)
+    except ValidationError as error:
+        raise InputError(f"--cutoff {first_mistake(error.errors()).partition(': ')[2]}") from None
+    registry = ModelRegistry(settings.models_dir)
+    active = registry.latest_loadable(registry.activated())
+    preset, budget = PRESETS[name or (active.manifest.preset if active else "default")], MemoryBudget.usual()
+    check_installed(preset.name)
+    with open_database(settings.database_url) as database:
+        dataset, zone = read_dataset(database, budget.history_bytes(preset)), database.shop().zone
+    splits = [cutoff_split(dataset, time, zone) for time in times]
+    preset = budget.shrink(preset, sum(map(len, dataset.histories)))
+    evaluations = [backtest_at(dataset, split, preset, k) for split in splits]
+    if as_json:
+        results = [{"preset": preset.name} | evaluation.as_json() for evaluation in evaluations]
+        print(json.dumps(results[0] if len(results) == 1 else results, indent=2))
+        return
+    for evaluation in evaluations:
+        print(f"A {preset.name} model, trained for this on the orders before {evaluation.split.time:%Y-%m-%d}.")
+        print_scores(evaluation, in_full=True)
 
 
 def compare(settings: Settings, only: list[str], as_json: bool, k: int) -> None:

@@ -21,8 +21,9 @@ def print_scores(evaluation: Evaluation, in_full: bool) -> None:
         deltas = {name: [delta_of(row, m) for m in _FULL] for name, row in scores.items() if name != MODEL}
         _table(f"{MODEL}'s lead", titles[:-1], deltas)
         _print_calibration(evaluation)
-        _print_suggestions(evaluation)
-        print("A lead is paired by order, and ± gives its standard error.")
+        if evaluation.suggestions:
+            _print_suggestions(evaluation)
+        print("A lead is paired by order, and ± gives its standard error, clustered by customer.")
     print("f1: the default basket, on orders with a reorder. kaggle_f1: with None as an item, on all orders.")
     if evaluation.rule:
         print(f"The model does not beat the rule {evaluation.rule!r} here, so that rule chooses the default basket.")

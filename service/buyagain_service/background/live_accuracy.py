@@ -5,7 +5,7 @@ import asyncio
 import numpy as np
 
 from buyagain.engine.basket.choice import among
-from buyagain.engine.basket.metrics import score_order, served_prediction
+from buyagain.engine.basket.metrics import score_order
 from buyagain.errors import UnavailableError
 from buyagain.inference.predictor import Predictor
 from buyagain.store.live import NewOrder
@@ -40,16 +40,16 @@ class LiveAccuracy:
 
 def _score(predictor: Predictor, order: NewOrder, history: bytes) -> None:
     """The history holds the order by now, but only what was placed strictly before it counts."""
-    ranking = predictor.on_offer(predictor.rank(history, order.placed_at, order.offset))
-    if not len(ranking.keys):
+    ranking = predictor.rank(history, order.placed_at, order.offset)
+    candidates = predictor.policy.eligible(ranking.keys)
+    if not len(candidates):
         return
+    prediction = predictor.policy.prediction(ranking, history, order.placed_at)
     keys = predictor.catalogue.keys
     bought = np.array(list({keys.get(item.product_id, 0) for item in order.items}), np.int32)
-    reordered = bought[among(bought, ranking.keys)]
-    outcome = score_order(
-        served_prediction(ranking, predictor.baseline(history, order.placed_at), predictor.bundle.manifest.always_none),
-        reordered,
-    )
+    # A substitute that was shown and bought is a hit, even if it is new to the customer.
+    reordered = bought[among(bought, candidates) | among(bought, prediction.default)]
+    outcome = score_order(prediction, reordered)
     metrics.live_kaggle_f1.labels(predictor.version).observe(outcome.kaggle_f1)
     if len(reordered):
         metrics.live_f1.labels(predictor.version).observe(outcome.f1)

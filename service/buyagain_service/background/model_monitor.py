@@ -29,7 +29,7 @@ def announce(predictor: Predictor) -> None:
 class ModelMonitor:
     def __init__(self, registry: ModelRegistry, shop_state: ShopState) -> None:
         self._registry, self._shop_state, self._threads = registry, shop_state, Threads(1)
-        self._loaded = shop_state.predictor.bundle.folder.name
+        self._loaded = shop_state.predictor.bundle.name
         self._refused, self._retry_at = "", 0.0
 
     async def check(self) -> None:

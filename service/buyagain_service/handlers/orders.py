@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Callable
 from typing import TypeVarTuple
 
-from buyagain.clock import to_datetime, to_engine_time
-from buyagain.customers import stored_id
-from buyagain.engine.history import Orders, unpack
+from buyagain.engine.history import unpack
+from buyagain.ids import stored_id
+from buyagain.inference.listings import stored_order
 from buyagain.inference.predictor import Json
 from buyagain.schemas import CustomerQuery, HistoryQuery, Order
 from buyagain.store.database import Database
-from buyagain.store.live import Item, NewOrder, Writer, Written
+from buyagain.store.live import NewOrder, Writer, Written
 from buyagain_service.background.live_accuracy import LiveAccuracy
 from buyagain_service.shop_state import ShopState
 from buyagain_service.threads import Threads
@@ -34,10 +34,7 @@ class OrderService:
         self._reads, self._writes = reads, writes
 
     async def put(self, user_id: str, order_id: str, order: Order) -> str:
-        zone = self._shop_state.shop.zone
-        updated_at = to_engine_time(order.updated_at, zone)[0] if order.updated_at else None
-        items = [Item(item.product_id, item.quantity, item.price) for item in order.items]
-        new = NewOrder(stored_id(user_id), order_id, *to_engine_time(order.placed_at, zone), items, updated_at)
+        new = NewOrder.of(user_id, order_id, order, self._shop_state.shop.zone)
         status = await self._write(self._writer.put_order, new)
         if status == "created":
             self._accuracy.submit(new)
@@ -73,19 +70,9 @@ class OrderService:
             order = unpack(packed)
             if order.products.max() >= len(self._shop_state.catalogue.products):
                 await self._shop_state.refresh_for_request()
-            page.append(self._shown(order_id, order))
+            page.append(stored_order(self._shop_state.catalogue, order_id, order))
             lines += len(order.products)
             if len(page) % 50 == 0:
                 await asyncio.sleep(0)
         next_offset = query.offset + len(page) if len(page) < len(rows) else None
         return {"user_id": user_id, "orders": page, "next_offset": next_offset}
-
-    def _shown(self, order_id: str, order: Orders) -> Json:
-        products = self._shop_state.catalogue.products
-        # The numbers stay float32, so that JSON shows 0.1 and not 0.10000000149. NaN shows as null.
-        items = [
-            {"product_id": products[key].id, "name": products[key].name, "quantity": quantity, "price": price}
-            for key, quantity, price in zip(order.products.tolist(), order.quantities, order.prices, strict=True)
-        ]
-        placed_at = to_datetime(int(order.times[0]), int(order.offsets[0]))
-        return {"order_id": order_id, "placed_at": placed_at, "items": items}

@@ -5,16 +5,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from buyagain.chunks import in_chunks
 from buyagain.engine.kernel import Ints, Longs
-from buyagain.engine.suggestions.item_graph import Demand
+from buyagain.inference.listings import keys_by_sales, search_products, stored_product
 from buyagain.inference.predictor import Json, Predictor
 from buyagain.schemas import ListQuery, Product, ProductQuery, Products, ProductUpdate
 from buyagain.store.live import Writer
 from buyagain_service.shop_state import ShopState
 from buyagain_service.threads import Threads
-
-_SLICE = 500  # products
 
 
 class ProductService:
@@ -29,34 +26,21 @@ class ProductService:
 
     async def get(self, product_id: str) -> Product:
         await self._shop_state.refresh_for_request()
-        return self._shown(self._shop_state.catalogue.key_of(product_id))
+        return stored_product(self._shop_state.catalogue, self._shop_state.catalogue.key_of(product_id))
 
     async def find(self, query: ProductQuery) -> Products:
         """It reads the catalogue from the best sellers down, a slice at a time, so that other requests go on."""
-        catalogue, words = self._shop_state.catalogue, query.search.casefold().split()
-        found = dict.fromkeys(filter(None, [catalogue.keys.get(query.search)]))
-        for keys in in_chunks(self._by_sales(), _SLICE):
-            some = ((key, catalogue.products[key]) for key in keys.tolist())
-            names = ((key, (product.name or product.id).casefold()) for key, product in some if product.id)
-            found |= dict.fromkeys(key for key, name in names if all(map(name.__contains__, words)))
-            if len(found) >= query.limit:
-                break
+        catalogue, keys = self._shop_state.catalogue, list[int]()
+        for keys in search_products(catalogue, self._by_sales(), query.search, query.limit):  # noqa: B007
             await asyncio.sleep(0)
-        return Products(items=[self._shown(key) for key in list(found)[: query.limit]])
+        return Products(items=[stored_product(catalogue, key) for key in keys])
 
     def _by_sales(self) -> Longs:
-        """Product keys. The predictor makes new `rows` whenever the catalogue or the model changes."""
-        _, _, tables, graph, _ = self._shop_state.predictor.ranker
-        if self._sorted[0] is not tables.rows:
-            self._sorted = (
-                tables.rows,
-                1 + np.argsort(-graph.demand[tables.rows[1:], Demand.lately_share], kind="stable"),
-            )
+        """The predictor makes new `rows` whenever the catalogue or the model changes."""
+        predictor = self._shop_state.predictor
+        if self._sorted[0] is not predictor.tables.rows:
+            self._sorted = predictor.tables.rows, keys_by_sales(predictor)
         return self._sorted[1]
-
-    def _shown(self, key: int) -> Product:
-        product = self._shop_state.catalogue.products[key]
-        return Product(product_id=product.id, **product._asdict())
 
     async def related(
         self, work: Callable[[Predictor, str, Sequence[str], int], Json], product_id: str, query: ListQuery

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from buyagain import kaggle_csv
 from buyagain.chunks import in_chunks
-from buyagain.customers import stored_id
 from buyagain.engine.reorder.features import UnknownProductError
 from buyagain.errors import BusyError, InputError, UnavailableError
+from buyagain.ids import stored_id
 from buyagain.inference.predictor import Json, PredictionRequest, Predictor
 from buyagain.schemas import BasketOptions
 from buyagain_service import metrics

@@ -4,6 +4,7 @@ from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from buyagain.errors import UnavailableError
+from buyagain.inference import listings
 from buyagain.schemas import ActiveModel, Status
 from buyagain_service.app_state import state_of
 from buyagain_service.metrics import exposition
@@ -33,9 +34,7 @@ async def metrics(request: Request) -> Response:
 
 async def active_model(request: Request) -> ActiveModel:
     """The model that this worker serves, with its scores."""
-    manifest = state_of(request).shop_state.predictor.bundle.manifest
-    about = {"model_version": manifest.version, "clock": manifest.traits.clock.name}
-    return ActiveModel.model_validate(manifest.model_dump() | manifest.data.model_dump() | about)
+    return listings.active_model(state_of(request).shop_state.predictor.bundle.manifest)
 
 
 def add_routes(app: FastAPI) -> None:

@@ -2,19 +2,18 @@
 
 import hashlib
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from buyagain.bundle.manifest import UNLIMITED, DataSummary, Traits
-from buyagain.engine.history import DAY, SECOND, unpack
+from buyagain.engine.history import DAY, SECOND, pack, unpack
 from buyagain.engine.kernel import Ints, Longs, Mask, kernel
 from buyagain.engine.reorder.columns import Clock
 from buyagain.inference.catalogue import Catalogue, Groups
 from buyagain.inference.words import Names
-from buyagain.store.database import Database
 from buyagain.store.records import Calendar
-from buyagain_training.item_features.names import index_names, infer_missing
 
 _LATEST_SHARES, _LATEST_ORDERS = np.array([0.08, 0.015]), (3, 1)
 
@@ -28,6 +27,21 @@ def in_sample(customer_id: str, share: float) -> bool:
     return share >= 1 or customer_hash(customer_id, b"sample") < share
 
 
+class Sampling(NamedTuple):
+    """The dataset holds this `share` of the shop's customers, so that their histories take about `max_bytes`."""
+
+    max_bytes: int = UNLIMITED
+    share: float = 1
+
+
+class NameFeatures(NamedTuple):
+    """What the products' names say."""
+
+    words: sparse.csr_array  # [product key, word]: TF-IDF weights.
+    names: Names
+    inferred: list[list[str | None]]  # A category, then a department, for each product that has none.
+
+
 class Dataset:
     """Customers are numbered from 0. Their orders stand end to end in `orders`, and are known by position."""
 
@@ -35,32 +49,32 @@ class Dataset:
         self,
         histories: dict[str, bytes],
         catalogue: Catalogue,
+        texts: NameFeatures,
         calendar: Calendar,
-        max_bytes: int = UNLIMITED,
-        share: float = 1,
+        sampling: Sampling | None = None,
     ) -> None:
-        """`share` is that of the shop's customers who are here, so as to stay near `max_bytes`."""
-        self.ids, self.histories, self.catalogue, self.calendar = (
-            list(histories),
-            list(histories.values()),
-            catalogue,
-            calendar,
-        )
-        self.max_bytes, self.share = max_bytes, share
+        self.ids, self.histories = list(histories), list(histories.values())
+        self.catalogue, self.texts, self.calendar = catalogue, texts, calendar
+        self.sampling = sampling or Sampling()
         self.orders = unpack(b"".join(self.histories))
         counts = [len(unpack(history).times) for history in self.histories]
-        self.first_orders: Longs = np.append(0, np.cumsum(counts))
-        self.customers: Longs = np.repeat(np.arange(len(counts)), counts)  # by order
+        self.first_orders: Longs = np.append(0, np.cumsum(counts))  # By customer, with the end of the last one's.
+        self.customers: Longs = np.repeat(np.arange(len(counts)), counts)  # By order.
         self.customer_hashes = np.array(list(map(customer_hash, histories)))
 
-    @classmethod
-    def read(cls, database: Database, max_bytes: int = UNLIMITED) -> "Dataset":
-        share = min(max_bytes / max(database.history_bytes(), 1), 1)
-        histories = {one: history for one, history in database.all_histories() if in_sample(one, share)}
-        if not histories:
-            raise database.empty()
-        # Products last, so that they cover the histories even if orders arrive meanwhile.
-        return cls(histories, Catalogue(database.products()), database.shop().calendar or "dates", max_bytes, share)
+    @property
+    def all_orders(self) -> Mask:
+        return np.ones(len(self.customers), np.bool_)
+
+    @property
+    def no_orders(self) -> Mask:
+        return np.zeros(len(self.customers), np.bool_)
+
+    def before(self, time: int) -> "Dataset":
+        """The dataset as it would have been then. There must be an earlier order."""
+        pasts = (b"".join(pack(unpack(history, time))) for history in self.histories)
+        histories = {customer_id: past for customer_id, past in zip(self.ids, pasts, strict=True) if past}
+        return Dataset(histories, self.catalogue, self.texts, self.calendar, self.sampling)
 
     @cached_property
     def sizes(self) -> Longs:
@@ -87,28 +101,8 @@ class Dataset:
         return _first_purchases(orders.products, orders.starts, self.first_orders, len(self.catalogue.products))
 
     @cached_property
-    def _names(self) -> tuple[sparse.csr_array, Names]:
-        return index_names([product.name for product in self.catalogue.products])
-
-    @property
-    def words(self) -> sparse.csr_array:
-        """[product key, word]"""
-        return self._names[0]
-
-    @property
-    def names(self) -> Names:
-        return self._names[1]
-
-    @cached_property
-    def guessed(self) -> list[list[str | None]]:
-        """A category, then a department, for each product that has none and whose name tells."""
-        products = self.catalogue.products
-        own = [one.category for one in products], [one.department for one in products]
-        return [infer_missing(self.words, labels) for labels in own]
-
-    @cached_property
     def groups(self) -> Groups:
-        return self.catalogue.groups(Groups(*map(self.catalogue.codes, self.guessed)))
+        return self.catalogue.groups(Groups(*map(self.catalogue.codes, self.texts.inferred)))
 
     @cached_property
     def traits(self) -> Traits:

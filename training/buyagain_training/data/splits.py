@@ -33,6 +33,20 @@ class Window(NamedTuple):
     targets: Longs
 
 
+class Splits(NamedTuple):
+    split: Split
+    training: list[Window]  # The latest comes first.
+    trainable: Mask  # By order: whether a model may learn from it.
+    test: Window
+
+
+def split_dataset(dataset: Dataset, max_rows: int, champion: Split | None = None) -> Splits:
+    """Chooses the test orders, and as many training orders as give about `max_rows` rows."""
+    split = choose_split(dataset, champion)
+    training = training_windows(dataset, split, max_rows)
+    return Splits(split, training, trainable_orders(dataset, split), select_test_window(dataset, split))
+
+
 def choose_split(dataset: Dataset, champion: Split | None = None) -> Split:
     """`champion` is the split of a model to be compared with, which must not have seen the held-out orders either."""
     if dataset.calendar != "dates":
@@ -48,8 +62,8 @@ def end_of_training(split: Split) -> int:
     return to_engine_time(split.time, UTC)[0] if split.time else END_OF_TIME
 
 
-def select_test_window(dataset: Dataset, split: Split) -> Window:
-    """The orders that no forest is fitted on."""
+def select_test_window(dataset: Dataset, split: Split, end: int = END_OF_TIME) -> Window:
+    """The orders that no forest is fitted on. With a split by time, only those before `end` are targets."""
     if split.time is None:
         theirs = dataset.customer_hashes < TEST_CUSTOMER_SHARE
         # Where there are few such customers, up to half of each one's orders.
@@ -60,7 +74,13 @@ def select_test_window(dataset: Dataset, split: Split) -> Window:
         )
     known = dataset.orders.times < end_of_training(split)
     return Window(
-        known, _spread(dataset, np.flatnonzero(~known & has_past(dataset)), np.ones(len(known)), _MAX_TEST_ORDERS)
+        known,
+        _spread(
+            dataset,
+            np.flatnonzero(~known & (dataset.orders.times < end) & has_past(dataset)),
+            np.ones(len(known)),
+            _MAX_TEST_ORDERS,
+        ),
     )
 
 

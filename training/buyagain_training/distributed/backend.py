@@ -39,7 +39,9 @@ class DaskBackend:
         self._cluster.await_workers()
         dataset, tables = training_set.dataset, [part.tables for part in training_set.folds[0].parts]
         shared = self._cluster.client.scatter(
-            SharedInputs(self._address, tables, training_set.columns, split, dataset.share), broadcast=True, hash=False
+            SharedInputs(self._address, tables, training_set.columns, split, dataset.sampling.share),
+            broadcast=True,
+            hash=False,
         )
         tasks = {
             fold.number: [
@@ -53,7 +55,7 @@ class DaskBackend:
         blocks = iter(self._blocks("Features, on the cluster", [one for some in tasks.values() for one in some]))
         self._by_fold = {number: list(islice(blocks, len(some))) for number, some in tasks.items()}
         planned = sum(block.size for some in self._by_fold.values() for block in some)
-        if dataset.share < 1:
+        if dataset.sampling.share < 1:
             self._further = self._blocks("Further customers", self._further_tasks(training_set, shared, planned))
         # The set-aside fold in full, and as much of the others as the basket forest reads.
         shares = [1, *[MAX_ROWS / max(planned, 1)] * (len(training_set.folds) - 1)]
@@ -76,7 +78,7 @@ class DaskBackend:
 
     def _further_tasks(self, training_set: TrainingSet, shared: Future, planned: int) -> list[Future]:
         """For the customers beyond the trainer's sample: evenly spaced runs of them, as many as the workers hold."""
-        database, share = database_at(self._address), training_set.dataset.share
+        database, share = database_at(self._address), training_set.dataset.sampling.share
         targets = sum(len(part.targets) for fold in training_set.folds for part in fold.parts)
         room = self._cluster.memory() * _FOR_ROWS / (_BYTES * len(training_set.columns)) - planned
         wanted = len(training_set.dataset.ids) * (1 - share) / share * planned / targets

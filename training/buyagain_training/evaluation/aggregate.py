@@ -1,44 +1,72 @@
 """Adds up how methods did on the same orders."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from buyagain.engine.basket.metrics import OrderScores
-from buyagain.engine.kernel import Doubles, Floats, Mask
+from buyagain.engine.kernel import Doubles, Floats, Longs, Mask
 
 THRESHOLDS = np.arange(1, 26) / 50
 
-Scores = dict[str, float | None]  # by measure; None where there are too few orders to say
+Scores = dict[str, float | None]  # By metric. A value is None where there are too few orders to say.
 
 
-def metrics_of(outcomes: Sequence[OrderScores], any_reorder: Sequence[bool]) -> dict[str, Doubles]:
-    """Each measure's values, for the orders that it counts."""
-    columns = zip(OrderScores._fields, np.array(outcomes, np.float64).T, strict=True)
-    return {name: values if name == "kaggle_f1" else values[list(any_reorder)] for name, values in columns}
+class Sample(NamedTuple):
+    """One metric's value for each order, and the customer who placed it."""
+
+    values: Doubles
+    customers: Longs
+
+    def only(self, kept: Mask) -> "Sample":
+        return Sample(self.values[kept], self.customers[kept])
+
+    def minus(self, other: "Sample") -> "Sample":
+        """The differences from another method's values on the same orders."""
+        return Sample(self.values - other.values, self.customers)
+
+    def mean(self) -> float | None:
+        return float(self.values.mean()) if len(self.values) else None
+
+    def standard_error(self) -> float | None:
+        """Of the mean. It is clustered by customer, since one customer's orders are not independent."""
+        customers, clusters = np.unique(self.customers, return_inverse=True)
+        if len(customers) < 2:
+            return None
+        residual_sums = np.bincount(clusters, self.values - self.values.mean())
+        correction = len(customers) / (len(customers) - 1)
+        return float(np.sqrt(correction * np.square(residual_sums).sum()) / len(self.values))
+
+    def scores(self, name: str) -> Scores:
+        return {name: self.mean(), f"{name}_error": self.standard_error()}
 
 
-def paired(metrics: Mapping[str, Doubles], first: Mapping[str, Doubles], second: Mapping[str, Doubles]) -> Scores:
-    """The means of `metrics`, and the lead of the first method over the second with its standard error."""
+def metrics_of(scores: Sequence[OrderScores], any_reorder: Sequence[bool], customers: Longs) -> dict[str, Sample]:
+    """Each metric's sample. All but `kaggle_f1` count only the orders that hold a reorder."""
+    metrics = {}
+    for name, values in zip(OrderScores._fields, np.array(scores, np.float64).T, strict=True):
+        sample = Sample(values, customers)
+        metrics[name] = sample if name == "kaggle_f1" else sample.only(np.array(any_reorder))
+    return metrics
+
+
+def paired(metrics: Mapping[str, Sample], first: Mapping[str, Sample], second: Mapping[str, Sample]) -> Scores:
+    """The means of `metrics`, and the lead of the first method over the second. Each has its standard error."""
     scores: Scores = {}
-    for name, values in metrics.items():
-        scores |= mean_of(name, values) | mean_of(f"{name}_lead", first[name] - second[name])
+    for name, sample in metrics.items():
+        scores |= sample.scores(name)
+        scores |= first[name].minus(second[name]).scores(f"{name}_lead")
     return scores
 
 
-def mean_of(name: str, values: Doubles) -> Scores:
-    """With its standard error."""
-    error = float(values.std(ddof=1) / np.sqrt(len(values))) if len(values) > 1 else None
-    return {name: float(values.mean()) if len(values) else None, f"{name}_error": error}
-
-
 def f1_by_threshold(probabilities: Doubles, bought: Mask) -> Doubles:
-    """Of one order's candidates, for each of `THRESHOLDS`. The basket holds at least the likeliest."""
+    """One order's F1 for each of `THRESHOLDS`. The basket always holds at least the likeliest candidate."""
     hits = bought[np.argsort(-probabilities, kind="stable")].cumsum()
-    sizes = np.maximum(len(probabilities) - np.sort(probabilities).searchsorted(THRESHOLDS, "right"), 1)
+    below = np.sort(probabilities).searchsorted(THRESHOLDS, "right")
+    sizes = np.maximum(len(probabilities) - below, 1)
     return np.asarray(2 * hits[sizes - 1] / (sizes + hits[-1]), np.float64)
 
 
-def log_losses(scores: Doubles, labels: Mask | Floats) -> Doubles:
-    """Of log-odds."""
-    return np.logaddexp(0, scores) - labels * scores
+def log_losses(log_odds: Doubles, labels: Mask | Floats) -> Doubles:
+    return np.logaddexp(0, log_odds) - labels * log_odds

@@ -1,9 +1,9 @@
 """Scores a model beside simple rules, on orders that it has not seen."""
 
 from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
-from functools import partial
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,17 +12,19 @@ from buyagain.bundle.contents import Bundle
 from buyagain.bundle.manifest import Split, Traits
 from buyagain.engine.basket.baselines import ALWAYS_NONE, BASELINES
 from buyagain.engine.basket.choice import among
-from buyagain.engine.basket.metrics import OrderScores, Prediction, score_order, served_prediction
-from buyagain.engine.history import unpack
-from buyagain.engine.kernel import Doubles, Mask
+from buyagain.engine.basket.metrics import OrderScores, Prediction, score_order
+from buyagain.engine.history import Orders, unpack
+from buyagain.engine.kernel import Doubles, Ints, Mask
 from buyagain.engine.reorder.columns import REORDER_NAMES
-from buyagain.engine.reorder.model import Model
+from buyagain.engine.reorder.model import Model, Ranking
+from buyagain.engine.suggestions.ranker import NO_KEYS
 from buyagain.inference.catalogue import product_tables
+from buyagain.inference.policy import Policy
 from buyagain.inference.substitutes import Substitutes
 from buyagain_training.data.candidates import CandidateBatch, WindowTargets, map_batches, query_for
 from buyagain_training.data.dataset import Dataset
 from buyagain_training.data.splits import Window, select_test_window
-from buyagain_training.evaluation.aggregate import THRESHOLDS, Scores, f1_by_threshold, mean_of, metrics_of, paired
+from buyagain_training.evaluation.aggregate import THRESHOLDS, Sample, Scores, f1_by_threshold, metrics_of, paired
 from buyagain_training.evaluation.calibration import Calibration, CalibrationReport
 from buyagain_training.evaluation.suggestions import SuggestionEvaluator, TaskScores
 from buyagain_training.item_features.snapshots import item_snapshots, suggestion_window
@@ -31,12 +33,16 @@ from buyagain_training.models.ensemble.teacher import Ensemble, has_ensemble
 from buyagain_training.runtime.extras import missing_extra
 from buyagain_training.runtime.progress import step
 
-MODEL = "buyagain"  # what is served
+MODEL = "buyagain"  # This method is what is served.
 ENSEMBLE = "ensemble"
 FORESTS_ALONE = "model alone"
-EVALUATION_FILE = "evaluation.json"  # in the bundle
-_HISTORIES = (1, 2, 3, 5, 10, 20, 50)  # earlier orders, at which bands begin
+EVALUATION_FILE = "evaluation.json"
+
+_BAND_STARTS = (1, 2, 3, 5, 10, 20, 50)  # F1 is also given by the number of earlier orders, in these bands.
 _MIN_IN_BAND = 10
+
+# Any other way to predict. It takes an order's position in the dataset, and must read only what came before it.
+Method = Callable[[int], Prediction]
 
 
 class EvaluatedModel(NamedTuple):
@@ -56,13 +62,13 @@ class Evaluation:
     orders: int
     orders_with_a_reorder: int
     k: int
-    rule: str | None  # that is served in place of the model's basket
-    always_none: bool  # the same, with None as an item
-    scores: dict[str, Scores]  # by method, then measure; None where there are too few orders to say
+    rule: str | None  # The simple rule that is served in place of the model's basket.
+    always_none: bool  # The same, with None as an item.
+    scores: dict[str, Scores]  # By method.
     calibration: dict[str, CalibrationReport]
-    by_history: dict[str, dict[str, Scores]]  # f1, by the number of earlier orders and then by method
-    by_threshold: list[tuple[float, float]]  # f1, where a fixed threshold sizes the model's basket
-    suggestions: dict[str, TaskScores] = field(default_factory=dict)  # by task
+    by_history: dict[str, dict[str, Scores]]  # F1 by the number of earlier orders, and then by method.
+    by_threshold: list[tuple[float, float]]  # F1 where a fixed threshold sizes the model's basket.
+    suggestions: dict[str, TaskScores] = field(default_factory=dict)  # By task.
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self) | {"split": self.split.model_dump(mode="json")}
@@ -71,94 +77,147 @@ class Evaluation:
 def evaluate_bundle(dataset: Dataset, bundle: Bundle, k: int = 10) -> Evaluation:
     """The bundle's own tables have seen the held-out orders, so its forests get tables that have not."""
     split = bundle.manifest.split
-    window = select_test_window(dataset, split)
-    (found,), _ = item_snapshots(dataset, [window.known], [])
-    # The network knows products by their rows, which are their keys only in the database that it was trained on.
-    same_rows = [product.id for product in dataset.catalogue.products[: len(bundle.product_ids)]] == bundle.product_ids
-    ensemble = Ensemble.load(bundle) if has_ensemble(bundle) and same_rows and not missing_extra("torch") else None
-    evaluation = evaluate(dataset, split, window, found.relations, {MODEL: EvaluatedModel.of(bundle)}, ensemble, k)
-    suggesting = suggestion_window(
-        dataset, window, found, bundle.manifest.features["reorder"], bundle.suggestion_forests
-    )
-    substitutes = Substitutes(dataset.catalogue, dataset.names, found.neighbours, suggesting.ranker)
-    evaluator = SuggestionEvaluator(dataset, window.known, suggesting, bundle.model, substitutes, k)
+    test = select_test_window(dataset, split)
+    (snapshot,), _ = item_snapshots(dataset, [test.known], [])
+    models = {MODEL: EvaluatedModel.of(bundle)}
+    evaluation = evaluate(dataset, split, test, snapshot.relations, models, _usable_ensemble(dataset, bundle), k)
+
+    window = suggestion_window(dataset, test, snapshot, bundle.manifest.features["reorder"], bundle.suggestion_forests)
+    substitutes = Substitutes(dataset.catalogue, dataset.texts.names, snapshot.neighbours, window.ranker)
+    evaluator = SuggestionEvaluator(dataset, test.known, window, bundle.model, substitutes, k)
     evaluation.suggestions, evaluation.calibration["discovery model"] = evaluator.scores()
     return evaluation
+
+
+def _usable_ensemble(dataset: Dataset, bundle: Bundle) -> Ensemble | None:
+    """The network knows products by their rows, which are their keys only in the database that it was trained on."""
+    product_ids = bundle.items.product_ids
+    same_rows = [product.id for product in dataset.catalogue.products[: len(product_ids)]] == product_ids
+    return Ensemble.load(bundle) if has_ensemble(bundle) and same_rows and not missing_extra("torch") else None
 
 
 def evaluate(
     dataset: Dataset,
     split: Split,
-    window: Window,
+    test: Window,
     relations: ItemRelations,
     models: dict[str, EvaluatedModel],
     ensemble: Ensemble | None = None,
     k: int = 10,
+    others: Mapping[str, Method] | None = None,
 ) -> Evaluation:
-    """`models` holds one named `MODEL`, whose lead over the others is measured."""
-    model, traits, rule, always_none = models[MODEL]
-    if rule or always_none:
-        models = models | {FORESTS_ALONE: EvaluatedModel(model, traits)}
-    outcomes: dict[str, list[OrderScores]] = defaultdict(list)
-    calibration: dict[str, Calibration] = defaultdict(Calibration)
-    any_reorder, lengths, by_threshold = [], [], []
-    with step("Held-out orders", len(window.targets)) as advance:
-        facts, rows = item_features(dataset, window.known, relations), identity_rows(dataset)
-        tables = {
-            name: product_tables(one.traits, rows, dataset.groups, facts, REORDER_NAMES) for name, one in models.items()
-        }
-        if ensemble:
-            for some in map_batches(
-                dataset, [WindowTargets(window.targets, tables[MODEL])], partial(_score_ensemble, ensemble, model, k)
-            ):
-                outcomes[ENSEMBLE] += some
-        for order in window.targets.tolist():
-            (history, at, offset, _), bought = query_for(dataset, order, tables[MODEL]), dataset.products_of(order)
-            past = unpack(history, at)
-            baseline = {name: pick(past) for name, pick in BASELINES.items()}
-            rankings = {name: one.model.rank(history, at, offset, tables[name]) for name, one in models.items()}
-            predictions = {
-                name: served_prediction(rankings[name], baseline.get(one.rule or ""), one.always_none)
-                for name, one in models.items()
-            }
-            predictions |= {
-                name: Prediction(one.basket, one.basket, False, one.ranked) for name, one in baseline.items()
-            }
-            predictions[ALWAYS_NONE] = Prediction(bought[:0], bought[:0], True, bought[:0])
-
-            keys, probabilities, none_probability, _ = rankings[MODEL]
-            happened = among(keys, bought)
-            any_reorder.append(bool(happened.any()))
-            if happened.any():
-                lengths.append(len(past.times))
-                by_threshold.append(f1_by_threshold(probabilities, happened))
-            for name, prediction in predictions.items():
-                outcomes[name].append(score_order(prediction, keys[happened], k))
-            distinct, counts = np.unique(past.products, return_counts=True)
-            calibration["reorder model"].add(probabilities, happened)
-            calibration["personal frequency"].add(counts / len(past.times), among(distinct, bought))
-            calibration["None model"].add(np.array([none_probability]), np.array([not happened.any()]))
+    """`models` holds one named `MODEL`, whose lead over every other method is measured on the same orders."""
+    served = models[MODEL]
+    if served.rule or served.always_none:
+        models = models | {FORESTS_ALONE: EvaluatedModel(served.model, served.traits)}
+    with step("Held-out orders", len(test.targets)) as advance:
+        scorer = _OrderScorer(dataset, test, relations, models, others or {}, k)
+        for order in test.targets.tolist():
+            scorer.add(order)
             advance(1)
-    metrics = {name: metrics_of(results, any_reorder) for name, results in outcomes.items()}
-    scores = {
-        name: paired(values, metrics[MODEL], values)
-        for name, values in sorted(metrics.items(), key=lambda one: one[0] == ENSEMBLE)
-    }
-    reports = {name: one.report() for name, one in calibration.items()}
-    curve = list(zip(THRESHOLDS.tolist(), np.mean(by_threshold, axis=0).tolist(), strict=True)) if lengths else []
-    bands = _by_history(lengths, metrics)
-    return Evaluation(split, len(window.targets), len(lengths), k, rule, always_none, scores, reports, bands, curve)
+        if ensemble and len(test.targets):
+            scorer.add_ensemble(ensemble)
+    customers = dataset.customers[test.targets]
+    metrics = {name: metrics_of(scores, scorer.any_reorder, customers) for name, scores in scorer.scores.items()}
+    mean_f1s = np.mean(scorer.f1_by_threshold, axis=0).tolist() if scorer.f1_by_threshold else []
+    return Evaluation(
+        split=split,
+        orders=len(test.targets),
+        orders_with_a_reorder=sum(scorer.any_reorder),
+        k=k,
+        rule=served.rule,
+        always_none=served.always_none,
+        scores={name: paired(samples, metrics[MODEL], samples) for name, samples in metrics.items()},
+        calibration={name: calibration.report() for name, calibration in scorer.calibration.items()},
+        by_history=_by_history(scorer.earlier_orders, metrics),
+        by_threshold=list(zip(THRESHOLDS.tolist(), mean_f1s, strict=False)),
+    )
 
 
-def _by_history(lengths: list[int], metrics: dict[str, dict[str, Doubles]]) -> dict[str, dict[str, Scores]]:
-    bands, numbers = {}, np.searchsorted(_HISTORIES, lengths, "right") - 1
-    for number, (low, end) in enumerate(zip_longest(_HISTORIES, _HISTORIES[1:])):
-        label = f"{low}+" if end is None else f"{low}" if end == low + 1 else f"{low} to {end - 1}"
-        if (chosen := numbers == number).sum() >= _MIN_IN_BAND:
-            bands[label] = {name: mean_of("f1", metrics[name]["f1"][chosen]) for name in (MODEL, *BASELINES)}
+class _OrderScorer:
+    """Gathers every method's scores, an order at a time."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        test: Window,
+        relations: ItemRelations,
+        models: dict[str, EvaluatedModel],
+        others: Mapping[str, Method],
+        k: int,
+    ) -> None:
+        self._dataset, self._test, self._models, self._others, self._k = dataset, test, models, others, k
+        features, rows = item_features(dataset, test.known, relations), identity_rows(dataset)
+        self._tables = {
+            name: product_tables(one.traits, rows, dataset.groups, features, REORDER_NAMES)
+            for name, one in models.items()
+        }
+        self._policy = Policy.for_past_orders(dataset.catalogue.recommendable)
+        self.scores: dict[str, list[OrderScores]] = defaultdict(list)
+        self.calibration: dict[str, Calibration] = defaultdict(Calibration)
+        self.any_reorder: list[bool] = []
+        # These two are only for the orders that hold a reorder.
+        self.earlier_orders: list[int] = []
+        self.f1_by_threshold: list[Doubles] = []
+
+    def add(self, order: int) -> None:
+        history, at, offset, _ = query_for(self._dataset, order, self._tables[MODEL])
+        past, bought = unpack(history, at), self._dataset.products_of(order)
+        rankings, predictions = {}, {}
+        for name, one in self._models.items():
+            rankings[name] = one.model.rank(history, at, offset, self._tables[name])
+            policy = self._policy._replace(rule=one.rule, always_none=one.always_none)
+            predictions[name] = policy.prediction(rankings[name], history, at)
+        for name in BASELINES:
+            baseline = self._policy.baseline(name, past)
+            predictions[name] = Prediction(baseline.basket, baseline.basket, False, baseline.ranked)
+        predictions[ALWAYS_NONE] = Prediction(NO_KEYS, NO_KEYS, True, NO_KEYS)
+        predictions |= {name: method(order) for name, method in self._others.items()}
+
+        ranking = rankings[MODEL].only(self._policy.offered[rankings[MODEL].keys])
+        was_bought = among(ranking.keys, bought)
+        for name, prediction in predictions.items():
+            self.scores[name].append(score_order(prediction, ranking.keys[was_bought], self._k))
+        self.any_reorder.append(bool(was_bought.any()))
+        if was_bought.any():
+            self.earlier_orders.append(len(past.times))
+            self.f1_by_threshold.append(f1_by_threshold(ranking.probabilities, was_bought))
+        self._add_to_calibration(rankings[MODEL], past, bought)
+
+    def add_ensemble(self, ensemble: Ensemble) -> None:
+        """It scores many orders at once, so it takes a pass of its own."""
+
+        def score_batch(batch: CandidateBatch, bought: Mask) -> list[OrderScores]:
+            rankings = ensemble.rank(batch, self._models[MODEL].model.basket)
+            scores = []
+            for query, ranking, reordered in zip(batch.queries, rankings, batch.reordered(bought), strict=True):
+                prediction = self._policy.prediction(ranking, query.history, query.at)
+                scores.append(score_order(prediction, self._policy.eligible(reordered), self._k))
+            return scores
+
+        windows = [WindowTargets(self._test.targets, self._tables[MODEL])]
+        self.scores[ENSEMBLE] = list(chain.from_iterable(map_batches(self._dataset, windows, score_batch)))
+
+    def _add_to_calibration(self, ranking: Ranking, past: Orders, bought: Ints) -> None:
+        was_bought = among(ranking.keys, bought)
+        products, purchases = np.unique(past.products, return_counts=True)
+        self.calibration["reorder model"].add(ranking.probabilities, was_bought)
+        self.calibration["personal frequency"].add(purchases / len(past.times), among(products, bought))
+        self.calibration["None model"].add(np.array([ranking.none_probability]), np.array([not was_bought.any()]))
+
+
+def _by_history(earlier_orders: list[int], metrics: dict[str, dict[str, Sample]]) -> dict[str, dict[str, Scores]]:
+    band_numbers = np.searchsorted(_BAND_STARTS, earlier_orders, "right") - 1
+    bands = {}
+    for number, (start, end) in enumerate(zip_longest(_BAND_STARTS, _BAND_STARTS[1:])):
+        in_band = band_numbers == number
+        if in_band.sum() >= _MIN_IN_BAND:
+            scores = {name: metrics[name]["f1"].only(in_band).scores("f1") for name in (MODEL, *BASELINES)}
+            bands[_band_label(start, end)] = scores
     return bands
 
 
-def _score_ensemble(ensemble: Ensemble, model: Model, k: int, batch: CandidateBatch, bought: Mask) -> list[OrderScores]:
-    pairs = zip(ensemble.rank(batch, model.basket), batch.reordered(bought), strict=True)
-    return [score_order(served_prediction(ranking, None, False), truth, k) for ranking, truth in pairs]
+def _band_label(start: int, end: int | None) -> str:
+    if end is None:
+        return f"{start}+"
+    return str(start) if end == start + 1 else f"{start} to {end - 1}"

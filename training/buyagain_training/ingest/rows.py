@@ -1,7 +1,8 @@
 """Reads all the files' rows into one set of columns, by role."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
@@ -11,11 +12,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from buyagain import clock
 from buyagain.errors import InputError
 from buyagain_training.ingest.mapping import Mapping, header_fit, plain
+from buyagain_training.ingest.options import Input
 from buyagain_training.ingest.parsing.columns import Column
 from buyagain_training.ingest.readers.files import modified_at, open_tables
-from buyagain_training.ingest.readers.table import RAGGED, ROW, Table
+from buyagain_training.ingest.readers.table import RAGGED, ROW, Fit, Table
 
 _TABLE = "\0table"
 
@@ -38,7 +41,7 @@ class Rows:
 
 
 def read_rows(
-    paths: Sequence[Path], usual: dict[str, list[str]], chosen: dict[str, str], needs: list[str], encoding: str | None
+    paths: Sequence[Input], usual: dict[str, list[str]], chosen: dict[str, str], needs: list[str], encoding: str | None
 ) -> Rows:
     """Each file must have a table with a column for each role in `needs`."""
     mappings: list[Mapping] = []
@@ -46,7 +49,7 @@ def read_rows(
     kinds = {role: pl.Categorical(pl.Categories.random()) for role in usual}
     for path in paths:
         read, problems = [], []
-        with open_tables(path, partial(header_fit, usual, chosen), encoding) as tables:
+        with _open(path, partial(header_fit, usual, chosen), encoding) as tables:
             for table in tables:
                 try:
                     mapping = _complete_mapping(table, usual, chosen, needs)
@@ -70,7 +73,7 @@ def read_rows(
             if alike and (mapping is main or not _of_returns(mapping, path)):
                 frames += [batch.with_columns(pl.lit(len(mappings), pl.UInt16).alias(_TABLE)) for batch in batches]
                 mappings.append(mapping)
-                saved_at.append(modified_at(path))
+                saved_at.append(modified_at(path) if isinstance(path, Path) else clock.now())
             else:
                 passed_over.append(mapping.table.name)
             batches.clear()
@@ -83,6 +86,10 @@ def read_rows(
     return Rows(mappings, tables_of_rows, numbers, ragged, columns, saved_at, passed_over)
 
 
+def _open(given: Input, fit: Fit, encoding: str | None) -> AbstractContextManager[Iterator[Table]]:
+    return open_tables(given, fit, encoding) if isinstance(given, Path) else nullcontext(iter([given]))
+
+
 def _complete_mapping(table: Table, usual: dict[str, list[str]], chosen: dict[str, str], needs: list[str]) -> Mapping:
     mapping, option = Mapping.of(table, chosen, usual), "--column" if "customer" in needs else "--catalogue-column"
     if missing := [role for role in needs if role not in mapping.sources]:
@@ -93,7 +100,7 @@ def _complete_mapping(table: Table, usual: dict[str, list[str]], chosen: dict[st
     return mapping
 
 
-def _of_returns(mapping: Mapping, path: Path) -> bool:
+def _of_returns(mapping: Mapping, path: Input) -> bool:
     return bool(re.search("(?i)return|refund|cancel|credit", mapping.table.name.removeprefix(path.name)))
 
 

@@ -11,10 +11,19 @@ from sklearn.linear_model import SGDClassifier
 from buyagain.chunks import in_chunks
 from buyagain.engine.kernel import frozen
 from buyagain.engine.suggestions.similarity import NameIndex
+from buyagain.inference.catalogue import Catalogue
 from buyagain.inference.words import Names, words_of
+from buyagain_training.data.dataset import NameFeatures
 
 _MAX_WORDS, _MAX_CLASSES, _MAX_EXAMPLES = 50_000, 500, 60_000
 _BLOCK = 10_000  # products
+
+
+def fit_name_features(catalogue: Catalogue) -> NameFeatures:
+    words, names = index_names([product.name for product in catalogue.products])
+    categories = infer_missing(words, [product.category for product in catalogue.products])
+    departments = infer_missing(words, [product.department for product in catalogue.products])
+    return NameFeatures(words, names, [categories, departments])
 
 
 def index_names(names: Sequence[str | None]) -> tuple[sparse.csr_array, Names]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from buyagain.bundle.manifest import Search
 from buyagain.bundle.neighbours import Neighbours
-from buyagain.engine.kernel import Mask, frozen
+from buyagain.engine.kernel import Mask
 from buyagain.engine.suggestions.item_graph import Availability
 from buyagain.engine.suggestions.ranker import SuggestionRanker
 from buyagain.engine.trees.forest import NO_TREES, Forest
@@ -53,7 +53,7 @@ def suggestion_window(
     columns: Sequence[str],
     forests: Sequence[Forest] = (NO_TREES, NO_TREES),
 ) -> SuggestionWindow:
-    """The survey has seen none of the layer's cuts. Every product counts as on offer, as it may have been then."""
+    """The snapshot has seen none of the window's targets. Every recommendable product counts as available."""
     rows, (discovery, cart) = identity_rows(dataset), forests
     tables, graph = (
         tables_of(dataset, window.known, found.relations, columns),
@@ -61,6 +61,6 @@ def suggestion_window(
     )
     return SuggestionWindow(
         window.targets,
-        SuggestionRanker(discovery, cart, tables, graph, Availability(rows, frozen(rows > 0))),
+        SuggestionRanker(discovery, cart, tables, graph, Availability(rows, dataset.catalogue.recommendable)),
         found.links.cart_order,
     )

@@ -1,6 +1,6 @@
 """What the known orders say about each product."""
 
-from enum import auto
+from enum import IntEnum, auto
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +15,6 @@ from buyagain.engine.reorder.columns import (
     TIMING_LIFTS,
     WEEKDAY_LIFTS,
     Clock,
-    Columns,
     Statistic,
 )
 from buyagain.engine.reorder.customer_features import UNKNOWN
@@ -26,8 +25,8 @@ from buyagain_training.item_features.reorder_lift import count_reorders
 _PRIOR = 20  # a product's rates start as if it had so many sales at its aisle's rate
 
 
-class _Sum(Columns):
-    dataset = auto()
+class _Sum(IntEnum):
+    sales = 0
     latest_sales = auto()
     very_latest_sales = auto()
     first_time = auto()
@@ -55,7 +54,7 @@ def product_statistics(dataset: Dataset, known: Mask, switch_rates: Floats) -> F
     times, catalogue = dataset.orders.times[known], dataset.catalogue
     aisles, departments = dataset.groups
     sums = _add_up(dataset.orders, dataset.first_orders, known, *dataset.lately(known), len(catalogue.products))
-    sold, buyers = sums[:, _Sum.dataset], sums[:, _Sum.buyers]
+    sold, buyers = sums[:, _Sum.sales], sums[:, _Sum.buyers]
     reorders, opportunities, priced = sold - buyers, sums[:, _Sum.opportunities], sums[:, _Sum.priced_sales]
 
     def rate(hits: Doubles, trials: Doubles) -> Doubles:
@@ -74,7 +73,7 @@ def product_statistics(dataset: Dataset, known: Mask, switch_rates: Floats) -> F
             sold > 0, sold * (len(times) - last) / (abs(last - first) + 0.05 * len(times) + 1), UNKNOWN
         ),
         Statistic.product_pull: reorder_lift,
-        Statistic.name_pull: _by_words(dataset.words, actual.sum(axis=1), expected.sum(axis=1)),
+        Statistic.name_pull: _by_words(dataset.texts.words, actual.sum(axis=1), expected.sum(axis=1)),
         Statistic.product_popularity: np.log(sold / max(len(times), 1) + 1e-5),
         Statistic.product_trend: lift(sums[:, _Sum.latest_sales]),
         Statistic.product_reorder_rate: rate(reorders, sold),
@@ -160,7 +159,7 @@ def _add_up(
                     sums[p, _Sum.log_gaps] += np.log1p((time - orders.times[last_order[p]]) / DAY)
                 last_order[p] = order
                 purchases[p] += 1
-                sums[p, _Sum.dataset] += 1
+                sums[p, _Sum.sales] += 1
                 sums[p, _Sum.latest_sales] += latest[order]
                 sums[p, _Sum.very_latest_sales] += very_latest[order]
                 sums[p, _Sum.first_time] = min(sums[p, _Sum.first_time], time)

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from buyagain.engine.declarations import Need
 from buyagain.engine.history import END_OF_TIME
 from buyagain.engine.kernel import Floats, Ints, Mask, frozen
-from buyagain.engine.reorder.columns import REORDER_NAMES, STEP_COLUMNS, SUBSTITUTES, Step
+from buyagain.engine.reorder.columns import REORDER_NAMES, SUBSTITUTES, steps_for
 from buyagain.engine.reorder.features import ProductTables
 from buyagain.inference.catalogue import ItemFeatures, product_tables
 from buyagain_training.data.dataset import Dataset
@@ -28,7 +29,7 @@ def find_relations(dataset: Dataset, known: Mask) -> ItemRelations:
 
 
 def reads_relations(columns: Collection[str]) -> bool:
-    return any(name in columns for name in STEP_COLUMNS[Step.embeddings] + STEP_COLUMNS[Step.replacement])
+    return bool(steps_for(columns) & (1 << Need.EMBEDDINGS | 1 << Need.REPLACEMENT))
 
 
 def item_features(dataset: Dataset, known: Mask, relations: ItemRelations) -> ItemFeatures:

@@ -12,10 +12,10 @@ from sklearn.manifold import TSNE
 
 from buyagain.bundle.contents import Bundle
 from buyagain.engine.basket.baselines import ALWAYS_NONE, BASELINES
+from buyagain.engine.reorder.columns import REORDER_FEATURES
 from buyagain.inference.catalogue import Catalogue
 from buyagain_training.evaluation.scoring import EVALUATION_FILE, FORESTS_ALONE, MODEL
 from buyagain_training.report.drawing import GREEN, GREY, ORANGE, PALETTE, Chart, as_text, figure, line, ranking
-from buyagain_training.report.feature_titles import TITLES
 
 _Z = 1.96  # standard errors to each side of a 95% interval
 _FEATURES, _MAPPED, _MIN_MAPPED = 20, 1_200, 20
@@ -25,7 +25,7 @@ _MIN_IN_BIN = 10
 class ModelCharts:
     def __init__(self, bundle: Bundle, catalogue: Catalogue) -> None:
         self._bundle, self._catalogue = bundle, catalogue
-        self._held_out: dict[str, Any] = json.loads(bundle.file(EVALUATION_FILE).read_bytes())
+        self._held_out: dict[str, Any] = json.loads(bundle.files[EVALUATION_FILE])
         self._scores = {name: one for name, one in self._held_out["scores"].items() if one["f1"] is not None}
 
     def figures(self) -> dict[str, str]:
@@ -56,10 +56,11 @@ class ModelCharts:
                 yield _calibration(name, what, bins)
 
     def workings(self) -> Iterator[Chart]:
-        booster = lgb.Booster(model_str=self._bundle.file("reorder.txt").read_text())
+        booster = lgb.Booster(model_str=self._bundle.forest_text("reorder"))
         gains = booster.feature_importance("gain")
         if len(top := np.argsort(-gains)[: min(_FEATURES, np.count_nonzero(gains))]):
-            titles = [TITLES[booster.feature_name()[one]] for one in top]
+            by_name = {one.name: one.title for one in REORDER_FEATURES}
+            titles = [by_name[booster.feature_name()[one]] for one in top]
             drawn = ranking(titles, gains[top] / gains.sum(), "share of the trees' gain", ".1%", longest=48)
             yield Chart("What the model goes by", "Features that overlap share their credit by chance.", drawn)
         yield from self._map()
@@ -100,14 +101,14 @@ class ModelCharts:
 
     def _map(self) -> Iterator[Chart]:
         bundle, catalogue = self._bundle, self._catalogue
-        with_vectors = bundle.graph.popular[bundle.facts.vectors[bundle.graph.popular].any(axis=1)]
-        rows = [row for row in with_vectors.tolist() if bundle.product_ids[row] in catalogue.keys][:_MAPPED]
+        with_vectors = bundle.items.graph.popular[bundle.items.features.vectors[bundle.items.graph.popular].any(axis=1)]
+        rows = [row for row in with_vectors.tolist() if bundle.items.product_ids[row] in catalogue.keys][:_MAPPED]
         if len(rows) < _MIN_MAPPED:
             return
         points = TSNE(perplexity=min(30, len(rows) / 4), max_iter=500, random_state=0).fit_transform(
-            bundle.facts.vectors[rows]
+            bundle.items.features.vectors[rows]
         )
-        products = [catalogue.products[catalogue.keys[bundle.product_ids[row]]] for row in rows]
+        products = [catalogue.products[catalogue.keys[bundle.items.product_ids[row]]] for row in rows]
         groups = [one.department or one.category for one in products]
         common = [group for group, _ in Counter(filter(None, groups)).most_common(len(PALETTE))]
         traces = []

@@ -40,8 +40,8 @@ def _shop(dataset: Dataset) -> WindowTargets:
     if dataset.calendar == "dates":
         first, last = (to_datetime(int(times[one]), int(offsets[one])) for one in (times.argmin(), times.argmax()))
         text = f"Orders from {first:%Y-%m-%d} to {last:%Y-%m-%d}. {text}"
-    if dataset.share < 1:
-        text += f" All figures are of a sample: {dataset.share:.1%} of the customers."
+    if dataset.sampling.share < 1:
+        text += f" All figures are of a sample: {dataset.sampling.share:.1%} of the customers."
     groups = {"Orders": charts.orders(), "Products": charts.products(), "Reorders": charts.reorders()}
     return WindowTargets("The shop", text, charts.figures(), {title: list(some) for title, some in groups.items()})
 

@@ -3,16 +3,32 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 Advance = Callable[[int], None]
 
+_shown = ContextVar("shown", default=True)
+
+
+@contextmanager
+def showing_progress(shown: bool) -> Iterator[None]:
+    """Turns the bars on or off, for the steps that this thread takes in the block."""
+    token = _shown.set(shown)
+    try:
+        yield
+    finally:
+        _shown.reset(token)
+
 
 @contextmanager
 def step(title: str, total: int | None = None) -> Iterator[Advance]:
     """Gives a function that moves the bar on."""
+    if not _shown.get():
+        yield lambda _: None
+        return
     console = Console(stderr=True)
     columns = TextColumn("{task.description:<28}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
     with Progress(*columns, console=console, refresh_per_second=4, disable=not console.is_terminal) as bar:

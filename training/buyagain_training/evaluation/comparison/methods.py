@@ -6,6 +6,8 @@ from functools import partial
 from typing import NamedTuple
 
 from buyagain.engine.basket.baselines import BASELINES
+from buyagain.engine.declarations import Group
+from buyagain.engine.reorder.columns import REORDER_FEATURES, names_without
 from buyagain_training.data.candidates import Scorer
 from buyagain_training.data.training_set import TrainingSet
 from buyagain_training.evaluation.comparison.baselines import (
@@ -19,7 +21,6 @@ from buyagain_training.evaluation.comparison.baselines import (
 from buyagain_training.evaluation.comparison.classifiers import CLASSIFIERS, ClassifierScorer
 from buyagain_training.evaluation.comparison.similarity import SimilarityScorer
 from buyagain_training.evaluation.comparison.tifu import TifuScorer
-from buyagain_training.feature_groups import GROUPS, columns_without
 from buyagain_training.models.ensemble import stacking, teacher
 from buyagain_training.models.ensemble.factors import purchase_factors
 from buyagain_training.models.ensemble.stacking import Bag, stack
@@ -66,8 +67,8 @@ def _classifier(training_set: TrainingSet, name: str) -> Scorer:
     return stack(training_set, scorer) if name == "linear SVM" else scorer  # margins are no probabilities
 
 
-def _without(training_set: TrainingSet, group: str) -> Scorer:
-    return _reference(training_set.sample(_SAMPLE).with_columns(columns_without(group)))
+def _without(training_set: TrainingSet, group: Group) -> Scorer:
+    return _reference(training_set.sample(_SAMPLE).with_columns(names_without(group)))
 
 
 def _same(_: TrainingSet, scorer: Scorer) -> Scorer:
@@ -88,6 +89,7 @@ def _student(training_set: TrainingSet, teacher: Scorer) -> Scorer:
 
 _SECOND, _THIRD, _JOINED, _BASKETS = "2nd-place recipe", "3rd-place recipe", "ensembles", "calibration and sizing"
 _LARGE, _NETWORK, _STACK = "seed-bagged large forests", "network", "stack, LightGBM on hidden states"
+_GROUPS = [group for group in Group if any(one.group is group for one in REORDER_FEATURES)]
 
 METHODS = {
     "last order": _rule(served_rule(BASELINES["last order"]), Sizing.last_size),
@@ -131,5 +133,5 @@ METHODS = {
         _JOINED, partial(stack, meta=stacking.feed_forward_meta), (_LARGE, _NETWORK), Sizing.bagged_none
     ),
     "student of the LightGBM stack": Method(_JOINED, _student, (_STACK,)),
-    **{f"without {group}": Method("feature groups", partial(_without, group=group)) for group in GROUPS},
+    **{f"without {group}": Method("feature groups", partial(_without, group=group)) for group in _GROUPS},
 }

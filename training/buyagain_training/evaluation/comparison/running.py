@@ -13,6 +13,7 @@ from buyagain.engine.basket.metrics import OrderScores, score_order
 from buyagain.engine.kernel import Doubles, Mask
 from buyagain.engine.reorder.columns import REORDER_NAMES, steps_for
 from buyagain.errors import InputError, TooLittleDataError
+from buyagain.inference.policy import Policy
 from buyagain_training.data.candidates import CandidateBatch, WindowTargets, map_batches, query_for
 from buyagain_training.data.dataset import Dataset
 from buyagain_training.data.splits import (
@@ -23,7 +24,7 @@ from buyagain_training.data.splits import (
     training_windows,
 )
 from buyagain_training.data.training_set import TrainingSet, check_enough, prepare, with_enough_reorders
-from buyagain_training.evaluation.aggregate import Scores, log_losses, metrics_of, paired
+from buyagain_training.evaluation.aggregate import Sample, Scores, log_losses, metrics_of, paired
 from buyagain_training.evaluation.comparison.methods import MAX_ROWS, METHODS, REFERENCE
 from buyagain_training.evaluation.comparison.sizing import BasketPredictor, Fit, basket_predictor
 from buyagain_training.item_features.snapshots import item_snapshots
@@ -92,7 +93,7 @@ def compare(dataset: Dataset, names: Sequence[str], k: int = 10) -> Comparison:
             )
             for name in names
         }
-    return Comparison(split, len(test.targets), len(metrics[REFERENCE]["f1"]), REFERENCE, results, skipped)
+    return Comparison(split, len(test.targets), len(metrics[REFERENCE]["f1"].values), REFERENCE, results, skipped)
 
 
 def _lineage(name: str) -> list[str]:
@@ -123,11 +124,13 @@ def _basket_predictors(training_set: TrainingSet, fits: dict[str, Fit]) -> dict[
 
 def _score_methods(
     dataset: Dataset, part: WindowTargets, fits: dict[str, Fit], predictors: dict[str, BasketPredictor], k: int
-) -> dict[str, dict[str, Doubles]]:
+) -> dict[str, dict[str, Sample]]:
+    policy = Policy.for_past_orders(dataset.catalogue.recommendable)
+
     def one_batch(
         batch: CandidateBatch, bought: Mask
     ) -> tuple[list[bool], dict[str, tuple[list[OrderScores], Doubles]]]:
-        truths, results = batch.reordered(bought), {}
+        truths, results = list(map(policy.eligible, batch.reordered(bought))), {}
         for name, predictions in predictors.items():
             scores = batch.log_odds(fits[name].scorer)
             losses = np.add.reduceat(log_losses(scores, bought), batch.bounds[:-1])
@@ -145,9 +148,11 @@ def _score_methods(
                 losses[name] += some_losses.tolist()
             advance(len(reordered))
     # An order's loss over the mean number of candidates: the mean is then by candidate, and its error by order.
+    customers = dataset.customers[part.targets]
     candidates = dataset.candidate_counts[part.targets].mean()
     return {
-        name: metrics_of(outcomes[name], any_reorder) | {"log_loss": np.array(losses[name]) / candidates}
+        name: metrics_of(outcomes[name], any_reorder, customers)
+        | {"log_loss": Sample(np.array(losses[name]) / candidates, customers)}
         for name in predictors
     }
 

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from buyagain.bundle.lightgbm_text import parse_forest
-from buyagain.engine.basket.metrics import Prediction, served_prediction
+from buyagain.engine.basket.metrics import Prediction
 from buyagain.engine.kernel import Doubles, Floats, Mask
 from buyagain.engine.reorder.columns import REORDER_NAMES, Feature
 from buyagain.engine.reorder.model import Ranking
 from buyagain.engine.trees.forest import NO_TREES, sigmoid
-from buyagain_training.data.candidates import CandidateBatch, Scorer
+from buyagain.inference.policy import Policy
+from buyagain_training.data.candidates import CandidateBatch, Query, Scorer
 from buyagain_training.data.training_set import TrainingSet
 from buyagain_training.evaluation.aggregate import THRESHOLDS, f1_by_threshold
 from buyagain_training.evaluation.comparison.methods import Sizing
@@ -39,7 +40,10 @@ def basket_predictor(training_set: TrainingSet, fit: Fit, none_rows: list[NoneRo
         basket = parse_forest(text, REORDER_NAMES) if (text := fit_basket(training_set, scorer.text)) else NO_TREES
     threshold = _best_threshold(training_set, scorer) if sizing is Sizing.threshold else None
 
-    def prediction(ranking: Ranking, first_row: Floats) -> Prediction:
+    policy = Policy.for_past_orders(training_set.dataset.catalogue.recommendable)
+
+    def prediction(ranking: Ranking, query: Query, first_row: Floats) -> Prediction:
+        ranking = ranking.only(policy.offered[ranking.keys])
         keys, probabilities = ranking.keys, ranking.probabilities
         if sizing in _SIZES:
             chosen = keys[: round(first_row[_SIZES[sizing]])]
@@ -51,10 +55,11 @@ def basket_predictor(training_set: TrainingSet, fit: Fit, none_rows: list[NoneRo
             )
         if sizing is Sizing.independent:
             ranking = ranking._replace(none_probability=float(np.prod(1 - probabilities)))
-        return served_prediction(ranking, None, False)
+        return policy.prediction(ranking, query.history, query.at)
 
     def predictions(batch: CandidateBatch) -> Iterator[Prediction]:
-        return map(prediction, batch.rankings(batch.log_odds(scorer), none, basket), batch.x[batch.bounds[:-1]])
+        rankings = batch.rankings(batch.log_odds(scorer), none, basket)
+        return map(prediction, rankings, batch.queries, batch.x[batch.bounds[:-1]])
 
     return predictions
 

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from buyagain.customers import stored_id
 from buyagain.engine.kernel import Ints
 from buyagain.errors import InputError
+from buyagain.ids import stored_id
 
 BLANKS = ["", "null", "nan", "n/a", "#n/a", "\\n", "<na>", "-"]
 NOBODY = ["guest", "anonymous", "walk-in", "walk in", "walkin", "unknown", "none", "na"]  # as a customer

@@ -47,14 +47,14 @@ def _sheet_rows(sheet: CalamineSheet) -> Iterator[list[str]]:
             merged[number].append(column - margin)
     above: list[str] = []
     for number, cells in enumerate(sheet.iter_rows()):
-        row = list(map(_cell_text, cells))
+        row = list(map(cell_text, cells))
         for column in merged.get(number, ()):
             if 0 <= column < len(row):
                 row[column] = above[column]
         yield (above := row)
 
 
-def _cell_text(value: object) -> str:
+def cell_text(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value)) if abs(value) < 1e15 else f"{value:E}"  # Excel has lost its last digits
     return value.isoformat() if isinstance(value, date | time) else str(value)

@@ -10,9 +10,10 @@ from buyagain import clock
 from buyagain.engine.history import HOUR, SECOND
 from buyagain.errors import InputError
 from buyagain.store.importing import Import
+from buyagain_training.ingest.options import Options
 from buyagain_training.ingest.parsing.zones import offset_in, place
 from buyagain_training.ingest.saving import ShopData
-from buyagain_training.ingest.sources.order_files import Options, OrderFiles
+from buyagain_training.ingest.sources.order_files import OrderFiles
 from buyagain_training.ingest.sources.relative_times import WEEK
 
 # The published times peak at 22:00 and bottom out at 08:00, so they are UTC, from shops in the eastern US.

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +19,7 @@ from buyagain.store.orders.versions import NEVER, State
 from buyagain.store.records import Calendar
 from buyagain_training.ingest import exports, grouping, screening
 from buyagain_training.ingest.mapping import Mapping
+from buyagain_training.ingest.options import Input, Options
 from buyagain_training.ingest.parsing.amounts import read_amounts
 from buyagain_training.ingest.parsing.columns import NOBODY, Column, as_ids, as_stored, as_text
 from buyagain_training.ingest.parsing.dates import NO_OFFSET, UNREADABLE, WallTimes, read_times
@@ -36,18 +36,6 @@ from buyagain_training.runtime.progress import step
 _UNDATED_START, _LARGEST_NUMBER = 10_957 * DAY, 5 * 10**14
 _STATES = [State.PLACED.value, State.UNPAID.value, State.CANCELLED.value]
 _PLACED, _UNPAID, _CANCELLED, _NO_VERSION = range(4)
-
-
-@dataclass
-class Options:
-    columns: dict[str, str] = field(default_factory=dict)  # by role
-    catalogue: Path | None = None
-    catalogue_columns: dict[str, str] = field(default_factory=dict)
-    day_first: bool | None = None
-    year_first: bool = False
-    decimal: str | None = None
-    timezone: str | None = None
-    encoding: str | None = None
 
 
 class _Parsed(NamedTuple):
@@ -72,10 +60,12 @@ class OrderFiles:
     """Read and checked in full before the database is touched."""
 
     def __init__(
-        self, paths: Sequence[Path], options: Options, show: Callable[[list[Mapping], list[str]], None]
+        self, inputs: Sequence[Input], options: Options, show: Callable[[list[Mapping], list[str]], None]
     ) -> None:
         """`show` gets the mappings and the tables passed over, before any value is judged."""
-        self._options, catalogue, paths = options, None, sorted(paths, key=by_name)
+        self._options, catalogue = options, None
+        self.paths = sorted((one for one in inputs if isinstance(one, Path)), key=by_name)
+        paths: list[Input] = [*self.paths, *(one for one in inputs if not isinstance(one, Path))]
         with step("Reading files"):
             rows = read_rows(paths, USUAL, options.columns, ["customer", "product"], options.encoding)
             if options.catalogue:

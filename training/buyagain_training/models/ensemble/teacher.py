@@ -68,8 +68,8 @@ class Ensemble:
         require("torch", "the ensemble")
         from buyagain_training.models.ensemble.network.scoring import NetworkScorer
 
-        forests = _Forests(**json.loads(bundle.file(_FORESTS).read_bytes()))
-        return cls(forests, NetworkScorer.load(bundle.file(_NETWORK).read_bytes()))
+        forests = _Forests(**json.loads(bundle.files[_FORESTS]))
+        return cls(forests, NetworkScorer.load(bundle.files[_NETWORK]))
 
     def files(self) -> dict[str, bytes]:
         return {_FORESTS: json.dumps(self._forests._asdict()).encode(), _NETWORK: self._network.save()}
@@ -96,7 +96,7 @@ class Ensemble:
 
 
 def has_ensemble(bundle: Bundle) -> bool:
-    return _FORESTS in bundle.manifest.checksums
+    return _FORESTS in bundle.files
 
 
 def fit_large_forests(training_set: TrainingSet, ensemble: EnsembleParams) -> list[GbdtScorer]:

@@ -101,7 +101,7 @@ def _labelled(dataset: Dataset, windows: Windows, tables: ProductTables) -> tupl
 
 
 def _untrained(dataset: Dataset, known: Mask, tables: ProductTables, sample: Batch) -> Network:
-    facts = np.hstack([tables.vectors, purchase_factors(dataset, known), name_factors(dataset.words)])
+    facts = np.hstack([tables.vectors, purchase_factors(dataset, known), name_factors(dataset.texts.words)])
     common = np.bincount(dataset.purchases(known).indices, minlength=len(facts)) >= _MIN_BUYERS
     codes = np.column_stack([common.cumsum() * common, tables.aisles, tables.departments])
     torch.manual_seed(0)

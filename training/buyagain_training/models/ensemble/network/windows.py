@@ -5,23 +5,23 @@ was bought, and all sequences end with their window.
 """
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
+from buyagain.engine.declarations import Need
 from buyagain.engine.kernel import Floats, Ints, Longs, kernel
-from buyagain.engine.reorder.columns import CUSTOMER_COLUMNS, STEP_COLUMNS, Feature
+from buyagain.engine.reorder.columns import CUSTOMER_COLUMNS, Feature
 from buyagain.engine.reorder.features import candidate_features
 from buyagain_training.data.candidates import Query
-from buyagain_training.feature_groups import FROM_TABLES
 
 WINDOW = 24  # moments; the features bring in what came before
 BATCH_ROWS = 10_000
 
 # The product tables have seen most of the orders that the network learns from, so it may not read them.
 # It reads no optional step either, since it is shown each order itself.
-_OWN = [column for column in Feature if column.name not in {*FROM_TABLES, *chain(*STEP_COLUMNS.values())}]
+# Stored networks have a weight for each of these features in turn, so a new feature is not among them.
+_OWN = [column for column in Feature if column.needs is Need.HISTORY and column.released]
 ORDER_INPUTS = np.array([column for column in _OWN if column < CUSTOMER_COLUMNS])
 PRODUCT_INPUTS = np.array([Feature.gap, Feature.orders, *(column for column in _OWN if column >= CUSTOMER_COLUMNS)])
 

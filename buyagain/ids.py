@@ -1,0 +1,46 @@
+"""Ids are text. This says which text a number stands for, and which an e-mail address does."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from numbers import Integral, Real
+
+from buyagain.errors import InputError
+
+_EMAIL = re.compile(r"\s*[^@\s]+@[^@\s]+\.[^@\s]+\s*")
+_LARGEST_EXACT = 10**15  # A spreadsheet or a float keeps no more digits than this has.
+
+
+def number_as_text(value: object) -> object:
+    """12347 and 12347.0 both mean the id "12347", as in an import. Anything that is no number stays as it is."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        return value
+    if isinstance(value, Integral):
+        return str(int(value))
+    number = float(value)
+    if not abs(number) < _LARGEST_EXACT:
+        raise ValueError("an id cannot be NaN, or a float that is too large to hold all its digits")
+    return str(int(number)) if number.is_integer() else str(value)
+
+
+def as_id(value: object) -> str:
+    """The id that a caller means by a value from their own code or data frame."""
+    try:
+        text = "" if value is None else str(number_as_text(value))
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if not text:
+        raise InputError("an id cannot be empty")
+    return text
+
+
+def as_ids(values: Iterable[object] | float) -> list[str]:
+    """One id on its own counts as a list of one."""
+    return list(map(as_id, values if isinstance(values, Iterable) and not isinstance(values, str) else [values]))
+
+
+def stored_id(customer_id: str) -> str:
+    """An e-mail address is never stored. Its SHA-256 in lower case, which a shop can work out too, stands for it."""
+    if "@" in customer_id and _EMAIL.fullmatch(customer_id):
+        return hashlib.sha256(customer_id.strip().lower().encode()).hexdigest()
+    return customer_id

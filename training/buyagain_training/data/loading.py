@@ -1,0 +1,25 @@
+"""Reads a dataset from the database."""
+
+from buyagain.bundle.manifest import UNLIMITED
+from buyagain.inference.catalogue import Catalogue
+from buyagain.store.database import Database
+from buyagain_training.data.dataset import Dataset, Sampling, in_sample
+from buyagain_training.item_features.names import fit_name_features
+from buyagain_training.runtime.progress import note, step
+
+
+def read_dataset(database: Database, max_bytes: int = UNLIMITED) -> Dataset:
+    """Where the histories take more than `max_bytes`, it reads a sample of whole customers, and says so."""
+    with step("Reading orders"):
+        share = min(max_bytes / max(database.history_bytes(), 1), 1)
+        histories = {one: history for one, history in database.all_histories() if in_sample(one, share)}
+        if not histories:
+            raise database.empty()
+        # The products are read last, so that they cover the histories even if orders arrive meanwhile.
+        catalogue = Catalogue(database.products())
+        calendar = database.shop().calendar or "dates"
+        dataset = Dataset(histories, catalogue, fit_name_features(catalogue), calendar, Sampling(max_bytes, share))
+    if share < 1:
+        sample = f"{len(histories):,} customers, {share:.1%} of all"
+        note(f"To stay within the memory budget, this reads a sample of {sample}.")
+    return dataset

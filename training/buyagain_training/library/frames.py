@@ -1,0 +1,73 @@
+"""Takes pandas and polars frames in, and gives the same kind back. pandas is imported only for those who use it."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from buyagain.errors import InputError
+from buyagain_training.ingest.options import Input
+from buyagain_training.ingest.readers.grids import cell_text
+from buyagain_training.ingest.readers.records import from_frame
+from buyagain_training.ingest.readers.table import RAGGED, ROW, Table
+
+Frame = Any  # A pandas or polars DataFrame.
+FrameKind = Literal["pandas", "polars"]
+
+
+def kind_of(data: object) -> FrameKind:
+    """Files give polars, since it is always installed."""
+    pandas = sys.modules.get("pandas")
+    return "pandas" if pandas and isinstance(data, pandas.DataFrame) else "polars"
+
+
+def as_input(data: object, name: str) -> Input:
+    """`name` is what messages call a frame."""
+    if isinstance(data, str | os.PathLike):
+        return Path(data).expanduser()
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        return from_frame(name, data.lazy())
+    if kind_of(data) == "pandas":
+        return _from_pandas(name, data)
+    raise InputError(f"{name} must be a pandas or polars DataFrame, or a path, and not a {type(data).__name__}")
+
+
+def as_kind(frame: pl.DataFrame, kind: FrameKind) -> Frame:
+    if kind == "polars":
+        return frame
+    import pandas as pd
+
+    # A column at a time, since polars' own conversion needs pyarrow.
+    columns = {column.name: pd.Series(column.to_numpy(writable=True)) for column in frame}
+    for name, dtype in frame.schema.items():
+        if isinstance(dtype, pl.Datetime) and dtype.time_zone:
+            columns[name] = columns[name].dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
+    return pd.DataFrame(columns)
+
+
+def _from_pandas(name: str, frame: Frame) -> Table:
+    """Only the columns that have a role are converted. An index with a name counts as a column."""
+    if levels := [level for level in frame.index.names if level is not None and level not in frame.columns]:
+        frame = frame.reset_index(levels)
+
+    def batches(wanted: Sequence[int]) -> Iterator[pl.DataFrame]:
+        cells = pl.DataFrame([_as_text(name, frame.iloc[:, position]).alias(str(position)) for position in wanted])
+        yield cells.with_columns(pl.lit(False).alias(RAGGED)).with_row_index(ROW, 1)
+
+    return Table(name, list(map(str, frame.columns)), batches, typed=True)
+
+
+def _as_text(name: str, column: Frame) -> pl.Series:
+    """A column may mix types, as 12347.0 beside "C12" does. Each distinct value is converted once."""
+    try:
+        codes, values = column.factorize()
+    except TypeError:
+        raise InputError(
+            f"the column {column.name!r} of {name} holds lists. Give each item a row, with explode()."
+        ) from None
+    texts = pl.Series([*map(cell_text, values.tolist()), None], dtype=pl.String)
+    return texts.gather(np.where(codes < 0, len(values), codes))

@@ -1,0 +1,278 @@
+"""A model together with the orders that it predicts from."""
+
+import os
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Unpack
+
+import lightgbm as lgb
+import numpy as np
+import orjson
+import polars as pl
+
+from buyagain import schemas
+from buyagain.bundle.contents import Bundle
+from buyagain.bundle.registry import ModelRegistry
+from buyagain.bundle.storage import MANIFEST, read_bundle
+from buyagain.chunks import in_chunks
+from buyagain.client.calls import Options, ProductFields, as_items
+from buyagain.display import html_table
+from buyagain.engine.history import unpack
+from buyagain.engine.reorder.features import candidate_features
+from buyagain.errors import NotFoundError
+from buyagain.ids import as_id, as_ids, stored_id
+from buyagain.inference import listings, suggestions
+from buyagain.inference.catalogue import Catalogue
+from buyagain.inference.predictor import PredictionRequest, Predictor
+from buyagain.limits import MAX_BATCH
+from buyagain.store.live import NewOrder, Writer
+from buyagain_training.basket_tables import table_of
+from buyagain_training.evaluation.scoring import MODEL
+from buyagain_training.library.contributions import contributions_of
+from buyagain_training.library.frames import Frame, as_kind
+from buyagain_training.library.shop import ImportOptions, Shop, as_time, import_orders, library_call, preset_named
+from buyagain_training.pipeline import fit_bundle
+
+Id = str | int | float
+Time = object  # A datetime, a date, or ISO 8601 text. Without an offset it is on the shop's clock.
+
+
+def fit(
+    orders: object, preset: str = "default", *, progress: bool = False, **options: Unpack[ImportOptions]
+) -> "Model":
+    """Trains a model, as `buyagain import` and `buyagain train` would, and writes nothing.
+
+    `orders` is a pandas or polars frame with a row for each product in each order, a path, or a list of those.
+    Columns are recognised by name; `columns={"customer": "Kunde"}` corrects that.
+    """
+    with library_call(progress):
+        settings = preset_named(preset)
+        shop = import_orders(orders, options)
+        return Model(fit_bundle(*shop.dataset(settings)).bundle, shop)
+
+
+def load(path: str | os.PathLike[str], orders: object, **options: Unpack[ImportOptions]) -> "Model":
+    """Loads the active model of a models folder, or one bundle's folder, to predict from these orders."""
+    folder = Path(path).expanduser()
+    with library_call():
+        bundle = read_bundle(folder) if (folder / MANIFEST).exists() else ModelRegistry(folder).load_active()
+        return Model(bundle, import_orders(orders, options))
+
+
+class Model:
+    """Made by `fit` or `load`. It answers as a service would, with the client's methods and result types."""
+
+    def __init__(self, bundle: Bundle, shop: Shop) -> None:
+        self._bundle, self._shop, self._database = bundle, shop, shop.database
+        self._predictor, self._catalogue_version = Predictor(bundle, Catalogue(), None), -1
+        self._follow_catalogue()
+        self.summary = shop.summary  # What was read of the orders, and what was left out.
+
+    def __repr__(self) -> str:
+        return f"<buyagain.Model {self._description()}>"
+
+    def _repr_html_(self) -> str:
+        scores = self._bundle.manifest.scores
+        rows = [
+            {"on held-out orders": name, "f1": one["f1"], "kaggle_f1": one["kaggle_f1"]} for name, one in scores.items()
+        ]
+        return html_table(f"buyagain model {self._description()}", rows)
+
+    @property
+    def scores(self) -> Frame:
+        """A row for each method, with its scores on the orders that training held out."""
+        rows = [{"method": name, **scores} for name, scores in self._bundle.manifest.scores.items()]
+        return as_kind(pl.DataFrame(rows), self._shop.kind)
+
+    @property
+    def rejected(self) -> Frame:
+        """The rows that were left out, each with its number, counted from 1, and the reason."""
+        return as_kind(self._shop.rejected, self._shop.kind)
+
+    def save(self, folder: str | os.PathLike[str] = "models") -> Path:
+        """Adds the model to a models folder and activates it, so that `buyagain serve` takes it. It holds no orders."""
+        registry = ModelRegistry(Path(folder).expanduser())
+        if self._bundle.name not in registry.versions():
+            registry.add(self._bundle)
+        registry.activate(self._bundle.name)
+        return registry.folder / self._bundle.name
+
+    @library_call()
+    def predict(self, at: Time = None, *, users: Iterable[Id] | None = None, **options: Unpack[Options]) -> Frame:
+        """The baskets of all customers, or of `users`, with the columns of `buyagain export`."""
+        query = schemas.BasketQuery.model_validate({**options, "at": as_time(at or datetime.now(UTC))})
+        chunks = self._database.customers_in_chunks(MAX_BATCH) if users is None else in_chunks(as_ids(users), MAX_BATCH)
+        tables = [table_of([], query)]
+        for user_ids in chunks:
+            requests = [PredictionRequest(user_id, query.at) for user_id in user_ids]
+            tables.append(table_of(self._baskets(requests, query), query))
+        return as_kind(pl.concat(tables), self._shop.kind)
+
+    @library_call()
+    def contributions(self, user_id: Id, product_id: Id, *, at: Time = None) -> Frame:
+        """What drove the probability that the customer buys this product again.
+
+        Each row is a feature, with its `contribution` in log-odds. Together they add up to the probability's log-odds.
+        """
+        request = self._request(user_id, schemas.SuggestionQuery.model_validate({"at": as_time(at)}))
+        history = self._history(request.user_id)
+        keys, rows = candidate_features(history, *self._predictor.time_of(request, history), self._predictor.tables)
+        places = np.flatnonzero(keys == self._predictor.catalogue.key_of(as_id(product_id)))
+        if not len(places):
+            raise NotFoundError(f"customer {request.user_id!r} had not bought {as_id(product_id)!r} by then")
+        return as_kind(contributions_of(self._booster, rows[places[0]]), self._shop.kind)
+
+    @library_call()
+    def next_basket(
+        self, user_id: Id, *, at: Time = None, exclude: Sequence[Id] = (), **options: Unpack[Options]
+    ) -> schemas.Basket:
+        """The basket if they order at `at`, or now."""
+        query = schemas.BasketQuery.model_validate({**options, "at": as_time(at), "exclude": as_ids(exclude)})
+        return schemas.Basket.model_validate(self._baskets([self._request(user_id, query)], query)[0])
+
+    @library_call()
+    def next_baskets(
+        self, requests: Iterable[schemas.BasketRequest], **options: Unpack[Options]
+    ) -> list[schemas.Basket]:
+        """In request order."""
+        baskets = self._baskets(
+            list(map(PredictionRequest.of, requests)), schemas.BasketOptions.model_validate(options)
+        )
+        return list(map(schemas.Basket.model_validate, baskets))
+
+    @library_call()
+    def discover(
+        self, user_id: Id, *, at: Time = None, limit: int | None = None, exclude: Sequence[Id] = ()
+    ) -> schemas.Discoveries:
+        """Products to try for the first time."""
+        query = schemas.SuggestionQuery.model_validate({"at": as_time(at), "limit": limit, "exclude": as_ids(exclude)})
+        request = self._request(user_id, query)
+        answer = suggestions.discover(self._predictor, request, self._history(request.user_id), query.count)
+        return schemas.Discoveries.model_validate(answer)
+
+    @library_call()
+    def cart_next(
+        self,
+        user_id: Id | None,
+        items: Iterable[schemas.OrderItem | Id],
+        *,
+        checkout: bool = False,
+        at: Time = None,
+        limit: int | None = None,
+        exclude: Sequence[Id] = (),
+    ) -> schemas.CartSuggestions:
+        """What is added next, or was forgotten. `items` is in the order of adding. A `user_id` of None is a visitor."""
+        query = schemas.SuggestionQuery.model_validate({"at": as_time(at), "limit": limit, "exclude": as_ids(exclude)})
+        request = PredictionRequest("" if user_id is None else as_id(user_id), query.at, query.exclude)
+        cart = [item.product_id for item in schemas.CartContents.model_validate({"items": as_items(items)}).items]
+        answer = suggestions.next_in_cart(
+            self._predictor, request, self._history(request.user_id), cart, checkout, query.count
+        )
+        return schemas.CartSuggestions.model_validate(answer)
+
+    @library_call()
+    def similar(
+        self, product_id: Id, *, limit: int | None = None, exclude: Sequence[Id] = ()
+    ) -> schemas.SimilarProducts:
+        """Products to buy instead. Raises `NotFoundError` for an unknown product."""
+        query = schemas.ListQuery.model_validate({"limit": limit, "exclude": as_ids(exclude)})
+        answer = suggestions.similar(self._predictor, as_id(product_id), query.exclude, query.count)
+        return schemas.SimilarProducts.model_validate(answer)
+
+    @library_call()
+    def bought_with(
+        self, product_id: Id, *, limit: int | None = None, exclude: Sequence[Id] = ()
+    ) -> schemas.BoughtWith:
+        """Association rules from the product. Raises `NotFoundError` for an unknown one."""
+        query = schemas.ListQuery.model_validate({"limit": limit, "exclude": as_ids(exclude)})
+        answer = suggestions.bought_with(self._predictor, as_id(product_id), query.exclude, query.count)
+        return schemas.BoughtWith.model_validate(answer)
+
+    def orders(self, user_id: Id) -> list[schemas.StoredOrder]:
+        """The whole history, newest first."""
+        rows = self._database.latest_orders(stored_id(as_id(user_id)), 0, 2**31)
+        found = [
+            listings.stored_order(self._predictor.catalogue, order_id, unpack(packed)) for order_id, packed in rows
+        ]
+        # By way of JSON, as over HTTP, which turns an unknown price into None.
+        return [
+            schemas.StoredOrder.model_validate_json(orjson.dumps(one, option=orjson.OPT_SERIALIZE_NUMPY))
+            for one in found
+        ]
+
+    def find_users(self, prefix: str = "", *, limit: int | None = None) -> list[schemas.Customer]:
+        """Customers whose id starts with the prefix."""
+        found = self._database.customers_starting(stored_id(prefix), limit or schemas.CustomerQuery().limit)
+        return [schemas.Customer(user_id=user_id, orders=orders) for user_id, orders in found]
+
+    def product(self, product_id: Id) -> schemas.Product:
+        """Raises `NotFoundError` for an unknown product."""
+        catalogue = self._predictor.catalogue
+        return listings.stored_product(catalogue, catalogue.key_of(as_id(product_id)))
+
+    def find_products(self, search: str = "", *, limit: int | None = None) -> list[schemas.Product]:
+        """By id, or by words of the name."""
+        catalogue, keys = self._predictor.catalogue, listings.keys_by_sales(self._predictor)
+        *_, found = listings.search_products(catalogue, keys, search, limit or schemas.ProductQuery().limit)
+        return [listings.stored_product(catalogue, key) for key in found]
+
+    @library_call()
+    def put_product(self, product_id: Id, **fields: Unpack[ProductFields]) -> schemas.Product:
+        """Changes a product for this object's answers. `save` does not keep it."""
+        update = schemas.ProductUpdate.model_validate(fields).model_dump(exclude_unset=True)
+        Writer(self._database).put_product({"id": as_id(product_id), **update})
+        self._follow_catalogue()
+        return self.product(product_id)
+
+    @library_call()
+    def put_order(
+        self,
+        user_id: Id,
+        order_id: Id,
+        placed_at: Time,
+        items: Iterable[schemas.OrderItem | Id],
+        *,
+        updated_at: Time = None,
+    ) -> schemas.OrderReceipt:
+        """Adds or replaces an order in this object's histories, to see what would change."""
+        fields = {"placed_at": as_time(placed_at), "items": as_items(items), "updated_at": as_time(updated_at)}
+        ids = {"user_id": as_id(user_id), "order_id": as_id(order_id)}
+        order = NewOrder.of(ids["user_id"], ids["order_id"], schemas.Order.model_validate(fields), self._predictor.zone)
+        status = Writer(self._database).put_order(order).result
+        self._follow_catalogue()
+        return schemas.OrderReceipt.model_validate({**ids, "status": status})
+
+    def model(self) -> schemas.ActiveModel:
+        """The model's version, preset and held-out scores."""
+        return listings.active_model(self._bundle.manifest)
+
+    @cached_property
+    def _booster(self) -> lgb.Booster:
+        return lgb.Booster(model_str=self._bundle.forest_text("reorder"))
+
+    def _follow_catalogue(self) -> None:
+        shop = self._database.shop()
+        self._predictor.follow(shop.zone, self._database.products(self._catalogue_version))
+        self._catalogue_version = shop.catalogue_version
+
+    def _request(self, user_id: Id, query: schemas.BasketQuery | schemas.SuggestionQuery) -> PredictionRequest:
+        return PredictionRequest(as_id(user_id), query.at, query.exclude)
+
+    def _history(self, user_id: str) -> bytes:
+        return self._database.histories([stored_id(user_id)])[0]
+
+    def _baskets(self, requests: list[PredictionRequest], options: schemas.BasketOptions) -> list[dict[str, Any]]:
+        histories = self._database.histories([stored_id(request.user_id) for request in requests])
+        return [self._predictor.next_basket(*pair, options) for pair in zip(requests, histories, strict=True)]
+
+    def _description(self) -> str:
+        manifest, summary = self._bundle.manifest, self.summary
+        f1 = manifest.scores.get(MODEL, {}).get("f1")
+        parts = [
+            f"{manifest.version}, preset {manifest.preset}",
+            f"{summary.orders:,} orders of {summary.customers:,} customers",
+        ]
+        parts += [f"{rows:,} rows left out ({reason})" for reason, rows in summary.skipped_by_reason.items()]
+        return "; ".join(parts + ([] if f1 is None else [f"held-out F1 {f1:.3f}"]))

@@ -1,0 +1,104 @@
+"""Imports the library's orders into memory, with the same recognition and checks as `buyagain import`."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import date
+from typing import Any, NamedTuple, TypedDict
+
+import numpy as np
+import polars as pl
+from pydantic import ValidationError
+
+from buyagain.errors import BuyagainError, InputError
+from buyagain.schemas import first_mistake
+from buyagain.store.backends.memory import InMemory
+from buyagain_training.data.dataset import Dataset
+from buyagain_training.data.loading import read_dataset
+from buyagain_training.ingest.options import Options
+from buyagain_training.ingest.saving import Summary, save
+from buyagain_training.ingest.sources.opening import open_source
+from buyagain_training.ingest.sources.order_files import OrderFiles
+from buyagain_training.library.frames import FrameKind, as_input, kind_of
+from buyagain_training.presets import PRESETS, Preset, check_installed
+from buyagain_training.runtime.memory import MemoryBudget
+from buyagain_training.runtime.progress import showing_progress
+
+# The importer's messages name the command's flags. These are the library's words for them.
+_ARGUMENTS = {
+    r"--(catalogue)-column (\w+)=NAME": r'\1_columns={"\2": "NAME"}',
+    r"--column (\w+)=NAME": r'columns={"\1": "NAME"}',
+    r"--(catalogue)-column": r"\1_columns",
+    r"--column": "columns",
+    r"--month-first": "day_first=False",
+    r"--(day|year)-first": r"\1_first=True",
+    r"--decimal ([.,])": r'decimal="\1"',
+    r"--(decimal|timezone|encoding)": r"\1=",
+}
+
+
+class ImportOptions(TypedDict, total=False):
+    """They mean what the flags of `buyagain import` do."""
+
+    columns: Mapping[str, str | None]
+    catalogue: object
+    catalogue_columns: Mapping[str, str | None]
+    day_first: bool
+    year_first: bool
+    decimal: str
+    timezone: str
+    encoding: str
+
+
+class Shop(NamedTuple):
+    database: InMemory
+    summary: Summary
+    rejected: pl.DataFrame
+    kind: FrameKind
+
+    def dataset(self, preset: Preset) -> tuple[Dataset, Preset]:
+        """Both are cut down to the memory budget, as for `buyagain train`."""
+        budget = MemoryBudget.usual()
+        dataset = read_dataset(self.database, budget.history_bytes(preset))
+        return dataset, budget.shrink(preset, sum(map(len, dataset.histories)))
+
+
+def import_orders(orders: object, given: ImportOptions) -> Shop:
+    fields: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    if unknown := given.keys() - ImportOptions.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    if "catalogue" in fields:
+        fields["catalogue"] = as_input(fields["catalogue"], "the catalogue")
+    parts = orders if isinstance(orders, list | tuple) and orders else [orders]
+    source = open_source([as_input(part, "the frame") for part in parts], Options(**fields))
+    database = InMemory()
+    summary = save(source, database)
+    rejected = list(source.screen.rejected()) if isinstance(source, OrderFiles) else []
+    return Shop(database, summary, pl.concat(rejected) if rejected else pl.DataFrame(), kind_of(parts[0]))
+
+
+def preset_named(name: str) -> Preset:
+    if name not in PRESETS:
+        raise InputError(f"preset must be one of: {', '.join(PRESETS)}")
+    check_installed(name)
+    return PRESETS[name]
+
+
+def as_time(value: object) -> object:
+    """The API's own check takes a datetime or its text. A notebook has dates and NumPy's times too."""
+    return value.isoformat() if isinstance(value, date) else str(value) if isinstance(value, np.datetime64) else value
+
+
+@contextmanager
+def library_call(progress: bool = False) -> Iterator[None]:
+    """Keeps progress bars off unless they are wanted, and words each failure for a caller who has no command line."""
+    try:
+        with showing_progress(progress):
+            yield
+    except ValidationError as error:
+        raise InputError(first_mistake(error.errors())) from None
+    except BuyagainError as error:
+        message = str(error)
+        for flag, argument in _ARGUMENTS.items():
+            message = re.sub(flag, argument, message)
+        raise type(error)(message) from None
