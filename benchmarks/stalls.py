@@ -29,7 +29,7 @@ def add_huge_customer(url: str) -> None:
     random = np.random.default_rng(0)
     baskets = (1 + random.choice(PRODUCTS, LINES, replace=False) for _ in range(ORDERS))
     with open_database(url) as database, importing(database, "weekdays") as writes:
-        serial = writes.begin("one huge customer", "huge", 1, None)
+        serial = writes.begin("one huge customer", "huge", 1, 0, None)
         packed = (history_of((i * HOUR, keys)) for i, keys in enumerate(baskets))
         writes.put_orders(
             {"huge": [Version("huge", str(i), i * HOUR, i, one, 0, serial) for i, one in enumerate(packed)]}

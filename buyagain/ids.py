@@ -44,3 +44,7 @@ def stored_id(customer_id: str) -> str:
     if "@" in customer_id and _EMAIL.fullmatch(customer_id):
         return hashlib.sha256(customer_id.strip().lower().encode()).hexdigest()
     return customer_id
+
+
+def is_hashed_address(customer_id: str) -> bool:
+    return bool(re.fullmatch("[0-9a-f]{64}", customer_id))

@@ -18,6 +18,7 @@ from buyagain.store.database import Database
 from buyagain.store.migrating import REVISION, VERSION_TABLE, migrate
 
 _BATCH = 20_000
+_SQLITE_HEADER = b"SQLite format 3"
 
 
 class Contents(NamedTuple):
@@ -51,6 +52,10 @@ def write_backup(database: Database, path: Path) -> Contents:
         raise InputError(f"{path} is the database itself. Give the backup another name.")
     if Path(f"{target}-wal").exists():
         raise InputError(f"{path} is a database that is in use. Give the backup another name.")
+    if target.exists() and target.stat().st_size:
+        with target.open("rb") as file:
+            if file.read(len(_SQLITE_HEADER)) != _SQLITE_HEADER:
+                raise InputError(f"{path} exists, and is not a backup. Give the backup another name.")
     draft = target.with_name(f".{secrets.token_hex(8)}.draft")
     try:
         contents = _copy_to(database, draft)

@@ -13,7 +13,7 @@ from buyagain.errors import InputError
 from buyagain.store import schema
 from buyagain.store.database import Database, new_epoch, read_shop
 from buyagain.store.orders.aliases import Aliases
-from buyagain.store.orders.identity import Order, split_id
+from buyagain.store.orders.identity import Order
 from buyagain.store.orders.ledger import Changes, Ledger, Ledgers, is_unusual, plain_row
 from buyagain.store.orders.moves import ExportIds, find_moves, record_move
 from buyagain.store.orders.tombstones import Tombstones
@@ -48,6 +48,7 @@ class Import:
                 f"{_KINDS[calendar]}. For another shop, set BUYAGAIN_DATABASE_URL or work in another folder."
             )
         self.anchor, self.timezone = shop.anchor or clock.now(), shop.timezone
+        self.is_first = shop.calendar is None
         self.outcomes: Counter[Outcome] = Counter()
         self.has_written = False
         self._ledgers = Ledgers(database, connection, dated=calendar == "dates")
@@ -56,13 +57,14 @@ class Import:
         self._was_empty = not any(connection.execute(table.select().limit(1)).first() for table in schema.BY_CUSTOMER)
         self._product_ids: dict[int, str] = {}
 
-    def begin(self, description: str, fingerprint: str, exports: int, timezone: str | None) -> int:
-        """Gives the turn of the first export. The others follow it, oldest first."""
+    def begin(self, description: str, fingerprint: str, exports: int, as_of: int, timezone: str | None) -> int:
+        """Gives the turn of the first export. The others follow it, and `as_of` is the newest one's time."""
         self._undo = UndoLog(self._database, self._connection, self._shop, description, fingerprint)
         self._settings = {
             "last_serial": max(self._shop.last_serial, self._undo.first_serial + exports - 1),
             "timezone": timezone or self.timezone,
             "calendar": self._calendar,
+            "last_export_at": max(self._shop.last_export_at, as_of),
             "anchor": self.anchor,
         }
         return self._undo.first_serial
@@ -135,25 +137,22 @@ class Import:
         if not self._has_tombstones:
             return False
         product_ids = (self._product_ids[key] for key in version.products)
-        if not self._tombstones.refuses_export(version, customer_ids, product_ids):
-            return False
-        # An order that is in the ledger was not the one that was deleted, and may have a new version.
-        stored = (one for one in ledger.versions.values() if split_id(one.order_id)[0] == version.order_id)
-        alike = (one for one in stored if one.sent_for == version.sent_for or one.products & version.products)
-        return not any(version.is_near(one) if ledger.dated else one.placed_at == version.placed_at for one in alike)
+        return self._tombstones.refuses_export(version, customer_ids, product_ids) and not ledger.holds(version)
 
     def _count(self, orders: list[Order], added: list[Version], served_before: dict[str, tuple[object, ...]]) -> None:
+        first_serial = self._undo.first_serial
         contents_before = set(served_before.values())
         names_gone = served_before.keys() - {order.name for order in orders if order.is_served}
         by_id_and_time = {(version.order_id, version.placed_at): version for version in reversed(added)}
-        times = {version.placed_at for version in added}
         for order in orders:
             current = order.current
             incoming = next(
                 filter(None, (by_id_and_time.get((one.order_id, one.placed_at)) for one in order.versions)), None
             )
             if current.state == State.DELETED:
-                self.outcomes[Outcome.DELETED] += any(version.placed_at in times for version in order.versions)
+                self.outcomes[Outcome.DELETED] += any(
+                    not one.from_api and one.serial >= first_serial for one in order.versions
+                )
             elif order.is_served and current[2:5] not in contents_before:
                 self.outcomes[Outcome.CHANGED] += 1
             elif order.is_repeat:

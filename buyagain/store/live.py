@@ -9,7 +9,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from buyagain import clock, schemas
-from buyagain.engine.history import Orders, pack
+from buyagain.engine.history import END_OF_TIME, Orders, pack, unpack
 from buyagain.engine.lines import merge_lines
 from buyagain.errors import InputError
 from buyagain.ids import stored_id
@@ -165,14 +165,16 @@ class Writer:
 
 
 def _put_order(write: _Write, new: NewOrder) -> PutStatus:
-    if write.tombstones.refuses(new.customer_id, new.order_id, new.placed_at, write.ids):
-        raise deleted_error()
-    keys = put_products(write.connection, [{"id": item.product_id} for item in new.items]).keys
+    product_ids = [item.product_id for item in new.items]
+    keys = put_products(write.connection, [{"id": product_id} for product_id in product_ids]).keys
     content = new.placed_at, clock.now(), _packed(new, keys)
     sent = Version(new.customer_id, new.order_id, *content, NEVER, 0, from_api=True, updated_at=new.updated_at)
     ledger, changes = write.ledgers.read_one(write.ids[0], new.order_id), Changes()
+    if write.tombstones.refuses_put(sent, write.ids, product_ids) and not ledger.holds(sent):
+        raise deleted_error()
     order = ledger.find(new.customer_id, new.order_id, sent)
-    status, version = put_version(ledger, order, sent, changes)
+    latest_time = write.shop.last_export_at if write.shop.calendar == "sequence" else END_OF_TIME
+    status, version = put_version(ledger, order, sent, latest_time, changes)
     if status == "created":
         changes.deleted[schema.orders_to_predict].append((ledger.customer_id, new.order_id))
         # This is newer than the export that moved the order away, so the order comes back.
@@ -213,4 +215,4 @@ def _packed(order: NewOrder, keys: list[int]) -> bytes:
 
 def warm_kernels() -> None:
     """Or the first write would wait for the compiler, holding its lock."""
-    _packed(NewOrder("", "", 0, 0, [Item("", 1, None)], None), [1])
+    unpack(_packed(NewOrder("", "", 0, 0, [Item("", 1, None)], None), [1]))

@@ -16,6 +16,8 @@ class Shop(NamedTuple):
     calendar: Calendar | None  # None until the first import
     anchor: int | None  # when the first import ran: shifted data ends just before it
     last_serial: int  # Exports are numbered as they are imported, and this is the latest number.
+    last_export_at: int  # The time of the newest export so far.
+    migrated_as_of: int  # The same when revision 1 was left. It stands for the time of the orders stored then.
 
     @property
     def zone(self) -> ZoneInfo | None:

@@ -20,6 +20,7 @@ from buyagain.store.orders.ledger import Ledgers
 from buyagain.store.orders.tombstones import Tombstone, Tombstones
 from buyagain.store.orders.versions import State, Version
 from buyagain.store.products import put_products, remove_products
+from buyagain.store.undo import SETTINGS
 
 # The target keeps its own secret, cache, product keys and tombstones. All other tables are the backup's.
 _MERGED = {schema.shop, schema.products, schema.tombstones, schema.other_secrets}
@@ -41,6 +42,9 @@ def restore_backup(backup: Sqlite, database: Database, replace: bool) -> Restore
                 f"the database {database.name} holds orders. Give --replace to replace them with the backup's."
             )
         shop, saved_shop = read_shop(target), read_shop(source)
+        settings = {name: getattr(saved_shop, name) for name in (*SETTINGS, "migrated_as_of")}
+        last_serial = max(shop.last_serial, saved_shop.last_serial)
+        target.execute(schema.shop.update().values(epoch=new_epoch(), last_serial=last_serial, **settings))
         ledgers = Ledgers(database, target, dated=saved_shop.calendar in ("dates", None))
         deleted = _deleted_versions(target)
         new_keys = _restore_products(source, target, deleted)
@@ -61,9 +65,6 @@ def restore_backup(backup: Sqlite, database: Database, replace: bool) -> Restore
             tombstones.add_hashed(saved)
             secrets = {saved_shop.secret, *source.scalars(schema.other_secrets.select())} - {shop.secret}
             database.upsert(target, schema.other_secrets, [(secret,) for secret in secrets])
-        settings = {name: getattr(saved_shop, name) for name in ("timezone", "calendar", "anchor")}
-        last_serial = max(shop.last_serial, saved_shop.last_serial)
-        target.execute(schema.shop.update().values(epoch=new_epoch(), last_serial=last_serial, **settings))
         contents = count_contents(target)
         left_out = count_contents(source).orders - contents.orders
     database.wait_for_workers(catalogue=True)

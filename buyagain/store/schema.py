@@ -31,6 +31,8 @@ shop = Table(
     Column("calendar", Text),
     Column("anchor", BigInteger),
     Column("last_serial", BigInteger, nullable=False, server_default=text("0")),
+    Column("last_export_at", BigInteger, nullable=False, server_default=text("0")),
+    Column("migrated_as_of", BigInteger, nullable=False, server_default=text("0")),
 )
 
 products = Table(
@@ -152,6 +154,7 @@ imports = Table(
     Column("timezone", Text),
     Column("calendar", Text),
     Column("anchor", BigInteger),
+    Column("last_export_at", BigInteger, nullable=False),
 )
 
 # What an import replaced in `products`, as JSON. It is null for a product that the import added.

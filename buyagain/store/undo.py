@@ -18,6 +18,7 @@ from buyagain.store.products import Fields, put_products, remove_products
 from buyagain.store.records import Product, Shop
 
 MAX_UNDOS = 10
+SETTINGS = "timezone", "calendar", "anchor", "last_export_at"  # The columns of `shop` that an import sets.
 
 _LOGS = schema.imports, schema.replaced_products, schema.replaced_orders_to_predict
 _WITH_SERIALS = schema.orders, schema.order_versions, schema.confirmations
@@ -47,7 +48,7 @@ class UndoLog:
         self.oldest_serial = min([self.first_serial, *(one.first_serial for one in earlier[: MAX_UNDOS - 1])])
         for table in _LOGS:
             connection.execute(table.delete().where(table.c.first_serial < self.oldest_serial))
-        settings = shop.timezone, shop.calendar, shop.anchor
+        settings = (getattr(shop, name) for name in SETTINGS)
         database.upsert(
             connection, schema.imports, [(self.first_serial, clock.now(), description, fingerprint, *settings)]
         )
@@ -104,7 +105,7 @@ def undo_import(database: Database) -> Undone:
         removed_products = _undo_products(connection, undone.first_serial)
         for table in _LOGS:
             connection.execute(table.delete().where(table.c.first_serial == undone.first_serial))
-        settings = {"timezone": undone.timezone, "calendar": undone.calendar, "anchor": undone.anchor}
+        settings = {name: getattr(undone, name) for name in SETTINGS}
         connection.execute(schema.shop.update().values(epoch=new_epoch(), **settings))
         database.after_bulk_write(connection)
     database.wait_for_workers(catalogue=True)

@@ -103,6 +103,7 @@ def test_the_commands(work):
     assert (work / "shop.backup").stat().st_mode & 0o777 == 0o600
     assert sorted(path.name for path in work.iterdir()) == ["buyagain.db", "models", "shop.backup"]
     assert_refused(buyagain("backup", "buyagain.db", cwd=work), "database itself")
+    assert_refused(buyagain("backup", "models/active", cwd=work), "is not a backup")
     assert_refused(buyagain("restore", "shop.backup", cwd=work), "--replace")
     restored = buyagain("restore", "shop.backup", cwd=work, database_url="sqlite:///new.db")
     assert "Restored 300 customers" in restored.stdout

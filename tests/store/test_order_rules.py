@@ -378,3 +378,80 @@ def test_a_deleted_order_keeps_no_amounts(store):
         store.put("a", "1", "2025-12-20", "tea")
     with store.database.transaction() as connection:
         assert {len(row.packed) for row in connection.execute(schema.order_versions.select())} == {16}
+
+
+@pytest.mark.parametrize("second", ["wine", "coffee"])
+def test_two_tills_give_one_customer_the_same_number(store, second):
+    rows = "a,17,2025-12-01 08:05,coffee", f"a,17,2025-12-01 17:40,{second}"
+    store.import_rows(*rows)
+    store.import_rows(rows[1])
+    assert [items for *_, items in store.orders("a")] == ["coffee", second]
+
+
+def test_a_till_that_mostly_sells_to_nobody_may_count_from_any_number(store):
+    for day in ("2025-12-01", "2025-12-08"):
+        store.import_rows(*(f"{'a' * (number == 1017)},{number},{day},milk" for number in range(1001, 1041)))
+    assert len(store.orders("a")) == 2
+
+
+def test_erasing_a_phantom_customer_leaves_the_real_ones_their_orders(store):
+    text = export("a,5001,2025-12-01,tea,Store", "b,5002,2025-12-01,jam,Store", header="customer,order,date,sku,branch")
+    store.import_files(text)
+    store.import_files(text, columns={"customer": "branch"})
+    store.erase("Store")
+    store.undo()
+    assert list(store.everything()) == ["a", "b"]
+
+
+def test_an_erasure_refuses_the_order_under_any_id_but_no_other_order(store):
+    store.import_rows("a,1017,2025-12-07 09:30,milk")
+    store.erase("a")
+    store.import_rows("b,1017,2025-12-07 17:30,wine")
+    with pytest.raises(DeletedError):
+        store.put("a@example.com", "1017", "2025-12-07 09:30", "milk")
+    assert list(store.everything()) == ["b"]
+
+
+def test_a_put_that_only_repeats_an_export_is_no_edit(store):
+    store.import_rows("a,1,2025-12-01 10:00,tea")
+    store.put("a", "1", "2025-12-01 10:00:09", "tea")
+    assert store.import_rows("a,1,2025-12-01 10:00,tea,1,cancelled", "b,2,2025-12-09,tea").cancelled_orders == 1
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/New_York"])
+def test_the_same_file_with_its_time_zone_corrects_the_orders(store, zone):
+    store.import_rows("a,1,2025-12-01 10:00,tea")
+    assert store.import_rows("a,1,2025-12-01 10:00,tea", timezone=zone).new_or_changed_orders == 1
+
+
+def test_a_visit_without_ids_stands_for_all_its_orders(store):
+    store.put("a", "1", "2025-12-01 18:30", "tea")
+    store.put("a", "2", "2025-12-01 18:45", "milk")
+    store.delete("a", "2")
+    store.import_rows("a,2025-12-01 18:30,tea", "a,2025-12-01 18:45,milk", header=NO_IDS)
+    assert store.orders("a") == [("1", "2025-12-01 18:30", "tea")]
+
+
+def test_after_a_merge_an_export_may_change_the_order_under_the_new_id(store):
+    store.import_rows("old,5001,2025-12-01 10:00,small")
+    store.put("old", "1", "2025-12-02 10:00", "tea")
+    store.put("new", "1", "2025-12-09 10:00", "jam")
+    store.merge("new", "old")
+    store.delete("old", "1")
+    store.import_rows("new,5001,2025-12-01 10:00,large,1,cancelled")
+    assert store.put("new", "1", "2025-12-09 10:00", "jam*2") == "replaced"
+    assert [items for *_, items in store.orders("old")] == ["jam*2"]
+
+
+def test_without_dates_a_later_export_is_newer_than_a_put(store):
+    header = f"{UNDATED},status"
+    store.import_rows("a,1,tea", header=header)
+    assert store.put("a", "1", "2025-12-01", "jam", "2025-12-02") == "replaced"
+    assert store.import_rows("a,1,tea", header=header).new_or_changed_orders == 0
+    assert store.import_rows("a,1,jam,cancelled", "b,2,tea", header=header).cancelled_orders == 1
+    assert store.put("a", "1", "2025-12-01", "jam", "2025-12-02") == "outdated"
+
+
+def test_dates_alone_can_cancel_an_order_of_the_same_day(store):
+    store.put("a", "1", "2025-12-01 18:30", "tea", "2025-12-01 18:31")
+    assert store.import_rows("a,1,2025-12-01,tea,1,cancelled").cancelled_orders == 1

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from alembic import command, config
 
 from buyagain import clock
+from buyagain.bundle import storage
 from buyagain.bundle.registry import ModelRegistry
 from buyagain.errors import DeletedError
 from buyagain.store import migrating
@@ -89,11 +90,12 @@ def test_the_same_exports_change_nothing(released, released_url, tmp_path):
         summary = store.import_files(*((released / name).read_text() for name in ("orders.csv", "odd.csv")), **BERLIN)
         assert (summary.new_or_changed_orders, summary.deleted_orders, summary.outdated_orders) == (0, 2, 1)
         store.import_rows("till,17,2025-10-08 10:00,p2", "no-ids,,2025-10-01,p1", "api,,2025-10-02,p4", **BERLIN)
+        assert store.import_rows("c1,1001,2025-09-02 09:01,p9", **BERLIN).outdated_orders == 1
         assert store.everything() == before
         for customer, order_id in (("deleted", "2002"), ("erased", "1")):
             with pytest.raises(DeletedError):
                 store.put(customer, order_id, "2025-10-01", "p1")
-        for _ in range(2):
+        for _ in range(3):
             store.undo()
         assert store.everything() == before
 
@@ -108,7 +110,7 @@ def test_what_it_stored_from_the_future_does_no_more_harm(released, released_url
         assert (
             store.put("api", "2006", "2025-10-03 18:30", "p6", clock.to_datetime(clock.now()).isoformat()) == "replaced"
         )
-        store.import_rows("future,2004,2025-10-01 10:00,p3", **BERLIN)
+        store.import_rows("future,2004,2025-10-01 10:00,p3", "c1,3001,2025-12-21,p3", **BERLIN)
         assert store.orders("future") == [("2004", "2025-10-01 10:00", "p3")]
 
 
@@ -136,3 +138,14 @@ def test_its_file_can_be_restored_as_it_is(released, database_url, tmp_path):
         with pytest.raises(DeletedError):
             store.put("erased", "1", "2025-10-01", "p1")
     assert (released / "buyagain.db").read_bytes() == content
+
+
+def test_its_bundle_loads_when_a_statistic_has_been_added(released, monkeypatch):
+    before = ModelRegistry(released / "models").load_active().items.features.statistics
+    stored = storage._table_columns(released_only=True)
+    grown = stored | {"statistics": ["newer", *stored["statistics"]]}
+    wanted = storage._table_columns()["statistics"]
+    monkeypatch.setattr(storage, "_table_columns", lambda released_only=False: stored if released_only else grown)
+    after = ModelRegistry(released / "models").load_active().items.features.statistics
+    assert (after[:, 0] == -1).all()
+    assert (after[:, 1:] == before[:, [wanted.index(name) for name in stored["statistics"]]]).all()

@@ -8,6 +8,7 @@ import pytest
 from buyagain.bundle import neighbours
 from buyagain.bundle.registry import ModelRegistry
 from buyagain.clock import to_datetime
+from buyagain.engine.history import unpack
 from buyagain.engine.reorder import model
 from buyagain.engine.reorder.features import candidate_features
 from buyagain.errors import BundleError, TooLittleDataError
@@ -177,3 +178,22 @@ def test_an_annoy_that_misses_neighbours_is_caught(trained, monkeypatch):
     monkeypatch.setattr(neighbours, "AnnoyIndex", OneNeighbour)
     with pytest.raises(BundleError, match="ANNOY_COMPILER_ARGS"):
         registry.load_active()
+
+
+def test_evaluation_scores_what_is_served(orders, tmp_path):
+    """Every order holds a bag, which the shop then marks as not recommendable."""
+    dataset = shop.dataset_of([order._replace(products=list({*order.products, 1})) for order in orders[:900]], True)
+    bundle, with_bag, *_ = pipeline.train(dataset, ModelRegistry(tmp_path), FAST)
+    dataset.catalogue.update([(1, dataset.catalogue.products[1]._replace(recommendable=False))])
+    predictor, served = Predictor(bundle, dataset.catalogue, None), []
+    test = select_test_window(dataset, bundle.manifest.split)
+    predictor.tables = tables_of(dataset, test.known, find_relations(dataset, test.known))
+    for order in test.targets:
+        history, at, *_ = query_for(dataset, order, predictor.tables)
+        items = predictor.next_basket(PredictionRequest("a", to_datetime(at)), history, BasketOptions())["items"]
+        basket = {int(item["product_id"]) for item in items}
+        if reordered := set(dataset.products_of(order)) & set(unpack(history, at).products) - {1}:
+            served.append(2 * len(basket & reordered) / (len(basket) + len(reordered)))
+    scores = evaluate_bundle(dataset, bundle).scores
+    assert scores["buyagain"]["f1"] == pytest.approx(np.mean(served))
+    assert all(scores[name]["f1"] < with_bag.scores[name]["f1"] for name in ("buyagain", "last order"))

@@ -1,18 +1,21 @@
 """Writes that concern a whole customer: merging two ids, and erasure. The caller holds the customers' locks."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import sqlalchemy as sa
 
 from buyagain import clock
+from buyagain.ids import is_hashed_address
 from buyagain.store import schema
 from buyagain.store.database import read_products
 from buyagain.store.orders.identity import Order, could_be_a_counter
 from buyagain.store.orders.ledger import Ledger, Ledgers
-from buyagain.store.orders.tombstones import Tombstone, Tombstones, order_subject, purchase_subject
-from buyagain.store.orders.versions import State, Version
+from buyagain.store.orders.tombstones import Tombstone, Tombstones, day_subject, order_subject, purchase_subjects
+from buyagain.store.orders.versions import NEVER, State, Version
 from buyagain.store.records import Shop
 
+_MAX_ADDRESSES = 3
 _TO_PREDICT = schema.orders_to_predict, schema.replaced_orders_to_predict
 
 
@@ -28,10 +31,9 @@ def merge_customers(ledgers: Ledgers, owner: str, other: str) -> None:
     folded.versions, folded.confirmations = {}, {}
     ledgers.save([folded, joined])
 
-    def redirected(version: Version) -> Version:
-        return version._replace(moved_to=owner) if version.moved_to == other else version
-
-    ledgers.edit(_former_customers(connection, other), lambda ledger: ledger.rewrite(redirected))
+    ledgers.edit(
+        _former_customers(connection, other), lambda ledger: ledger.rewrite(partial(_redirected, other, owner))
+    )
     for table in _TO_PREDICT:
         rows = connection.execute(table.delete().where(table.c.customer_id == other).returning(*table.c)).all()
         database.upsert(connection, table, [(owner, *row[1:]) for row in rows])
@@ -39,16 +41,32 @@ def merge_customers(ledgers: Ledgers, owner: str, other: str) -> None:
     connection.execute(schema.aliases.insert().values(alias=other, customer_id=owner))
 
 
+def _redirected(old_id: str, new_id: str, version: Version) -> Version:
+    return version._replace(moved_to=new_id) if version.moved_to == old_id else version
+
+
+def _could_be_one_person(customer_ids: Sequence[str]) -> bool:
+    """Before they registered, a person may have ordered under a few addresses, and perhaps one other id."""
+    addresses = sum(map(is_hashed_address, customer_ids))
+    return addresses <= _MAX_ADDRESSES and len(customer_ids) - addresses <= 1
+
+
 def erase_customer(ledgers: Ledgers, shop: Shop, customer_ids: Sequence[str]) -> None:
     """`customer_ids` are all the customer's ids, with the owner's first."""
     connection, owner, now = ledgers.connection, customer_ids[0], clock.now()
     ledger, tombstones = ledgers.read_one(owner), Tombstones(ledgers.database, connection, shop.secret)
     orders = ledger.orders()
-    until = now if shop.calendar != "sequence" else _last_number(connection, ledger, tombstones, now)
+    until = now if shop.calendar != "sequence" else _last_number(shop, ledger, tombstones)
     found = dict.fromkeys(customer_ids, Tombstone(now, until))
     # Each order has a tombstone too, since it may be dated after the erasure or come again with another time.
-    found |= _of_purchases(connection, orders, ledger.dated, now)
-    found |= _of_orders([*orders, *forget_moves_to(ledgers, owner)], now)
+    found |= _of_orders(orders, now)
+    former_ids = _former_customers(connection, owner)
+    if _could_be_one_person(former_ids):
+        found |= _of_purchases(connection, orders, ledger.dated)
+        found |= _of_orders(forget_moves_to(ledgers, owner), now)
+    else:
+        # A wrong column has gathered other people's orders under this id. An undo must be able to give them back.
+        ledgers.edit(former_ids, lambda former: former.rewrite(partial(_redirected, owner, "")))
     to_predict = schema.orders_to_predict
     for order_id in connection.scalars(sa.select(to_predict.c.order_id).where(to_predict.c.customer_id == owner)):
         found[order_subject(owner, order_id)] = Tombstone(None, now)
@@ -91,14 +109,14 @@ def _former_customers(connection: sa.Connection, owner: str) -> Sequence[str]:
     return connection.scalars(sa.select(c.customer_id).distinct().where(c.moved_to == owner)).all()
 
 
-def _last_number(connection: sa.Connection, ledger: Ledger, tombstones: Tombstones, now: int) -> int:
+def _last_number(shop: Shop, ledger: Ledger, tombstones: Tombstones) -> int:
     """Without dates, an order's made-up time stands for its number, and a higher number than any so far is new."""
     if times := [version.placed_at for version in ledger.versions.values() if not version.from_api]:
         return max(times)
     if (earlier := tombstones.find([ledger.customer_id])) and earlier.until is not None:
         return earlier.until
-    orders = schema.orders.c
-    return connection.scalar(sa.select(sa.func.max(orders.placed_at)).where(~orders.versioned)) or now
+    # Orders from the API have tombstones of their own. Of an unknown customer, any order so far may be old.
+    return NEVER if ledger.versions else shop.last_export_at
 
 
 def _of_orders(orders: Iterable[Order], now: int) -> dict[str, Tombstone]:
@@ -111,12 +129,13 @@ def _of_orders(orders: Iterable[Order], now: int) -> dict[str, Tombstone]:
     return found
 
 
-def _of_purchases(connection: sa.Connection, orders: list[Order], dated: bool, now: int) -> dict[str, Tombstone]:
+def _of_purchases(connection: sa.Connection, orders: list[Order], dated: bool) -> dict[str, Tombstone]:
     """Without dates, many customers have an order 1 with the same products, so a small number gets none."""
     versions = [version for order in orders if order.latest.state != State.MOVED for version in order.versions]
     versions = [one for one in versions if one.has_id and (dated or not could_be_a_counter(one.order_id))]
     ids_of = product_ids_for(connection, versions)
-    return {purchase_subject(one, ids_of(one)): Tombstone(None, max(now, one.placed_at)) for one in versions}
+    subjects = (subject for one in versions for subject in (day_subject(one), *purchase_subjects(one, ids_of(one))))
+    return dict.fromkeys(subjects, Tombstone(None, None))
 
 
 def product_ids_for(connection: sa.Connection, versions: Iterable[Version]) -> Callable[[Version], list[str]]:

@@ -8,16 +8,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
-from itertools import count
+from itertools import count, product
 from operator import attrgetter
 
 from buyagain.clock import to_datetime
-from buyagain.engine.history import with_time_of
+from buyagain.engine.history import DAY, with_time_of
 from buyagain.store.orders.versions import Rank, State, Version
 
 # Where a customer has one id for several orders, the later ones have their time added to it: "17 2026-12-08".
 _WITH_TIME = re.compile(r"(.+) (\d{4}-\d\d-\d\d)(T\d\d:\d\d:\d\d)?", re.DOTALL)
-_SMALL_NUMBER = re.compile(r"(?:^|\D)0*\d{1,3}\D{0,3}$")
+# A short id that ends in a number under 1,000. Both Python and polars can read this pattern.
+COUNTER_PATTERN = r"^(?:.{0,11}\D)?0*\d{1,3}\D{0,3}$"
 _ROOM_FOR_AN_ID = 170  # With its time, an id must stay within the API's limit.
 
 
@@ -33,8 +34,12 @@ class Order:
 
     def rank_of(self, version: Version) -> Rank:
         """An export with dates alone was still made after the time of day of each order in it."""
-        timed = self._timed_twin(version)
-        return (version._replace(as_of=max(version.as_of, timed.placed_at)) if timed else version).rank
+        if not (timed := self._timed_twin(version)):
+            return version.rank
+        if version.state == State.CANCELLED:
+            # It may have been made at any time on its last day, and a cancellation wins a tie.
+            return version._replace(as_of=version.as_of + DAY - 1).rank
+        return version._replace(as_of=max(version.as_of, timed.placed_at)).rank
 
     @property
     def current(self) -> Version:
@@ -94,7 +99,7 @@ def split_id(order_id: str) -> tuple[str, int | None]:
 
 def could_be_a_counter(order_id: str) -> bool:
     """Whether the id is like a till's 17 or T2-0017. Any other id is unlikely to be used twice."""
-    return len(order_id) < 16 and bool(_SMALL_NUMBER.search(order_id))
+    return bool(re.match(COUNTER_PATTERN, order_id))
 
 
 def id_with_time(order_id: str, clock_time: int) -> str:
@@ -134,12 +139,16 @@ def _orders_of_one_id(versions: list[Version], dated: bool) -> list[Order]:
 
 
 def _look_alike(order: Order, other: Order, dated: bool) -> bool:
-    for version in order.versions:
-        for theirs in other.versions:
-            if version.products & theirs.products and not version.is_from_same_export(theirs):
-                same_time = version.is_same_visit(theirs) if dated else version.placed_at == theirs.placed_at
-                if same_time and (version.has_id or version.products == theirs.products):
-                    return True
+    for version, theirs in product(order.versions, other.versions):
+        same_time = version.is_same_visit(theirs) if dated else version.placed_at == theirs.placed_at
+        if not same_time or version.is_from_same_export(theirs):
+            continue
+        if not version.has_id:
+            alike = version.products == theirs.products
+        else:
+            alike = bool(version.products & theirs.products) or not could_be_a_counter(version.order_id)
+        if alike:
+            return True
     return False
 
 
@@ -173,8 +182,8 @@ def _split_by_time(versions: list[Version], dated: bool) -> list[Order]:
         return [Order(versions)] if versions else []
     orders: list[Order] = []
     for version in versions:
-        if orders and any(map(version.is_near, orders[-1].versions)):
-            orders[-1].versions.append(version)
+        if order := next((one for one in orders[:-3:-1] if _belongs_to(version, one)), None):
+            order.versions.append(version)
         else:
             orders.append(Order([version]))
     for version in versions:
@@ -184,6 +193,14 @@ def _split_by_time(versions: list[Version], dated: bool) -> list[Order]:
                 first.versions += other.versions
                 orders.remove(other)
     return orders
+
+
+def _belongs_to(version: Version, order: Order) -> bool:
+    """Two tills may each have a receipt 17 on one day, so such an id needs the same time or a product in common."""
+    near = [other for other in order.versions if version.is_near(other)]
+    if not near or not could_be_a_counter(version.order_id) or any(map(version.is_same_visit, near)):
+        return bool(near)
+    return any(version.products & other.products for other in near) and not any(map(version.is_from_same_export, near))
 
 
 class _OrdersByDay:
@@ -211,7 +228,7 @@ def _host_for(versions: list[Version], by_day: _OrdersByDay) -> Order | None:
     """The order from the files that these are versions of: the one at their latest time, or else at an earlier one."""
     named_day = split_id(versions[0].order_id)[1]
     days = [named_day]
-    for version in sorted(versions, key=attrgetter("turn"), reverse=True):
+    for version in sorted(versions, key=attrgetter("serial"), reverse=True):
         days.append(version.previous_day)
         # An id with its time added names a day. That may be the day in UTC, and so be one off.
         if named_day is None or abs(named_day - version.day) <= 1:
@@ -242,9 +259,7 @@ def _is_repeat(version: Version, nearby: list[Order]) -> bool:
     others = [one for order in nearby for one in order.versions if not version.is_from_same_export(one)]
     baskets = [other.products for other in others if version.is_same_visit(other)]
     products = version.products
-    if version.has_time:
-        return products in baskets
-    # With dates alone, all the orders of a day were read as one.
+    # Without ids, all the orders of a visit were read as one. With dates alone, that is all those of the day.
     return bool(baskets) and frozenset().union(*(basket for basket in baskets if basket <= products)) == products
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cache
 from operator import attrgetter
 from typing import Any
 
@@ -10,7 +11,7 @@ import sqlalchemy as sa
 from buyagain.chunks import in_chunks
 from buyagain.engine.history import without_amounts
 from buyagain.store import schema
-from buyagain.store.database import Database
+from buyagain.store.database import Database, read_shop
 from buyagain.store.orders.identity import Order, find_orders, split_id
 from buyagain.store.orders.versions import DIGEST_BYTES, NEVER, State, Version
 
@@ -78,6 +79,12 @@ class Ledger:
 
         return max((order for order in self.orders() if order.answers_to(order_id)), key=fit, default=None)
 
+    def holds(self, version: Version) -> bool:
+        """Whether it has another version of the same order. A tombstone for that id is then for some other order."""
+        stored = (one for one in self.versions.values() if split_id(one.order_id)[0] == version.order_id)
+        alike = (one for one in stored if one.sent_for == version.sent_for or one.products & version.products)
+        return any(version.is_near(one) if self.dated else one.placed_at == version.placed_at for one in alike)
+
     def add_exported(self, version: Version, digest: bytes) -> None:
         """A version that is stored already is confirmed, if this export is the newer."""
         stored = self.versions.setdefault(digest, version)
@@ -93,7 +100,7 @@ class Ledger:
         self.remove(order)
         sent_for, order_id = self.address_of(order)
         named = order.latest._replace(sent_for=sent_for, order_id=order_id)
-        for version in sorted([named, *order.versions], key=attrgetter("turn")):
+        for version in sorted([named, *order.versions], key=attrgetter("serial")):
             stub = version._replace(packed=without_amounts(version.packed), state=State.DELETED)
             stub = stub._replace(as_of=NEVER, updated_at=None, moved_to=None)
             self.versions[stub.digest] = stub
@@ -169,10 +176,10 @@ class Ledger:
         changes.add(table, self._stored[table], rows)
         self._stored[table] = rows
 
-    def _take_order(self, row: Row) -> None:
+    def _take_order(self, row: Row, migrated_as_of: Callable[[], int]) -> None:
         customer_id, order_id, placed_at, sequence, packed, as_of, serial, has_id, versioned = row
         if not versioned:
-            as_of = NEVER if as_of is None else as_of
+            as_of = migrated_as_of() if as_of is None else as_of
             version = Version(customer_id, order_id, placed_at, sequence, packed, as_of, serial or 0, has_id)
             self.versions.setdefault(version.digest, version)
             row = plain_row(version)
@@ -206,6 +213,7 @@ class Ledgers:
 
     def __init__(self, database: Database, connection: sa.Connection, dated: bool) -> None:
         self.database, self.connection, self.dated = database, connection, dated
+        self._migrated_as_of = cache(lambda: read_shop(connection).migrated_as_of)
 
     def read(self, customer_ids: Iterable[str], order_ids: Collection[str] | None = None) -> dict[str, Ledger]:
         """With `order_ids`, a ledger may leave out the orders that can have nothing to do with these."""
@@ -215,7 +223,7 @@ class Ledgers:
         for row in self._rows(schema.order_versions, ledgers, order_ids):
             ledgers[row[0]]._take_version(row)
         for row in self._rows(schema.orders, ledgers, order_ids):
-            ledgers[row[0]]._take_order(row)
+            ledgers[row[0]]._take_order(row, self._migrated_as_of)
         for row in self._rows(schema.confirmations, [one for one in ledgers if ledgers[one].versions], None):
             ledgers[row[0]]._take_confirmation(row)
         if order_ids is not None:

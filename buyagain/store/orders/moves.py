@@ -6,6 +6,7 @@ again. Only the evidence tells them apart: their times and products, the id itse
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from enum import Enum, auto
 from itertools import combinations, groupby, product
 from operator import itemgetter
 from typing import NamedTuple
@@ -24,9 +25,17 @@ _MAX_HOLDERS = 4  # An id that is used by more customers, or on more days, is a 
 _MAX_SHARE_REPEATED = 0.05  # Of an export's ids. Past this, they are a counter.
 
 
+class Numbering(Enum):
+    """What is known of an export's order ids."""
+
+    UNIQUE = auto()  # The platform that wrote it never gives two orders one id.
+    TILL = auto()  # They may start again, however long they are.
+    UNKNOWN = auto()
+
+
 class ExportIds(NamedTuple):
     order_ids: set[str]
-    unique: bool  # The platform that wrote the export never gives two orders one id.
+    numbering: Numbering
 
 
 class Held(NamedTuple):
@@ -41,7 +50,7 @@ class Move(NamedTuple):
 
 
 def find_moves(ledgers: Ledgers, exports: Sequence[ExportIds], first_serial: int) -> list[Move]:
-    """Call once the exports are stored. Their turns start at `first_serial`."""
+    """Call once the exports are stored. Their serials start at `first_serial`."""
     repeated: set[str] = set()
     suspects: dict[str, Collection[str]] = {}
     for order_id, holders in _shared_ids(ledgers, set().union(*(export.order_ids for export in exports))):
@@ -50,18 +59,18 @@ def find_moves(ledgers: Ledgers, exports: Sequence[ExportIds], first_serial: int
             holders = _in_the_same_second(holders)
         if holders:
             suspects[order_id] = {customer_id for customer_id, _ in holders}
-    unique_ids = set().union(*(export.order_ids & suspects.keys() for export in exports if export.unique))
+    numberings = {one: export.numbering for export in exports for one in export.order_ids & suspects.keys()}
     possible: dict[str, list[Move]] = {}
     for order_id, held in _orders_with(ledgers, suspects).items():
-        verdicts = [_as_move(*pair, order_id in unique_ids, first_serial) for pair in combinations(held, 2)]
+        verdicts = [_as_move(*pair, numberings[order_id], first_serial) for pair in combinations(held, 2)]
         if None in verdicts:
             repeated.add(order_id)
         if any(verdicts):
             possible[order_id] = list(filter(None, verdicts))
     doubtful = set(repeated)
-    for order_ids, unique in exports:
+    for order_ids, numbering in exports:
         repeats, moves = len(order_ids & repeated), len(order_ids & possible.keys() - repeated)
-        if not unique and repeats > max(moves, _MAX_SHARE_REPEATED * len(order_ids)):
+        if numbering is not Numbering.UNIQUE and repeats > max(moves, _MAX_SHARE_REPEATED * len(order_ids)):
             doubtful |= order_ids & possible.keys()
     return [move for one, moves in possible.items() for move in moves if move.is_certain or one not in doubtful]
 
@@ -127,7 +136,7 @@ def _orders_with(ledgers: Ledgers, suspects: dict[str, Collection[str]]) -> dict
     return held
 
 
-def _as_move(one: Held, other: Held, unique: bool, first_serial: int) -> Move | None:
+def _as_move(one: Held, other: Held, numbering: Numbering, first_serial: int) -> Move | None:
     """None if they are two orders."""
     pairs = list(product(one.order.versions, other.order.versions))
     pairs = [(a, b) for a, b in pairs if State.MOVED not in (a.state, b.state)]
@@ -139,8 +148,8 @@ def _as_move(one: Held, other: Held, unique: bool, first_serial: int) -> Move | 
         return None
     older, newer = sorted((one, other), key=lambda held: held.order.rank_of(held.order.latest))
     if one.ledger is other.ledger:
-        return Move(older, newer, False) if any(_has_new_date(a, b, unique) for a, b in pairs) else None
-    if not any(_has_new_customer(a, b, unique, one.ledger.dated) for a, b in pairs):
+        return Move(older, newer, False) if any(_has_new_date(a, b, numbering) for a, b in pairs) else None
+    if not any(_has_new_customer(a, b, numbering, one.ledger.dated) for a, b in pairs):
         return None
     to_the_second = (a.placed_at == b.placed_at and a.placed_at % MINUTE and a.products & b.products for a, b in pairs)
     return Move(older, newer, one.ledger.dated and any(to_the_second))
@@ -158,19 +167,22 @@ def _was_judged(held: Held, first_serial: int) -> bool:
     return imported_before and all(version.state != State.MOVED for version in as_stored)
 
 
-def _has_new_date(a: Version, b: Version, unique: bool) -> bool:
+def _has_new_date(a: Version, b: Version, numbering: Numbering) -> bool:
     """One customer has the id at two times. Any two of these signs make it one order."""
     if a.sent_for != b.sent_for:
         return False
     if max(a.placed_at, b.placed_at) > clock.latest_possible():
         return True
-    signs = unique or a.from_api or b.from_api, not could_be_a_counter(a.order_id), bool(a.products & b.products)
+    by_id_alone = numbering is Numbering.UNIQUE or a.from_api or b.from_api
+    long_id = numbering is not Numbering.TILL and not could_be_a_counter(a.order_id)
+    signs = by_id_alone, long_id, bool(a.products & b.products)
     return sum(signs) >= 2
 
 
-def _has_new_customer(a: Version, b: Version, unique: bool, dated: bool) -> bool:
+def _has_new_customer(a: Version, b: Version, numbering: Numbering, dated: bool) -> bool:
     """Two customers have the id. At about one time, any two of these signs make it one order."""
-    telling_id, same_product = unique or not could_be_a_counter(a.order_id), bool(a.products & b.products)
+    long_id = numbering is not Numbering.TILL and not could_be_a_counter(a.order_id)
+    telling_id, same_product = numbering is Numbering.UNIQUE or long_id, bool(a.products & b.products)
     if not dated:
         return telling_id and same_product
     same_time = a.has_time and a.local_time == b.local_time

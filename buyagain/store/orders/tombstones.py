@@ -31,11 +31,18 @@ def order_subject(customer_id: str, order_id: str) -> str:
     return f"{customer_id}\0{order_id}"  # No id holds a NUL.
 
 
-def purchase_subject(version: Version, product_ids: Iterable[str]) -> str:
-    """This names no customer, so it still matches when an export has moved an erased order to another one."""
-    # Two tills may each have a receipt 17 on one day, so such an id needs the products too.
-    products = sorted(product_ids) if could_be_a_counter(version.order_id) else []
-    return "\0".join(["", version.order_id, str(version.day), *products])
+def purchase_subjects(version: Version, product_ids: Iterable[str]) -> list[str]:
+    """These name no customer, so they still match when an export has moved an erased order to another one.
+
+    Two tills may each have a receipt 17 on one day. So such an id needs all the same products, and any other id one.
+    """
+    baskets = [sorted(product_ids)] if could_be_a_counter(version.order_id) else [[one] for one in product_ids]
+    return ["\0".join([day_subject(version), *basket]) for basket in baskets]
+
+
+def day_subject(version: Version) -> str:
+    """It refuses nothing. Where it has no tombstone, the purchase's other subjects need not be looked up."""
+    return f"\0{version.order_id}\0{version.day}"
 
 
 class Tombstones:
@@ -72,8 +79,20 @@ class Tombstones:
         """By the rule for files, in which a later order may have the id of a deleted one."""
         order_ids = {version.order_id, *(id_with_time(version.order_id, time) for time in _clock_times(version))}
         subjects = [order_subject(one, order_id) for one in all_ids for order_id in order_ids]
-        found = self.find([version.sent_for, purchase_subject(version, product_ids), *subjects])
-        return found is not None and found.until is not None and version.placed_at <= found.until
+        found = self.find([version.sent_for, *subjects])
+        if found and found.until is not None and version.placed_at <= found.until:
+            return True
+        return self._has_purchase(version, product_ids)
+
+    def refuses_put(self, version: Version, all_ids: Collection[str], product_ids: Iterable[str]) -> bool:
+        subjects = [version.sent_for, day_subject(version), *(order_subject(one, version.order_id) for one in all_ids)]
+        if self.find(subjects) is None:  # One query settles the usual case.
+            return False
+        refused = self.refuses(version.sent_for, version.order_id, version.placed_at, all_ids)
+        return refused or self._has_purchase(version, product_ids)
+
+    def _has_purchase(self, version: Version, product_ids: Iterable[str]) -> bool:
+        return bool(self.find([day_subject(version)]) and self.find(purchase_subjects(version, product_ids)))
 
     def add(self, by_subject: dict[str, Tombstone]) -> None:
         self.add_hashed([(keyed_hash(self._secrets[0], subject), one) for subject, one in by_subject.items()])

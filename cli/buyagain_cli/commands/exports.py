@@ -51,10 +51,9 @@ def _kaggle_rows(source: Source, orders: list[OrderToPredict]) -> str:
 
 def export_baskets(settings: Settings, out: Path, origin: Origin, file_format: str, **given: object) -> None:
     """`given` holds fields of `BasketQuery`."""
-    from buyagain_cli.output import (
-        basket_tables,  # polars is slow to import
-        csv_files,
-    )
+    # Polars is slow to import, and the Kaggle file does without it.
+    from buyagain_cli.output import csv_files
+    from buyagain_training import basket_tables
 
     try:
         query = BasketQuery.model_validate(given)

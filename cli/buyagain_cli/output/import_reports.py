@@ -36,6 +36,8 @@ def summary_in_words(summary: Summary, source: Source, rejected: Path | None) ->
         "Stored orders that moved to another customer or date": summary.moved_orders,
     }
     lines += [f"{what}: {count:,}." for what, count in counts.items() if count]
+    if summary.outdated_orders:
+        lines.append("If this was to correct an earlier import, take that back first with `buyagain import --undo`.")
     changed = summary.new_or_changed_orders
     return "\n".join(
         [*lines, "Dry run: nothing was imported." if changed is None else f"New or changed orders: {changed:,}."]

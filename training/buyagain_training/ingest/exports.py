@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from buyagain import clock
-from buyagain.engine.history import HOUR, MINUTE, SECOND
+from buyagain.engine.history import DAY, HOUR, MINUTE, SECOND
 from buyagain.engine.kernel import Ints, Longs, Mask
 from buyagain_training.ingest.grouping import table_spans
 from buyagain_training.ingest.parsing.dates import NO_OFFSET, UNREADABLE, WallTimes
@@ -32,6 +32,8 @@ def number_exports(
     are_parts = {
         pair: 2 * overlaps[pair] < count for pair, count in Counter(shared["previous", "table"].rows()).items()
     }
+    # Files that were saved on different days are different exports, whatever they hold.
+    are_parts = {(a, b): parts and abs(saved_at[a] - saved_at[b]) < DAY for (a, b), parts in are_parts.items()}
     exports = np.arange(len(saved_at), dtype=np.int32)
     rivals = np.array([pair for pair, parts in are_parts.items() if not parts], np.int32).reshape(-1, 2)
     for first, second in sorted(

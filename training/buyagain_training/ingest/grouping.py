@@ -7,12 +7,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from buyagain.engine.history import DAY
+from buyagain.engine.history import DAY, HOUR
 from buyagain.engine.kernel import Ints, Longs, Mask
+from buyagain.store.orders.identity import COUNTER_PATTERN
 from buyagain.store.orders.versions import SAME_OCCASION, SAME_VISIT
 from buyagain_training.ingest.parsing.columns import Column
 from buyagain_training.ingest.parsing.dates import UNREADABLE
 
+_SAME_RECEIPT = 3 * HOUR
 _ORDER_FIELDS = ["customer", "date", "time", "zone", "sequence", "status", "payment"]
 
 
@@ -50,12 +52,13 @@ def _first_filled(orders: Ints, codes: Ints) -> Ints:
 
 
 def number_orders(
-    customers: Ints, ids: Ints, times: Longs, dated: bool, exports: Ints | None = None
+    customers: Ints, id_column: Column, times: Longs, dated: bool, exports: Ints | None = None
 ) -> tuple[Ints, Ints]:
     """Each row's order, and each order's earliest row. Orders are numbered by customer, and never span `exports`.
 
     Rows with one id stay together unless they are on different days and hours apart, as a till's receipts are.
     """
+    ids = id_column.codes
     keys = customers.astype(np.int64) << 32 | ids
     by_time = np.lexsort((times, keys) if exports is None else (times, exports, keys)).astype(np.int32)
     same_id = _same_as_previous(keys[by_time])
@@ -65,6 +68,8 @@ def number_orders(
     times = times[by_time]
     pauses = np.diff(times, prepend=times[:1])
     other_occasion = dated & (pauses > SAME_OCCASION) & ~_same_as_previous(times // DAY)
+    # Two tills may each give one customer a receipt 17 on the same day.
+    other_occasion |= dated & (pauses > _SAME_RECEIPT) & id_column.holds(COUNTER_PATTERN)[by_time]
     apart = np.where(ids[by_time] > 0, other_occasion, pauses > (SAME_VISIT if dated else 0))
     starts = ~same_id | (apart & (times != UNREADABLE))
     orders = np.empty(len(by_time), np.int32)

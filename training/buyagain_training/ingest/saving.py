@@ -17,7 +17,7 @@ from buyagain.errors import InputError
 from buyagain.limits import MAX_ORDER_LINES
 from buyagain.store.database import Database
 from buyagain.store.importing import Import, Outcome, importing
-from buyagain.store.orders.moves import ExportIds
+from buyagain.store.orders.moves import ExportIds, Numbering
 from buyagain.store.orders.versions import State, Version
 from buyagain.store.records import Calendar, OrderToPredict
 from buyagain_training.runtime.collector import collector_paused
@@ -38,7 +38,7 @@ class ShopData:
     products: pl.DataFrame  # id, name, category, department, described_at; holds every product of `lines`
     orders: pl.DataFrame
     lines: Lines  # by order, then cart; orders and products are row numbers in the above
-    unique_ids: list[bool]  # by export: whether its platform never gives two orders one id
+    numbering: list[Numbering]  # by export
     to_predict: list[OrderToPredict] = field(default_factory=list)
     skipped: dict[str, int] = field(default_factory=dict)  # rows left out, by reason
 
@@ -111,7 +111,10 @@ def save(source: Source, database: Database) -> Summary:
     with importing(database, source.calendar) as writes:
         data = source.data(writes)
         with step("Writing orders", len(data.orders)) as advance, collector_paused():
-            first_serial = writes.begin(source.description, data.fingerprint(), len(data.unique_ids), data.timezone)
+            as_of = int(data.orders["as_of"].to_numpy().max())
+            first_serial = writes.begin(
+                source.description, data.fingerprint(), len(data.numbering), as_of, data.timezone
+            )
             keys = np.array(writes.put_products(data.products.iter_rows(named=True)), np.int32)
             for first, end in _chunks(data.orders):
                 versions = _versions(data, first, end, keys, first_serial)
@@ -162,4 +165,4 @@ def _versions(data: ShopData, first: int, end: int, keys: Ints, first_serial: in
 
 def _export_ids(data: ShopData) -> list[ExportIds]:
     by_export = data.orders.filter("has_id").select("export", "order_id").partition_by("export", as_dict=True)
-    return [ExportIds(set(ids["order_id"]), data.unique_ids[export]) for (export,), ids in by_export.items()]
+    return [ExportIds(set(ids["order_id"]), data.numbering[export]) for (export,), ids in by_export.items()]

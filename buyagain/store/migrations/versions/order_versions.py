@@ -18,7 +18,9 @@ _WRITTEN_BY_API = f"({_CREATED_BY_API} OR edited_at IS NOT NULL)"
 def upgrade() -> None:
     now = time.time_ns() // 1000
     _create_tables()
-    op.add_column("shop", sa.Column("last_serial", sa.BigInteger, nullable=False, server_default=sa.text("0")))
+    for name in ("last_serial", "last_export_at", "migrated_as_of"):
+        op.add_column("shop", sa.Column(name, sa.BigInteger, nullable=False, server_default=sa.text("0")))
+    _date_the_imports(now)
     with op.batch_alter_table("products") as products:
         products.alter_column("id", existing_type=_ID, nullable=True)
     _convert_deletions(now)
@@ -27,14 +29,20 @@ def upgrade() -> None:
         _keep_no_samples()
 
 
+def _date_the_imports(now: int) -> None:
+    """Revision 1 did not record its exports' times, so the latest order that one of them brought stands for them."""
+    latest = f"SELECT max(placed_at) FROM orders WHERE NOT {_WRITTEN_BY_API} AND placed_at <= {now}"
+    op.execute(f"UPDATE shop SET last_export_at = coalesce(({latest}), 0) WHERE calendar <> 'weekdays'")
+    op.execute("UPDATE shop SET migrated_as_of = last_export_at")
+
+
 def _convert_deletions(now: int) -> None:
     """Without dates, an erased customer's orders are new if their number is past every number so far."""
-    last_made_up_time = f"(SELECT max(placed_at) FROM orders WHERE NOT {_CREATED_BY_API} AND edited_at IS NULL)"
     op.execute(f"""
         INSERT INTO tombstones (keyed_hash, erased_at, until)
         SELECT marker, erased_at, CASE
             WHEN erased_at IS NULL THEN {now}
-            WHEN (SELECT calendar FROM shop) = 'sequence' THEN coalesce({last_made_up_time}, erased_at)
+            WHEN (SELECT calendar FROM shop) = 'sequence' THEN (SELECT last_export_at FROM shop)
             ELSE erased_at
         END FROM deletions
     """)
@@ -63,12 +71,14 @@ def _copy_api_versions(now: int) -> None:
 
     connection = op.get_bind()
     table = sa.Table("order_versions", sa.MetaData(), autoload_with=connection)
+    calendar, last_export_at = connection.execute(sa.text("SELECT calendar, last_export_at FROM shop")).one()
+    latest_time = last_export_at if calendar == "sequence" else now
     query = "SELECT customer_id, order_id, placed_at, sequence, packed, edited_at, updated_at FROM orders WHERE "
     found = connection.execute(sa.text(query + _WRITTEN_BY_API).execution_options(yield_per=10_000))
     for some in found.partitions():
         rows = []
         for customer_id, order_id, placed_at, sequence, packed, edited_at, updated_at in some:
-            as_of = _NEVER if edited_at is None else min(edited_at, now)
+            as_of = _NEVER if edited_at is None else min(edited_at, latest_time)
             version = Version(customer_id, order_id, placed_at, sequence, packed, as_of, 1, from_api=True)
             version = version._replace(updated_at=None if updated_at is None else min(updated_at, now))
             fields = {"customer_id": customer_id, "digest": version.digest, **version._asdict()}
@@ -143,6 +153,7 @@ def _create_tables() -> None:
         sa.Column("timezone", sa.Text),
         sa.Column("calendar", sa.Text),
         sa.Column("anchor", sa.BigInteger),
+        sa.Column("last_export_at", sa.BigInteger, nullable=False),
     )
     op.create_table(
         "replaced_products",

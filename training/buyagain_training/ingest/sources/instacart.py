@@ -9,6 +9,7 @@ from buyagain.engine.kernel import Ints
 from buyagain.engine.lines import Lines, merge_lines
 from buyagain.errors import InputError
 from buyagain.store.importing import Import
+from buyagain.store.orders.moves import Numbering
 from buyagain.store.orders.versions import State
 from buyagain.store.records import Calendar, OrderToPredict
 from buyagain_training.ingest.parsing.columns import as_stored
@@ -136,7 +137,7 @@ class InstacartFolder:
             products=self._products.with_columns(described_at=modified_at(self._paths["products"])),
             orders=known.rename({"user_id": "customer_id", "order_number": "sequence"}),
             lines=self._lines,
-            unique_ids=[True],
+            numbering=[Numbering.UNIQUE],
             to_predict=[OrderToPredict(*row) for row in to_predict.rows()],
             skipped={"test order whose products are in the database": len(tests) - len(to_predict)},
         )

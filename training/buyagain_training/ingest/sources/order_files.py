@@ -15,6 +15,7 @@ from buyagain.engine.kernel import Floats, Ints, Longs, Mask
 from buyagain.engine.lines import merge_lines
 from buyagain.errors import InputError
 from buyagain.store.importing import Import
+from buyagain.store.orders.moves import Numbering
 from buyagain.store.orders.versions import NEVER, State
 from buyagain.store.records import Calendar
 from buyagain_training.ingest import exports, grouping, screening
@@ -103,9 +104,7 @@ class OrderFiles:
             state=pl.Series(_STATES, dtype=pl.Enum(_STATES)).gather(states[is_version]), replaced=replaced[is_version]
         )
         self._cancelled_at = _cancelled_at(rows, parsed, self._options, firsts, states[is_version] != _PLACED)
-        self._unique_ids = [True] * (int(numbered.exports.max()) + 1)
-        for export, mapping in zip(numbered.exports, rows.mappings, strict=True):
-            self._unique_ids[export] &= mapping.profile.unique_ids
+        self._numbering = _numbering(rows, numbered.exports)
         self._add_lines(rows, parsed, screened, numbered.orders, states, catalogue)
 
     def _add_lines(
@@ -129,15 +128,37 @@ class OrderFiles:
     def data(self, stored: Import | None) -> ShopData:
         orders, zone = place(self._orders, self._options.timezone, stored.timezone if stored else None)
         now, instant = clock.now(), pl.col("placed_at")
-        # An export is as new as its latest order that is not in the future, or as a later cancellation.
-        latest = place(self._latest, zone, zone)[0].filter(instant <= now).group_by("export").agg(instant.max())
         cancelled_at = place(self._cancelled_at, zone, zone)[0].filter(instant <= now)
-        as_of = np.full(len(self._unique_ids), now)
-        as_of[latest["export"].to_numpy()] = latest["placed_at"].to_numpy()
+        # An export is as new as its latest order that is not in the future, or as a later cancellation.
+        as_of = self._export_times(zone, now)
+        if stored and not stored.is_first and stored.timezone != zone:
+            # The same file with its zone corrected must not seem older than it did the first time.
+            as_of = np.maximum.reduce([as_of, *(self._export_times(one, now) for one in (stored.timezone, None))])
         as_of = as_of[orders["export"].to_numpy()]
         np.maximum.at(as_of, cancelled_at["order"].to_numpy(), cancelled_at["placed_at"].to_numpy())
         orders = orders.with_columns(instant.fill_null(NEVER), pl.col("offset").fill_null(0), as_of=as_of)
-        return ShopData(zone, self._products, orders, self._lines, self._unique_ids, skipped=self.screen.counts())
+        return ShopData(zone, self._products, orders, self._lines, self._numbering, skipped=self.screen.counts())
+
+    def _export_times(self, zone: str | None, now: int) -> Longs:
+        past = place(self._latest, zone, zone)[0].filter(pl.col("placed_at") <= now)
+        latest = past.group_by("export").agg(pl.col("placed_at").max())
+        times = np.full(len(self._numbering), now)
+        times[latest["export"].to_numpy()] = latest["placed_at"].to_numpy()
+        return times
+
+
+def _numbering(rows: Rows, exports_by_table: Ints) -> list[Numbering]:
+    """By export. Only a till sells mostly to nobody in particular."""
+    anonymous = np.bincount(rows.tables, rows.columns["customer"].codes == 0, len(rows.mappings))
+    sizes = np.bincount(rows.tables, minlength=len(rows.mappings))
+    found = []
+    for export in range(int(exports_by_table.max()) + 1):
+        tables = np.flatnonzero(exports_by_table == export)
+        if all(rows.mappings[table].profile.unique_ids for table in tables):
+            found.append(Numbering.UNIQUE)
+        else:
+            found.append(Numbering.TILL if anonymous[tables].sum() > sizes[tables].sum() / 2 else Numbering.UNKNOWN)
+    return found
 
 
 def _positions(rows: Mask) -> Ints:
@@ -187,7 +208,7 @@ class _Numbered(NamedTuple):
 
 
 def _number_orders(rows: Rows, parsed: _Parsed, telling: Mask) -> _Numbered:
-    keys = rows.columns["customer"].codes, rows.column("order").codes, parsed.walls.times, parsed.dated
+    keys = rows.columns["customer"].codes, rows.column("order"), parsed.walls.times, parsed.dated
     orders, firsts = grouping.number_orders(*keys)
     if len(rows.mappings) == 1:
         return _Numbered(np.zeros(1, np.int32), orders, firsts, orders)
