@@ -7,11 +7,11 @@ import pytest
 from hypothesis import settings
 
 from buyagain.client import Client
-from buyagain.store.opening import open_database
-from buyagain_training.ingest.saving import save
-from buyagain_training.ingest.sources.instacart import InstacartFolder
 from tests.support import shop
 from tests.support.processes import Postgres, Redis, Service, buyagain
+from tests.support.store import import_folder
+
+pytest.register_assert_rewrite("tests.support.checks")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -83,11 +83,6 @@ def database_url(request, tmp_path):
     return request.getfixturevalue("postgres").new_database()
 
 
-def import_folder(folder, url):
-    with open_database(url, create=True) as database:
-        return save(InstacartFolder(folder), database)
-
-
 @pytest.fixture(scope="session")
 def service(trained):
     """For reads only."""
@@ -109,18 +104,3 @@ def replicas(request, tmp_path_factory, trained, folder):
         services = [stack.enter_context(Service(cwd=path, **settings)) for _ in range(2)]
         writer, reader = (stack.enter_context(Client(one.url, retries=0)) for one in services)
         yield SimpleNamespace(writer=writer, reader=reader, services=services, path=path, settings=settings)
-
-
-def bought(client, user_id):
-    """Every product in the history that the model sees."""
-    return {item.product_id for item in client.next_basket(user_id, top=500).items}
-
-
-def assert_refused(result, *words):
-    """One clear message, and no traceback."""
-    assert result.returncode != 0
-    assert "Traceback" not in result.stderr
-    last = result.stderr.splitlines()[-1]
-    assert last.lower().startswith("error: ")
-    for word in words:
-        assert word in last

@@ -1,6 +1,7 @@
 """The console and the report, in headless Chromium."""
 
 import shutil
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,8 +9,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from buyagain.client import Client
-from tests.conftest import assert_refused
 from tests.support import shop
+from tests.support.checks import assert_refused
 from tests.support.processes import Service, buyagain
 
 HOSTILE = "<script>window.ran=1</script><img src=x onerror=ran=1><b>&amp;"
@@ -150,7 +151,7 @@ def test_empty_loading_and_error_states(page, store):
 
 def test_the_console_asks_for_a_key_and_shows_live_accuracy(page, work):
     with Service(cwd=work, api_keys=f"read:{KEY},write:w{KEY}") as service, Client(service.url, f"w{KEY}") as client:
-        client.put_order("1", "new", "2199-01-01", [client.next_basket("1").items[0].product_id])
+        client.put_order("1", "new", datetime.now(UTC), [client.next_basket("1").items[0].product_id])
         page.goto(service.url)
         for key, words in (("wrong", "refused that key"), (KEY, "New orders")):
             expect(page.locator("#key")).to_be_focused()

@@ -13,8 +13,8 @@ from buyagain.errors import BundleError
 from buyagain_training import pipeline
 from buyagain_training.evaluation import promotion
 from buyagain_training.presets import FAST
-from tests.conftest import assert_refused
 from tests.support import shop
+from tests.support.checks import assert_refused
 from tests.support.processes import Service, buyagain, eventually
 
 STARVED = FAST._replace(max_rows=700)

@@ -10,8 +10,8 @@ import pytest
 from buyagain.client import Client
 from buyagain.settings import Settings
 from buyagain_cli.commands import basket_sources, exports
-from tests.conftest import assert_refused
 from tests.support import shop
+from tests.support.checks import assert_refused
 from tests.support.processes import BUYAGAIN, Service, buyagain, free_port
 
 
@@ -135,7 +135,7 @@ def test_a_port_in_use_is_found_before_the_import(folder, tmp_path):
 
 
 def test_serving_imports_no_training_library():
-    code = "import sys, buyagain_cli.main, buyagain_cli.serving; print(*sys.modules)"
+    code = "import sys, buyagain_cli.main, buyagain_cli.commands.serving; print(*sys.modules)"
     loaded = set(subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split())
     assert "buyagain_service.app" in loaded
     assert not loaded & {"gensim", "lightgbm", "polars", "sklearn", "torch"}

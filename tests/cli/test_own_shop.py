@@ -27,11 +27,11 @@ from buyagain_training.ingest.options import Options
 from buyagain_training.ingest.saving import save
 from buyagain_training.ingest.sources.order_files import OrderFiles
 from buyagain_training.presets import FAST
-from tests.conftest import assert_refused
-from tests.ingest.test_instacart import dump
-from tests.ingest.test_order_files import ANA, SAMPLES
 from tests.support import shop
+from tests.support.checks import assert_refused
+from tests.support.exports import ANA, SAMPLES
 from tests.support.processes import BUYAGAIN, Service, buyagain, environment, eventually
+from tests.support.store import dump
 
 START = datetime(2020, 1, 5, tzinfo=UTC)
 
@@ -120,8 +120,9 @@ def test_next_weeks_export(database_url, tmp_path):
     assert order_ids(database_url) == ["1", "3", "4"]
     before = dump(database_url)
     import_text(database_url, path, second)
-    import_text(database_url, path, f"{header}a,1,2026-01-05,1,Old,paid\n")
     assert dump(database_url) == before
+    import_text(database_url, path, f"{header}a,1,2026-01-05,1,Old,paid\n")
+    assert all(dump(database_url)[table] == before[table] for table in ("orders", "products"))
     assert before["products"][0].name == "New"
 
 

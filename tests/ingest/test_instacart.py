@@ -20,15 +20,10 @@ from buyagain.store.migrating import VERSION_TABLE
 from buyagain.store.opening import open_database
 from buyagain_training.ingest.saving import save
 from buyagain_training.ingest.sources.complete_journey import CompleteJourney
-from tests.conftest import import_folder
 from tests.support import shop
+from tests.support.store import dump, import_folder
 
 FEW = shop.simulate(8)
-
-
-def dump(url):
-    with open_database(url, create=True) as database, database.transaction() as connection:
-        return {name: sorted(connection.execute(table.select())) for name, table in schema.metadata.tables.items()}
 
 
 def stored(url):

@@ -1,11 +1,9 @@
 """Any shop's export, from file to what would be stored."""
 
 import gzip
-import hashlib
 import json
 import zipfile
 from datetime import UTC, datetime
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -14,38 +12,11 @@ import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from buyagain.clock import to_datetime, to_engine_time
+from buyagain.clock import to_engine_time
 from buyagain.errors import InputError
-from buyagain_training.ingest.options import Options
 from buyagain_training.ingest.readers.files import files_in
 from buyagain_training.ingest.saving import summarise
-from buyagain_training.ingest.sources.order_files import OrderFiles
-
-SAMPLES = Path(__file__).parents[1] / "exports"
-ANA, BEN = (hashlib.sha256(f"{name}@example.com".encode()).hexdigest() for name in ("ana", "ben"))
-
-
-def read(*paths, **options):
-    return OrderFiles(paths, Options(**options), lambda *_: None).data(None)
-
-
-def orders_in(data):
-    """By customer and order id: the local time, and each product's quantity in cart order."""
-    found, ids = {}, data.products["id"].to_list()
-    for i, order in enumerate(data.orders.rows(named=True)):
-        if not data.purchases[i]:
-            continue
-        lines = range(data.starts[i], data.starts[i + 1])
-        items = [(ids[data.lines.products[line]], round(float(data.lines.quantities[line]), 3)) for line in lines]
-        found[order["customer_id"], order["order_id"]] = (
-            to_datetime(order["placed_at"], order["offset"]).isoformat(),
-            items,
-        )
-    return found
-
-
-def cancelled_in(data):
-    return data.orders.filter(pl.col("state") != "placed")["customer_id", "order_id"].rows()
+from tests.support.exports import ANA, BEN, SAMPLES, cancelled_in, orders_in, read
 
 
 @pytest.fixture

@@ -6,15 +6,10 @@ from datetime import UTC, datetime
 
 import httpx
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from buyagain.client import Client
+from tests.support.checks import metric
 from tests.support.processes import Service, eventually
-
-
-def metric(client, name, **labels):
-    samples = (one for family in text_string_to_metric_families(client.metrics()) for one in family.samples)
-    return sum(one.value for one in samples if one.name == f"buyagain_{name}" and labels.items() <= one.labels.items())
 
 
 def test_metrics_add_up_across_workers_and_outlive_one(trained):

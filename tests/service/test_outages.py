@@ -14,10 +14,10 @@ from buyagain.errors import UnavailableError
 from buyagain.store.cache import HistoryCache
 from buyagain.store.opening import open_database
 from buyagain.store.orders.tombstones import keyed_hash
-from tests.conftest import bought, import_folder
-from tests.service.test_monitoring import metric
 from tests.support import faults
+from tests.support.checks import bought, metric
 from tests.support.processes import Redis, Service, eventually
+from tests.support.store import import_folder
 
 THEN = datetime(2020, 1, 1, tzinfo=UTC)
 

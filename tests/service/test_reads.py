@@ -14,8 +14,8 @@ from buyagain.errors import InputError, NotFoundError
 from buyagain.inference.explanations import explain
 from buyagain.limits import MAX_BATCH
 from buyagain.schemas import BasketQuery
-from tests.conftest import bought
 from tests.support import shop
+from tests.support.checks import bought
 
 AT = "2199-01-01T10:00:00"
 

@@ -4,8 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.conftest import import_folder
 from tests.support.processes import Service
+from tests.support.store import import_folder
 
 
 def test_no_request_gets_a_5xx(trained, folder, database_url, tmp_path):

@@ -12,9 +12,10 @@ from buyagain.errors import DeletedError
 from buyagain.store import schema
 from buyagain.store.opening import open_database
 from buyagain.store.orders.tombstones import keyed_hash
-from tests.conftest import bought, import_folder
 from tests.support import shop
+from tests.support.checks import bought
 from tests.support.processes import eventually
+from tests.support.store import import_folder
 
 THEN = datetime(2020, 1, 1, 10, tzinfo=UTC)
 

@@ -12,7 +12,7 @@ import pytest
 
 from buyagain.client import Client
 from buyagain.errors import DeletedError, InputError, NotFoundError, UnavailableError
-from tests.conftest import assert_refused, bought
+from tests.support.checks import assert_refused, bought
 from tests.support.processes import Service, buyagain, eventually
 from tests.support.store import NO_IDS, Store, export
 

@@ -9,7 +9,7 @@ from buyagain.errors import DeletedError, InputError
 from buyagain.store import schema
 from buyagain.store.importing import Import
 from buyagain.store.undo import MAX_UNDOS
-from tests.ingest.test_order_files import ANA, SAMPLES
+from tests.support.exports import ANA, SAMPLES
 from tests.support.store import NO_IDS, Store, export, now_text
 
 UNDATED = "customer,order number,sku"

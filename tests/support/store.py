@@ -16,6 +16,7 @@ from buyagain.store.restore import restore_backup
 from buyagain.store.undo import undo_import
 from buyagain_training.ingest.options import Options
 from buyagain_training.ingest.saving import save
+from buyagain_training.ingest.sources.instacart import InstacartFolder
 from buyagain_training.ingest.sources.order_files import OrderFiles
 
 HEADER = "customer,order,date,sku,qty,status"
@@ -114,3 +115,13 @@ class Store:
 
 def now_text():
     return datetime.now(UTC).isoformat()
+
+
+def dump(url):
+    with open_database(url, create=True) as database, database.transaction() as connection:
+        return {name: sorted(connection.execute(table.select())) for name, table in schema.metadata.tables.items()}
+
+
+def import_folder(folder, url):
+    with open_database(url, create=True) as database:
+        return save(InstacartFolder(folder), database)

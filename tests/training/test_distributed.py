@@ -20,8 +20,9 @@ from buyagain_training.data.splits import TEST_CUSTOMER_SHARE, choose_split, tra
 from buyagain_training.data.training_set import prepare
 from buyagain_training.item_features.tables import find_relations
 from buyagain_training.presets import FAST
-from tests.conftest import assert_refused, import_folder
+from tests.support.checks import assert_refused
 from tests.support.processes import BUYAGAIN, Dask, buyagain, environment, eventually, free_port
+from tests.support.store import import_folder
 
 distributed = pytest.importorskip("distributed", reason="the extra dask is not installed")
 

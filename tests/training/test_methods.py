@@ -7,12 +7,10 @@ import pytest
 
 from buyagain.engine.basket.baselines import BASELINES
 from buyagain.engine.history import DAY, unpack
-from buyagain.engine.reorder.columns import REORDER_NAMES
 from buyagain.engine.trees.forest import sigmoid
 from buyagain_training.data.candidates import CandidateBatch, Query, WindowTargets, map_batches
 from buyagain_training.data.matrix import TrainingMatrix
-from buyagain_training.data.splits import choose_split, select_test_window, trainable_orders, training_windows
-from buyagain_training.data.training_set import prepare
+from buyagain_training.data.splits import choose_split, select_test_window
 from buyagain_training.evaluation.aggregate import THRESHOLDS, f1_by_threshold
 from buyagain_training.evaluation.comparison.baselines import WEEK, RuleScorer, served_rule, weighted_top_n
 from buyagain_training.evaluation.comparison.methods import METHODS
@@ -21,14 +19,7 @@ from buyagain_training.item_features.tables import find_relations, tables_of
 from buyagain_training.models.ensemble import stacking
 from buyagain_training.runtime.extras import missing_extra
 from tests.support import shop
-
-
-def training_set_of(dataset):
-    split = choose_split(dataset)
-    windows = training_windows(dataset, split, 10**6)
-    return prepare(
-        dataset, windows, trainable_orders(dataset, split), find_relations(dataset, windows[-1].known), REORDER_NAMES
-    ).with_rows()
+from tests.support.training import training_set_of
 
 
 @pytest.fixture(scope="module")

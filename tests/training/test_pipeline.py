@@ -23,9 +23,9 @@ from buyagain_training.data.splits import choose_split, select_test_window, trai
 from buyagain_training.evaluation.scoring import MODEL, evaluate_bundle
 from buyagain_training.item_features.tables import find_relations, tables_of
 from buyagain_training.presets import DEFAULT, FAST
-from tests.conftest import import_folder
 from tests.support import shop
 from tests.support.processes import buyagain
+from tests.support.store import import_folder
 
 both_splits = pytest.mark.parametrize("dated", [False, True], ids=["by customer", "by time"])
 

@@ -22,10 +22,10 @@ from buyagain_training.models import tuning
 from buyagain_training.models.gbdt import GbdtParams
 from buyagain_training.presets import FAST, PRESETS, check_installed
 from buyagain_training.runtime.extras import missing_extra
-from tests.conftest import assert_refused
 from tests.support import shop
+from tests.support.checks import assert_refused
 from tests.support.processes import buyagain
-from tests.training.test_methods import training_set_of
+from tests.support.training import training_set_of
 
 
 @pytest.mark.skipif(bool(missing_extra("torch")), reason="the extra network is not installed")

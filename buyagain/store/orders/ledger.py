@@ -66,7 +66,9 @@ class Ledger:
         for (as_of, serial), digests in sorted(self.confirmations.items(), reverse=True):
             for digest in in_chunks(digests, DIGEST_BYTES):
                 if (version := versions.get(digest)) and (version.as_of, version.serial) < (as_of, serial):
-                    versions[digest] = version._replace(as_of=as_of, serial=serial)
+                    versions[digest] = version._replace(
+                        as_of=as_of, serial=serial, first_serial=self.versions[digest].serial
+                    )
         return find_orders(self.customer_id, versions.values(), self.dated)
 
     def find(self, sent_for: str, order_id: str, version: Version | None = None) -> Order | None:
@@ -144,7 +146,7 @@ class Ledger:
             if len(digests) == 1 and self._needs_no_versions(order, digests[0]):
                 served[customer_id, order.name] = plain_row(self.versions[digests[0]])
                 continue
-            kept |= {(customer_id, digest): (customer_id, digest, *self.versions[digest]) for digest in digests}
+            kept |= {(customer_id, digest): (customer_id, digest, *self.versions[digest][:-1]) for digest in digests}
             if order.is_served:
                 current = order.current
                 content = current.placed_at, current.sequence, current.packed

@@ -43,6 +43,7 @@ class Version(NamedTuple):
     updated_at: int | None = None  # As the API's caller gave it.
     previous_day: int | None = None  # Where this version corrects the order's date, the day that it had before.
     moved_to: str | None = None
+    first_serial: int = 0  # Where a later export has confirmed it, the one that brought it. This is not stored.
 
     @property
     def rank(self) -> Rank:
@@ -89,4 +90,5 @@ class Version(NamedTuple):
         return min(abs(self.placed_at - other.placed_at), abs(self.local_time - other.local_time)) <= SAME_VISIT
 
     def is_from_same_export(self, other: "Version") -> bool:
-        return self.serial == other.serial > 0 and not self.from_api and not other.from_api
+        shared = {self.serial, self.first_serial} & {other.serial, other.first_serial}
+        return any(shared) and not self.from_api and not other.from_api

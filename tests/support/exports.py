@@ -1,0 +1,36 @@
+"""Reads a shop's files without a database, and gives the orders as plain values."""
+
+import hashlib
+from pathlib import Path
+
+import polars as pl
+
+from buyagain.clock import to_datetime
+from buyagain_training.ingest.options import Options
+from buyagain_training.ingest.sources.order_files import OrderFiles
+
+SAMPLES = Path(__file__).parents[1] / "exports"
+ANA, BEN = (hashlib.sha256(f"{name}@example.com".encode()).hexdigest() for name in ("ana", "ben"))
+
+
+def read(*paths, **options):
+    return OrderFiles(paths, Options(**options), lambda *_: None).data(None)
+
+
+def orders_in(data):
+    """By customer and order id: the local time, and each product's quantity in cart order."""
+    found, ids = {}, data.products["id"].to_list()
+    for i, order in enumerate(data.orders.rows(named=True)):
+        if not data.purchases[i]:
+            continue
+        lines = range(data.starts[i], data.starts[i + 1])
+        items = [(ids[data.lines.products[line]], round(float(data.lines.quantities[line]), 3)) for line in lines]
+        found[order["customer_id"], order["order_id"]] = (
+            to_datetime(order["placed_at"], order["offset"]).isoformat(),
+            items,
+        )
+    return found
+
+
+def cancelled_in(data):
+    return data.orders.filter(pl.col("state") != "placed")["customer_id", "order_id"].rows()
