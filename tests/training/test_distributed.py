@@ -66,7 +66,7 @@ def test_the_workers_make_the_same_rows(dask, url):
     with connection.connect(dask.address) as cluster:
         theirs = backend.DaskBackend(cluster, address).with_rows(training_set, split)
     for ours, other in zip(training_set.with_rows().folds, theirs.folds, strict=True):
-        for name in ("x", "targets", "weights", "reorders"):
+        for name in ("x", "labels", "weights", "reorders"):
             np.testing.assert_array_equal(*(getattr(TrainingMatrix.joined(one.rows), name) for one in (ours, other)))
     assert theirs.size > 5_000
 

@@ -157,7 +157,7 @@ def test_orders_of_one_product_train_without_vectors(orders, tmp_path):
     pipeline.train(
         shop.dataset_of([o._replace(products=o.products[:1]) for o in orders], True), ModelRegistry(tmp_path), FAST
     )
-    assert ModelRegistry(tmp_path).load_active().neighbours.nearest(1, 5) == []
+    assert ModelRegistry(tmp_path).load_active().items.neighbours.nearest(1, 5) == []
 
 
 def test_a_shop_without_reorders_is_told_so(orders, tmp_path):
@@ -169,7 +169,7 @@ def test_a_shop_without_reorders_is_told_so(orders, tmp_path):
 
 def test_an_annoy_that_misses_neighbours_is_caught(trained, monkeypatch):
     registry = ModelRegistry(trained.path / "models")
-    assert registry.load_active().neighbours.recall(100) >= 0.9
+    assert registry.load_active().items.neighbours.recall(100) >= 0.9
 
     class OneNeighbour(neighbours.AnnoyIndex):
         def get_nns_by_item(self, item, count, *rest, **options):

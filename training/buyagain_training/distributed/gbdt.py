@@ -59,7 +59,7 @@ def boost(
     def fit() -> None:
         try:
             fitted.set_result(
-                model.fit(array("x", len(columns)), array("targets"), array("weights"), feature_name=list(columns))
+                model.fit(array("x", len(columns)), array("labels"), array("weights"), feature_name=list(columns))
             )
         except BaseException as error:
             fitted.set_exception(error)
