@@ -1,4 +1,4 @@
-"""Ids are text. This says which text a number stands for, and which an e-mail address does."""
+"""Ids are text. This says which text a number stands for, and which an e-mail address or phone number does."""
 
 import hashlib
 import re
@@ -8,6 +8,9 @@ from numbers import Integral, Real
 from buyagain.errors import InputError
 
 _EMAIL = re.compile(r"\s*[^@\s]+@[^@\s]+\.[^@\s]+\s*")
+# Only these forms cannot be another kind of id: +49 171 2345678, (555) 010-0001 and tel:01712345678.
+_PHONE = re.compile(r"(\+|\((?=\d{2,5}\))|tel:\+?)[ ()./-]*(\d[ ()./-]*){7,15}", re.ASCII)
+_LONGEST_NATIONAL = 10  # digits
 _LARGEST_EXACT = 10**15  # A spreadsheet or a float keeps no more digits than this has.
 
 
@@ -40,10 +43,19 @@ def as_ids(values: Iterable[object] | float) -> list[str]:
 
 
 def stored_id(customer_id: str) -> str:
-    """An e-mail address is never stored. Its SHA-256 in lower case, which a shop can work out too, stands for it."""
+    """An e-mail address or phone number is never stored. Its SHA-256, which a shop can work out too, stands for it."""
     if "@" in customer_id and _EMAIL.fullmatch(customer_id):
         return hashlib.sha256(customer_id.strip().lower().encode()).hexdigest()
+    if customer_id.startswith(("+", "(", "tel:")) and _PHONE.fullmatch(customer_id):
+        return hashlib.sha256(_plain_number(customer_id).encode()).hexdigest()
     return customer_id
+
+
+def _plain_number(phone: str) -> str:
+    """The digits, after a plus sign if they start with a country's code. A spreadsheet may have dropped that sign."""
+    digits = re.sub(r"\D", "", phone.replace("(0)", ""))
+    is_national = len(digits) <= _LONGEST_NATIONAL or (digits.startswith("0") and not digits.startswith("00"))
+    return digits if is_national and "+" not in phone else "+" + digits.removeprefix("00")
 
 
 def is_hashed_address(customer_id: str) -> bool:

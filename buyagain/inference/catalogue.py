@@ -58,15 +58,15 @@ class Catalogue:
         """Takes new, changed and removed products, in order of key."""
         changed = dict(products)
         for key, product in changed.items():
-            if key < len(self.products) and not product.id:
-                self.keys.pop(self.products[key].id, None)
+            for gone in set(self.products[key].ids) - set(product.ids) if key < len(self.products) else ():
+                self.keys.pop(gone, None)
             self.products[key : key + 1] = [product]
         keys, new = list(changed), changed.values()
         self.aisles = self._with(self.aisles, keys, self.codes(one.category for one in new))
         self.departments = self._with(self.departments, keys, self.codes(one.department for one in new))
         self.offered = self._with(self.offered, keys, [one.available and one.recommendable for one in new])
         self.recommendable = self._with(self.recommendable, keys, [one.recommendable for one in new])
-        self.keys.update((product.id, key) for key, product in changed.items() if product.id)
+        self.keys.update((one, key) for key, product in changed.items() for one in product.ids)
 
     def codes(self, names: Iterable[str | None]) -> Ints:
         """Of categories or departments. None is 0."""

@@ -1,10 +1,12 @@
 """The writes of one import. They are one transaction: all of it lands, or none."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import Enum, auto
+from typing import Any
 
+import orjson
 import sqlalchemy as sa
 
 from buyagain import clock
@@ -56,6 +58,8 @@ class Import:
         self._has_tombstones = self._tombstones.read_all()
         self._was_empty = not any(connection.execute(table.select().limit(1)).first() for table in schema.BY_CUSTOMER)
         self._product_ids: dict[int, str] = {}
+        # By a phone number's hash, how the files spell it. Revision 1 knew a customer whom it erased by that spelling.
+        self.spellings: Mapping[str, Sequence[str]] = {}
 
     def begin(self, description: str, fingerprint: str, exports: int, as_of: int, timezone: str | None) -> int:
         """Gives the turn of the first export. The others follow it, and `as_of` is the newest one's time."""
@@ -82,6 +86,18 @@ class Import:
         self._undo.add_products(replaced)
         self._product_ids |= {key: fields["id"] for key, fields in zip(keys, given, strict=True)}
         return keys
+
+    def remember_layouts(self, answers: Mapping[str, Mapping[str, Any]]) -> None:
+        """Takes the answers by layout. Of the imports that can no longer be undone, only the latest's are kept."""
+        table, newer = schema.layouts, schema.layouts.alias()
+        is_outdated = sa.exists().where(
+            newer.c.layout == table.c.layout,
+            newer.c.first_serial > table.c.first_serial,
+            newer.c.first_serial < self._undo.oldest_serial,
+        )
+        self._connection.execute(table.delete().where(is_outdated))
+        rows = [(layout, self._undo.first_serial, orjson.dumps(one).decode()) for layout, one in answers.items()]
+        self._database.upsert(self._connection, table, rows)
 
     def put_orders(self, by_customer: dict[str, list[Version]]) -> None:
         """Each call takes all of some customers' versions. A cancellation with no date has `NEVER` as its time."""
@@ -136,8 +152,11 @@ class Import:
     def _is_refused(self, version: Version, ledger: Ledger, customer_ids: list[str]) -> bool:
         if not self._has_tombstones:
             return False
-        product_ids = (self._product_ids[key] for key in version.products)
-        return self._tombstones.refuses_export(version, customer_ids, product_ids) and not ledger.holds(version)
+        product_ids = [self._product_ids[key] for key in version.products]
+        spellings = self.spellings.get(version.sent_for, ())
+        forms = [version, *(version._replace(sent_for=one) for one in spellings)]
+        refused = (self._tombstones.refuses_export(one, [*customer_ids, *spellings], product_ids) for one in forms)
+        return any(refused) and not ledger.holds(version)
 
     def _count(self, orders: list[Order], added: list[Version], served_before: dict[str, tuple[object, ...]]) -> None:
         first_serial = self._undo.first_serial

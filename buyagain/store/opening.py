@@ -21,7 +21,7 @@ _BAD_URL = "BUYAGAIN_DATABASE_URL must look like sqlite:///buyagain.db or postgr
 
 def open_database(url: str, create: bool = False, may_be_empty: bool = False) -> "Sqlite | Postgres":
     """Without `create` the tables must be there, and unless it `may_be_empty` they must have had an import."""
-    database = _database(url)
+    database = database_for(url)
     try:
         migrate(database, create)
         if not (create or may_be_empty) and database.shop().calendar is None:
@@ -70,7 +70,8 @@ def close_kept_databases() -> None:
         _kept.popitem()[1].__exit__()
 
 
-def _database(url: str) -> "Sqlite | Postgres":
+def database_for(url: str) -> "Sqlite | Postgres":
+    """It has not been connected to yet, and may have no tables."""
     try:
         parsed = sa.make_url(url)
     except (sa.exc.ArgumentError, ValueError):

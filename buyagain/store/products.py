@@ -35,7 +35,7 @@ def unless_older(old: Product, fields: Fields) -> Product:
 
 
 def put_products(connection: sa.Connection, products: Sequence[Fields], update: Update = overwritten) -> ProductsPut:
-    """Adds or updates products. Fields that are left out keep their values."""
+    """Adds or updates products. Fields that are left out keep their values. One with a `former_id` is renamed."""
     put, changed = _plan(connection, products, update)
     if not changed:
         return put
@@ -69,15 +69,21 @@ def _plan(
     connection: sa.Connection, products: Sequence[Fields], update: Update
 ) -> tuple[ProductsPut, dict[int, Product]]:
     c = schema.products.c
-    wanted = c.id.in_([one["id"] for one in products]) if len(products) < _MAX_PARAMETERS else sa.true()
-    stored = {product.id: (key, product) for key, product in read_products(connection, wanted)}
+    ids = [one for fields in products for one in (fields["id"], fields.get("former_id")) if one]
+    wanted = c.id.in_(ids) | c.former_id.in_(ids) if len(ids) < _MAX_PARAMETERS else sa.true()
+    stored = {one: (key, product) for key, product in read_products(connection, wanted) for one in product.ids}
     put, changed, last_key = ProductsPut([], {}), {}, None
     for fields in products:
-        key, old = stored.get(fields["id"], (None, None))
+        key, old = stored.get(fields["id"]) or stored.get(fields.get("former_id", "")) or (None, None)
+        if old and "former_id" not in fields:
+            fields = {**fields, "id": old.id}  # Using a former id does not bring it back.
         if key is None:
             key = last_key = (last_key or connection.scalar(sa.select(sa.func.max(c.key))) or 0) + 1
         if (new := update(old, fields) if old else Product(**fields)) != old:
-            stored[new.id], changed[key] = (key, new), new
+            for one in old.ids if old else ():
+                del stored[one]
+            stored |= dict.fromkeys(new.ids, (key, new))
+            changed[key] = new
             put.replaced.setdefault(new.id, old)
         put.keys.append(key)
     return put, changed

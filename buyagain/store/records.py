@@ -32,6 +32,11 @@ class Product(NamedTuple):
     available: bool = True
     recommendable: bool = True
     described_at: int | None = None  # the time that the three texts are from
+    former_id: str | None = None  # The id that it had before, such as its name before it got a SKU. This still works.
+
+    @property
+    def ids(self) -> list[str]:
+        return [one for one in (self.id, self.former_id) if one]
 
 
 NO_PRODUCT = Product("", available=False, recommendable=False)

@@ -47,6 +47,7 @@ products = Table(
     Column("available", Boolean, nullable=False),
     Column("recommendable", Boolean, nullable=False),
     Column("described_at", BigInteger),
+    Column("former_id", Id, index=True),
 )
 
 # The orders that are served. Most have one version, from an export, and their row here is that version. The row of
@@ -66,7 +67,7 @@ orders = Table(
     sqlite_with_rowid=False,
 )
 
-# The columns after the first two are the fields of buyagain.store.versions.Version.
+# The columns after the first two are the fields of buyagain.store.orders.versions.Version.
 order_versions = Table(
     "order_versions",
     metadata,
@@ -131,7 +132,7 @@ unsettled_customers = Table(
     sqlite_with_rowid=False,
 )
 
-# See buyagain.store.tombstones.
+# See buyagain.store.orders.tombstones.
 tombstones = Table(
     "tombstones",
     metadata,
@@ -175,6 +176,16 @@ replaced_orders_to_predict = Table(
     Column("order_id", Id, primary_key=True),
     Column("first_serial", BigInteger, primary_key=True),
     Column("placed_at", BigInteger),
+    sqlite_with_rowid=False,
+)
+
+# How an import read each layout of its files, as JSON, so that the next one need not ask again.
+layouts = Table(
+    "layouts",
+    metadata,
+    Column("layout", Id, primary_key=True),  # A hash of the columns' names.
+    Column("first_serial", BigInteger, primary_key=True),
+    Column("answers", Text, nullable=False),
     sqlite_with_rowid=False,
 )
 

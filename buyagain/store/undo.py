@@ -72,9 +72,11 @@ class UndoLog:
 def keep_past_undo(database: Database, connection: sa.Connection, fields: Fields) -> None:
     """Makes the API's change to a product in what the imports replaced too, so that an undo keeps it."""
     table = schema.replaced_products
-    rows = []
-    for product_id, first_serial, logged in connection.execute(table.select().where(table.c.id == fields["id"])):
-        rows.append((product_id, first_serial, _as_json(_from_json(product_id, logged)._replace(**fields))))
+    is_it = (schema.products.c.id == fields["id"]) | (schema.products.c.former_id == fields["id"])
+    ids = [one for _, product in read_products(connection, is_it) for one in product.ids]
+    changes, rows = {name: value for name, value in fields.items() if name != "id"}, []
+    for product_id, first_serial, logged in connection.execute(table.select().where(table.c.id.in_(ids))):
+        rows.append((product_id, first_serial, _as_json(_from_json(product_id, logged)._replace(**changes))))
     database.upsert(connection, table, rows)
 
 
@@ -103,7 +105,7 @@ def undo_import(database: Database) -> Undone:
         removed, restored = _undo_orders(ledgers, undone.first_serial)
         _undo_orders_to_predict(database, connection, undone.first_serial)
         removed_products = _undo_products(connection, undone.first_serial)
-        for table in _LOGS:
+        for table in (*_LOGS, schema.layouts):
             connection.execute(table.delete().where(table.c.first_serial == undone.first_serial))
         settings = {name: getattr(undone, name) for name in SETTINGS}
         connection.execute(schema.shop.update().values(epoch=new_epoch(), **settings))

@@ -46,6 +46,19 @@ DayFirst = Annotated[
 ]
 YearFirst = Annotated[bool, typer.Option("--year-first", help="For 25-04-03, meaning 3 April 2025.")]
 Decimal = Annotated[str | None, typer.Option(metavar=".|,", help="For 1.234, where the other amounts do not tell.")]
+FirstDay = Annotated[str | None, typer.Option(metavar="DATE", help="The date of day 1, where days are numbered.")]
+Statuses = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--status", metavar="WORD=MEANING", help="What a status means: purchase, unpaid, cancelled, return or ignore."
+    ),
+]
+Anonymous = Annotated[
+    list[str] | None, typer.Option(metavar="ID", help="A customer id that stands for nobody, or '' if none does.")
+]
+ListSeparator = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="What stands between the products in one cell, or none.")
+]
 Timezone = Annotated[str | None, typer.Option(help="The shop's time zone, such as Europe/Berlin.")]
 Encoding = Annotated[str | None, typer.Option(help="For text that is not UTF-8, UTF-16 or Windows-1252.")]
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
@@ -103,13 +116,18 @@ def demo(host: Host = LOOPBACK, port: Port = 8000) -> None:
 
 @app.command()
 def run(
+    context: typer.Context,
     paths: Paths,
     column: Columns = None,
     catalogue: Catalogue = None,
     catalogue_column: CatalogueColumns = None,
     day_first: DayFirst = None,
     year_first: YearFirst = False,
+    first_day: FirstDay = None,
     decimal: Decimal = None,
+    status: Statuses = None,
+    anonymous: Anonymous = None,
+    list_separator: ListSeparator = None,
     timezone: Timezone = None,
     encoding: Encoding = None,
     preset: PresetOption = Preset.default,
@@ -121,9 +139,7 @@ def run(
     from buyagain_cli.commands import imports, serving, training
     from buyagain_training.presets import check_installed
 
-    options = imports.options_from(
-        column or [], catalogue, catalogue_column or [], day_first, year_first, decimal, timezone, encoding
-    )
+    options = imports.options_from(context.params)
     with serving.reserve(_settings(), host, port) as listener:
         check_installed(preset)
         imports.import_paths(_settings(), paths, options)
@@ -140,7 +156,11 @@ def import_(
     catalogue_column: CatalogueColumns = None,
     day_first: DayFirst = None,
     year_first: YearFirst = False,
+    first_day: FirstDay = None,
     decimal: Decimal = None,
+    status: Statuses = None,
+    anonymous: Anonymous = None,
+    list_separator: ListSeparator = None,
     timezone: Timezone = None,
     encoding: Encoding = None,
     rejected: Annotated[
@@ -164,9 +184,7 @@ def import_(
         context.fail("Give the files to import.")
     from buyagain_cli.commands import imports
 
-    options = imports.options_from(
-        column or [], catalogue, catalogue_column or [], day_first, year_first, decimal, timezone, encoding
-    )
+    options = imports.options_from(context.params)
     imports.import_paths(_settings(), paths, options, dry_run, as_json, rejected)
 
 

@@ -23,13 +23,10 @@ from buyagain.store.records import Product
 from buyagain_training import pipeline
 from buyagain_training.data.loading import read_dataset
 from buyagain_training.evaluation.scoring import MODEL, evaluate_bundle
-from buyagain_training.ingest.options import Options
-from buyagain_training.ingest.saving import save
-from buyagain_training.ingest.sources.order_files import OrderFiles
 from buyagain_training.presets import FAST
 from tests.support import shop
 from tests.support.checks import assert_refused
-from tests.support.exports import ANA, SAMPLES
+from tests.support.exports import ANA, SAMPLES, import_files
 from tests.support.processes import BUYAGAIN, Service, buyagain, environment, eventually
 from tests.support.store import dump
 
@@ -53,7 +50,7 @@ def sequence(order):
 def import_text(url, path, text, **options):
     path.write_text(text)
     with open_database(url, create=True) as database:
-        return save(OrderFiles([path], Options(**options), lambda *_: None), database)
+        return import_files([path], database, **options)
 
 
 def order_ids(url):
@@ -161,7 +158,7 @@ def test_an_import_that_is_killed_leaves_nothing(tmp_path):
 @pytest.mark.parametrize(("when", "clock"), [(date, Clock.days), (sequence, Clock.sequence)])
 def test_what_the_data_lacks_is_off_in_serving_too(orders, tmp_path, when, clock):
     with open_database(f"sqlite:///{tmp_path / 'shop.db'}", create=True) as database:
-        save(OrderFiles([write_export(tmp_path / "orders.csv", orders, when)], Options(), lambda *_: None), database)
+        import_files([write_export(tmp_path / "orders.csv", orders, when)], database)
         dataset = read_dataset(database)
     bundle, evaluation, *_ = pipeline.train(dataset, ModelRegistry(tmp_path), FAST)
     manifest = bundle.manifest

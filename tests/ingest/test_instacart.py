@@ -18,9 +18,9 @@ from buyagain.store import schema
 from buyagain.store.importing import Import
 from buyagain.store.migrating import VERSION_TABLE
 from buyagain.store.opening import open_database
-from buyagain_training.ingest.saving import save
 from buyagain_training.ingest.sources.complete_journey import CompleteJourney
 from tests.support import shop
+from tests.support.exports import import_source
 from tests.support.store import dump, import_folder
 
 FEW = shop.simulate(8)
@@ -188,7 +188,7 @@ def test_another_programs_tables_are_left_alone(url):
 
 def test_the_demo_data(few, url):
     with open_database(url, create=True) as database:
-        summary = save(CompleteJourney(), database)
+        summary = import_source(CompleteJourney(), database)
         times = unpack(b"".join(history for _, history in database.all_histories()))
     assert (summary.customers, summary.orders, summary.lines) == (2_469, 155_518, 1_460_438)
     assert summary.skipped_by_reason == {"quantity zero or less": 8_869}

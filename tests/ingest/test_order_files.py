@@ -15,8 +15,7 @@ from hypothesis import strategies as st
 from buyagain.clock import to_engine_time
 from buyagain.errors import InputError
 from buyagain_training.ingest.readers.files import files_in
-from buyagain_training.ingest.saving import summarise
-from tests.support.exports import ANA, BEN, SAMPLES, cancelled_in, orders_in, read
+from tests.support.exports import ANA, BEN, SAMPLES, cancelled_in, orders_in, read, summary_of
 
 
 @pytest.fixture
@@ -41,7 +40,7 @@ def from_text(tmp_path):
     ],
 )
 def test_the_samples_counts(name, counts, skipped):
-    summary = summarise(read(SAMPLES / f"{name}.csv"))
+    summary = summary_of(SAMPLES / f"{name}.csv")
     assert (summary.customers, summary.orders, summary.lines, summary.skipped_by_reason) == (*counts, skipped)
 
 
@@ -54,7 +53,7 @@ def test_the_samples_values():
         [("OAT-1", 2), ("Rye Bread", 1), ("00417", 1)],
     )
     assert cancelled_in(shopify) == [(BEN, "#2004")]
-    assert shopify.timezone == square.timezone == "America/New_York"
+    assert (shopify.timezone, square.timezone) == (None, "America/New_York")
     assert orders_in(square) == {
         ("CUSTA", "TX3"): ("2026-07-08T23:40:10-04:00", [("Flat White - Large", 1)]),
         ("CUSTA", "TX1"): ("2026-07-01T08:30:00-04:00", [("Flat White - Small", 2), ("Cold Brew", 1)]),
@@ -228,7 +227,7 @@ def test_times_agree_with_the_api_however_the_file_gives_them(tmp_path_factory, 
         pl.DataFrame({"user": range(len(times)), "date": texts, "item": "tea"}).write_csv(path)
         data = read(path, timezone=given_zone)
         assert data.orders["placed_at", "offset"].rows() == [
-            to_engine_time(t.astimezone(UTC), ZoneInfo(data.timezone)) for t in local
+            to_engine_time(t, data.timezone and ZoneInfo(data.timezone)) for t in local
         ]
         assert data.orders["placed_at", "offset"].rows() == [to_engine_time(time, zone) for time in local]
 
@@ -337,7 +336,7 @@ def test_columns_that_are_named_by_hand(from_text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("who,date,item\na,2026-01-05,tea", "--column customer=NAME. Its columns are: who, date, item"),
+        ("who,date,item\na,2026-01-05,tea", "(?s)--column customer=NAME.*Its columns are: who, date, item"),
         ("user_id,member_id,date,item\na,b,2026-01-05,tea", "both 'user_id' and 'member_id'"),
         ("user,item\na,tea", "--column date=NAME"),
         ("user,order,shipping date,item\na,1,2026-01-05,tea", "--column date=NAME"),
@@ -348,7 +347,6 @@ def test_columns_that_are_named_by_hand(from_text):
         ("user,date,item\na,24-01-13,tea\na,24-02-20,tea", "--year-first"),
         ("user,order,sku,shipped_at\na,1,tea,2026-01-05", "--column date=NAME"),
         ("receipt,user_id,card_no,date,sku\n1,a,b,2026-01-05,tea", "both 'user_id' and 'card_no'"),
-        ("user,date,product(s)\na,2026-01-05,2\N{MULTIPLICATION SIGN} Tea", "list of items"),
         ("user,date,ean\na,2026-01-05,4.00638E+12", "rounded by a spreadsheet"),
         ("user,date,item\n" + "".join(f"a,2026-01-05,p{i}\n" for i in range(5001)), "the limit is 5,000"),
     ],

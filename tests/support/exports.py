@@ -1,4 +1,4 @@
-"""Reads a shop's files without a database, and gives the orders as plain values."""
+"""Reads or imports a shop's files, and gives the orders as plain values."""
 
 import hashlib
 from pathlib import Path
@@ -6,15 +6,31 @@ from pathlib import Path
 import polars as pl
 
 from buyagain.clock import to_datetime
+from buyagain.store.known_shop import KnownShop
 from buyagain_training.ingest.options import Options
-from buyagain_training.ingest.sources.order_files import OrderFiles
+from buyagain_training.ingest.saving import save
+from buyagain_training.ingest.sources.opening import open_source
+from buyagain_training.ingest.summary import summarise
 
 SAMPLES = Path(__file__).parents[1] / "exports"
 ANA, BEN = (hashlib.sha256(f"{name}@example.com".encode()).hexdigest() for name in ("ana", "ben"))
 
 
 def read(*paths, **options):
-    return OrderFiles(paths, Options(**options), lambda *_: None).data(None)
+    return open_source(paths, Options(**options)).data(None)
+
+
+def summary_of(*paths, **options):
+    source = open_source(paths, Options(**options))
+    return summarise(source, source.data(None))
+
+
+def import_source(source, database):
+    return summarise(source, *save(source, database))
+
+
+def import_files(paths, database, **options):
+    return import_source(open_source(paths, Options(**options), KnownShop(database)), database)
 
 
 def orders_in(data):

@@ -14,10 +14,8 @@ from buyagain.store.live import Item, NewOrder, Writer
 from buyagain.store.opening import open_database
 from buyagain.store.restore import restore_backup
 from buyagain.store.undo import undo_import
-from buyagain_training.ingest.options import Options
-from buyagain_training.ingest.saving import save
 from buyagain_training.ingest.sources.instacart import InstacartFolder
-from buyagain_training.ingest.sources.order_files import OrderFiles
+from tests.support.exports import import_files, import_source
 
 HEADER = "customer,order,date,sku,qty,status"
 NO_IDS = "customer,date,sku,qty,status"
@@ -53,7 +51,7 @@ class Store:
         paths = [folder / name for name in names or (f"orders{number}.csv" for number in range(len(texts)))]
         for path, text in zip(paths, texts, strict=True):
             path.write_text(text, encoding="utf-8")
-        return save(OrderFiles(paths, Options(**options), lambda *_: None), self.database)
+        return import_files(paths, self.database, **options)
 
     def import_rows(self, *rows, header=HEADER, **options):
         return self.import_files(export(*rows, header=header), **options)
@@ -124,4 +122,4 @@ def dump(url):
 
 def import_folder(folder, url):
     with open_database(url, create=True) as database:
-        return save(InstacartFolder(folder), database)
+        return import_source(InstacartFolder(folder), database)

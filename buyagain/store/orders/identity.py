@@ -259,8 +259,17 @@ def _is_repeat(version: Version, nearby: list[Order]) -> bool:
     others = [one for order in nearby for one in order.versions if not version.is_from_same_export(one)]
     baskets = [other.products for other in others if version.is_same_visit(other)]
     products = version.products
+    if version.serial == 0 and any(_is_read_anew(version, other) for other in others):
+        return True
     # Without ids, all the orders of a visit were read as one. With dates alone, that is all those of the day.
     return bool(baskets) and frozenset().union(*(basket for basket in baskets if basket <= products)) == products
+
+
+def _is_read_anew(migrated: Version, other: Version) -> bool:
+    """Revision 1 may have missed a file's order ids and misread its products too, so its time alone must tell."""
+    if other.from_api or not other.has_id or other.serial == 0 or other.local_time != migrated.local_time:
+        return False
+    return migrated.has_time or bool(migrated.products & other.products)
 
 
 def _give_names(customer_id: str, orders: list[Order]) -> None:

@@ -2,43 +2,48 @@
 
 import json
 import sys
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from buyagain.errors import InputError
 from buyagain.files import replacing
 from buyagain.settings import Settings
+from buyagain.store.known_shop import known_shop
 from buyagain.store.opening import open_database
 from buyagain_cli.output.csv_files import write_frames
-from buyagain_cli.output.import_reports import mappings_in_words, summary_in_words
-from buyagain_training.ingest.mapping import Mapping
+from buyagain_cli.output.import_reports import questions_in_words, summary_in_words, tables_in_words
 from buyagain_training.ingest.options import Options
-from buyagain_training.ingest.saving import save, summarise
+from buyagain_training.ingest.questions import OpenQuestionsError
+from buyagain_training.ingest.recognition.tables import Tables
+from buyagain_training.ingest.saving import save
 from buyagain_training.ingest.sources.complete_journey import CompleteJourney
 from buyagain_training.ingest.sources.opening import open_source
 from buyagain_training.ingest.sources.order_files import OrderFiles
+from buyagain_training.ingest.summary import summarise
 
 REJECTED = Path("buyagain-rejected.csv")
+_AS_GIVEN = "day_first", "year_first", "first_day", "decimal", "list_separator", "timezone", "encoding"
 
 
-def options_from(
-    columns: list[str],
-    catalogue: Path | None,
-    catalogue_columns: list[str],
-    day_first: bool | None,
-    year_first: bool,
-    decimal: str | None,
-    timezone: str | None,
-    encoding: str | None,
-) -> Options:
-    in_orders, in_catalogue = _by_role("--column", columns), _by_role("--catalogue-column", catalogue_columns)
-    return Options(in_orders, catalogue, in_catalogue, day_first, year_first, decimal, timezone, encoding)
+def options_from(flags: Mapping[str, Any]) -> Options:
+    """`flags` are the parameters of `import` or `run`."""
+    return Options(
+        columns=_pairs(flags["column"], "--column takes ROLE=NAME, such as customer=Email"),
+        catalogue=flags["catalogue"] and Path(flags["catalogue"]),
+        catalogue_columns=_pairs(flags["catalogue_column"], "--catalogue-column takes ROLE=NAME, such as product=Code"),
+        statuses=_pairs(flags["status"], "--status takes WORD=MEANING, such as Storno=cancelled", last_sign=True),
+        anonymous=list(flags["anonymous"]) if flags["anonymous"] else None,
+        **{name: flags[name] for name in _AS_GIVEN},
+    )
 
 
-def _by_role(option: str, given: list[str]) -> dict[str, str]:
-    if not all("=" in one for one in given):
-        raise InputError(f"{option} takes ROLE=NAME, such as customer=Email")
-    return dict(one.split("=", 1) for one in given)
+def _pairs(given: list[str] | None, usage: str, last_sign: bool = False) -> dict[str, str]:
+    """Each is split at its first equals sign, or at its last."""
+    if not all("=" in one for one in given or ()):
+        raise InputError(usage)
+    return dict(one.rsplit("=", 1) if last_sign else one.split("=", 1) for one in given or ())
 
 
 def import_paths(
@@ -49,26 +54,25 @@ def import_paths(
     as_json: bool = False,
     rejected: Path | None = None,
 ) -> None:
-    mappings: list[Mapping] = []
+    def show(tables: Tables) -> None:
+        print(tables_in_words(tables), file=sys.stderr if as_json else sys.stdout, flush=True)
 
-    def show(found: list[Mapping], passed_over: list[str]) -> None:
-        mappings.extend(found)
-        print(mappings_in_words(found, passed_over), file=sys.stderr if as_json else sys.stdout, flush=True)
-
-    source = open_source(paths, options, show, ignored=[REJECTED, rejected or REJECTED])
-    rejected = (
-        _write_rejected(source, rejected or (None if dry_run else REJECTED)) if isinstance(source, OrderFiles) else None
-    )
+    try:
+        with known_shop(settings.database_url, may_be_down=dry_run) as known:
+            source = open_source(paths, options, known, show, ignored=[REJECTED, rejected or REJECTED])
+    except OpenQuestionsError as error:
+        raise InputError(questions_in_words(error, ["buyagain", *sys.argv[1:]])) from None
+    rejected = rejected or (None if dry_run else REJECTED)
+    rejected = _write_rejected(source, rejected) if isinstance(source, OrderFiles) else None
     if dry_run:
-        summary = summarise(source.data(None))
+        summary = summarise(source, source.data(None))
     else:
         with open_database(settings.database_url, create=True) as database:
-            summary = save(source, database)
+            summary = summarise(source, *save(source, database))
     if as_json:
-        columns = {mapping.table.name: mapping.sources for mapping in mappings}
-        print(json.dumps(asdict(summary) | {"columns": columns, "rejected_file": rejected and str(rejected)}, indent=2))
+        print(json.dumps(asdict(summary) | {"rejected_file": rejected and str(rejected)}, indent=2))
     else:
-        print(summary_in_words(summary, source, rejected), flush=True)
+        print(summary_in_words(summary, source.calendar == "dates", rejected), flush=True)
 
 
 def import_demo(settings: Settings, folder: Path) -> None:
@@ -76,7 +80,7 @@ def import_demo(settings: Settings, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     print(f"The Complete Journey, a year of grocery orders published by 84.51, goes into {folder}/.", flush=True)
     with open_database(settings.database_url, create=True) as database:
-        print(summary_in_words(save(source, database), source, None), flush=True)
+        print(summary_in_words(summarise(source, *save(source, database)), True, None), flush=True)
 
 
 def _write_rejected(source: OrderFiles, path: Path | None) -> Path | None:

@@ -15,12 +15,44 @@ from buyagain_training.ingest.parsing.columns import Column
 from buyagain_training.ingest.parsing.dates import UNREADABLE
 
 _SAME_RECEIPT = 3 * HOUR
-_ORDER_FIELDS = ["customer", "date", "time", "zone", "sequence", "status", "payment"]
+_ORDER_FIELDS = ["customer", "date", "time", "zone", "sequence", "status", "payment", "fulfilment"]
 
 
 def table_spans(tables: NDArray[np.uint16]) -> Iterator[tuple[int, int]]:
     """Where each table's rows start and end."""
     return pairwise([0, *(np.flatnonzero(tables[1:] != tables[:-1]) + 1).tolist(), len(tables)])
+
+
+def fill_continuation_rows(columns: dict[str, Column], tables: NDArray[np.uint16]) -> None:
+    """Some exports give an order's id, customer and date on its first row, and only a product on each of the next."""
+    keys = [columns[role].codes for role in ("order", "date", "sequence") if role in columns]
+    if not keys or "product" not in columns:
+        return
+    is_first = np.logical_or.reduce([codes > 0 for codes in keys])
+    customers = columns["customer"].codes if "customer" in columns else np.zeros_like(keys[0])
+    continues = ~is_first & (columns["product"].codes > 0)
+    continues &= columns["quantity"].codes > 0 if "quantity" in columns else True
+    for start, end in table_spans(tables) if continues.any() else ():
+        firsts = start + np.maximum.accumulate(np.where(is_first[start:end], np.arange(end - start), 0))
+        rows = start + np.flatnonzero(continues[start:end] & is_first[firsts])
+        rows = rows[(customers[rows] == 0) | (customers[rows] == customers[firsts[rows - start]])]
+        # In a table that repeats an order's fields on each row, a row without them is only a damaged one.
+        repeats = np.logical_and.reduce([_same_as_previous(codes[start:end]) for codes in (*keys, customers)])
+        if len(rows) > (repeats & is_first[start:end]).sum():
+            for role in filter(columns.__contains__, ["order", *_ORDER_FIELDS, "cancelled"]):
+                codes = columns[role].codes
+                blank = rows[codes[rows] == 0]
+                codes[blank] = codes[firsts[blank - start]]
+
+
+def fill_customers_down(customers: Ints, times: Longs) -> None:
+    """A pivot table names each customer once, and has their orders below that, each customer's from their first on."""
+    named = np.flatnonzero(customers)
+    if not (2 < len(named) <= len(customers) / 2 and named[0] == 0 and len(np.unique(customers[named])) == len(named)):
+        return
+    starts_again = np.append(False, times[1:] < times[:-1])
+    if starts_again[named].sum() >= len(named) / 2 and starts_again.sum() == starts_again[named].sum():
+        customers[:] = np.repeat(customers[named], np.diff(named, append=len(customers)))
 
 
 def fill_order_fields(columns: dict[str, Column], tables: NDArray[np.uint16]) -> None:

@@ -1,11 +1,12 @@
 """The one path from an importer's tables into the database."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
@@ -41,6 +42,8 @@ class ShopData:
     numbering: list[Numbering]  # by export
     to_predict: list[OrderToPredict] = field(default_factory=list)
     skipped: dict[str, int] = field(default_factory=dict)  # rows left out, by reason
+    answers: dict[str, dict[str, Any]] = field(default_factory=dict)  # What to remember, by layout.
+    spellings: dict[str, list[str]] = field(default_factory=dict)  # Of the phone numbers, by their hashes.
 
     def __post_init__(self) -> None:
         self.starts = np.searchsorted(self.lines.orders, np.arange(len(self.orders) + 1, dtype=np.int32))
@@ -56,7 +59,7 @@ class ShopData:
     def fingerprint(self) -> str:
         """It is the same when the same files are read in the same way."""
         digest = hashlib.sha256(repr((self.timezone, self.to_predict)).encode())
-        for frame in (self.products, self.orders):
+        for frame in (self.products.drop("former_id", strict=False), self.orders):
             digest.update(frame.with_columns(pl.col(pl.Enum).to_physical()).hash_rows().to_numpy().data)
         for column in self.lines:
             digest.update(np.ascontiguousarray(column).data)
@@ -76,38 +79,8 @@ class Source(Protocol):
         """Fitted to what is stored already, if there is anything."""
 
 
-@dataclass
-class Summary:
-    customers: int
-    orders: int
-    lines: int
-    skipped: int  # rows
-    skipped_by_reason: dict[str, int]
-    orders_to_predict: int
-    timezone: str | None
-    # The rest count the `Outcome`s, and are None in a dry run.
-    new_or_changed_orders: int | None = None
-    cancelled_orders: int | None = None
-    deleted_orders: int | None = None
-    outdated_orders: int | None = None
-    repeated_orders: int | None = None
-    moved_orders: int | None = None
-
-
-def summarise(data: ShopData) -> Summary:
-    purchases = data.purchases
-    return Summary(
-        customers=data.orders["customer_id"].filter(purchases).n_unique(),
-        orders=int(purchases.sum()),
-        lines=int(np.diff(data.starts)[purchases].sum()),
-        skipped=sum(data.skipped.values()),
-        skipped_by_reason={reason: rows for reason, rows in data.skipped.items() if rows},
-        orders_to_predict=len(data.to_predict),
-        timezone=data.timezone,
-    )
-
-
-def save(source: Source, database: Database) -> Summary:
+def save(source: Source, database: Database) -> tuple[ShopData, Counter[Outcome]]:
+    """Gives what was written, and what became of its orders."""
     with importing(database, source.calendar) as writes:
         data = source.data(writes)
         with step("Writing orders", len(data.orders)) as advance, collector_paused():
@@ -115,6 +88,8 @@ def save(source: Source, database: Database) -> Summary:
             first_serial = writes.begin(
                 source.description, data.fingerprint(), len(data.numbering), as_of, data.timezone
             )
+            writes.remember_layouts(data.answers)
+            writes.spellings = data.spellings
             keys = np.array(writes.put_products(data.products.iter_rows(named=True)), np.int32)
             for first, end in _chunks(data.orders):
                 versions = _versions(data, first, end, keys, first_serial)
@@ -124,15 +99,7 @@ def save(source: Source, database: Database) -> Summary:
             if source.calendar != "weekdays":
                 writes.settle_moves(_export_ids(data))
             writes.put_orders_to_predict(data.to_predict)
-    return replace(
-        summarise(data),
-        new_or_changed_orders=writes.outcomes[Outcome.CHANGED],
-        cancelled_orders=writes.outcomes[Outcome.CANCELLED],
-        deleted_orders=writes.outcomes[Outcome.DELETED],
-        outdated_orders=writes.outcomes[Outcome.OUTDATED],
-        repeated_orders=writes.outcomes[Outcome.REPEATED],
-        moved_orders=writes.outcomes[Outcome.MOVED],
-    )
+    return data, writes.outcomes
 
 
 def _chunks(orders: pl.DataFrame) -> Iterator[tuple[int, int]]:

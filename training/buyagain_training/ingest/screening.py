@@ -1,4 +1,4 @@
-"""Which rows are purchases, and why each of the others is left out."""
+"""Which rows are left out, and why."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -14,15 +14,6 @@ from buyagain.limits import MAX_ID_LENGTH
 from buyagain_training.ingest.parsing.columns import Column
 from buyagain_training.ingest.rows import Rows
 
-_CANCELLED = (
-    r"(?i)(^|[^a-z])(cancell?ed|cancel|fail(ed|ure)?|void(ed)?|refund(ed)?|return(ed)?|declined|rejected|expired"
-    r"|deleted|trash|draft|incomplete|abandoned|storniert)($|[^a-z])"
-)
-_UNPAID = r"(?i)(^|[^a-z])(fail(ed|ure)?|declined|expired|draft|incomplete|abandoned)($|[^a-z])"
-_RETURN = r"(?i)^(return(ed)?|refund(ed)?|credit([ _]?(note|memo))?|void(ed)?|cancell?(ed|ation))$"
-_NOT_QUITE = r"(?i)part(ial|ly)|request|(^|[^a-z])(no|not|non)($|[^a-z])"
-_BROWSING = r"(?i)view|click|cart$|wish|impression|search"
-_YES = r"(?i)^(1(\.0)?|true|t|yes|y|x|ja|wahr|cancell?ed|void(ed)?|returned|refunded)$|[1-9]\d*[-/.]\d+[-/.]\d"
 _MAX_UNREADABLE, _FEW = 0.2, 3
 
 
@@ -97,33 +88,6 @@ class Screen:
                 "value": values,
             }
         )
-
-
-def cancelled(rows: Rows) -> Mask:
-    return _any_of(rows, ["status", "payment"], _CANCELLED, "cancelled")
-
-
-def unpaid(rows: Rows) -> Mask:
-    """Of the rows that are `cancelled`, those whose order may yet be paid."""
-    return _any_of(rows, ["status", "payment"], _UNPAID) & ~_any_of(rows, [], "", "cancelled")
-
-
-def returned(rows: Rows) -> Mask:
-    return _any_of(rows, ["kind"], _RETURN, "returned")
-
-
-def browsing(rows: Rows) -> Mask:
-    """In a log of events."""
-    return _any_of(rows, ["kind"], _BROWSING)
-
-
-def _any_of(rows: Rows, worded: list[str], words: str, flagged: str = "") -> Mask:
-    found = np.zeros(len(rows.numbers), np.bool_)
-    for column in filter(None, map(rows.columns.get, worded)):
-        found |= column.holds(words) & ~column.holds(_NOT_QUITE)
-    if flags := rows.columns.get(flagged):
-        found |= flags.holds(_YES)
-    return found
 
 
 def unfit_ids(column: Column) -> Mask:

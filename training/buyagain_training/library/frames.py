@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import orjson
 import polars as pl
 
 from buyagain.errors import InputError
 from buyagain_training.ingest.options import Input
-from buyagain_training.ingest.readers.grids import cell_text
 from buyagain_training.ingest.readers.records import from_frame
-from buyagain_training.ingest.readers.table import RAGGED, ROW, Table
+from buyagain_training.ingest.readers.table import RAGGED, ROW, Table, check_width
+from buyagain_training.ingest.readers.workbooks import cell_text
+from buyagain_training.ingest.recognition.names import ORDER_ROLES
 
 Frame = Any  # A pandas or polars DataFrame.
 FrameKind = Literal["pandas", "polars"]
@@ -30,7 +32,7 @@ def as_input(data: object, name: str) -> Input:
     if isinstance(data, str | os.PathLike):
         return Path(data).expanduser()
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
-        return from_frame(name, data.lazy())
+        return from_frame(name, data.lazy(), ORDER_ROLES.named_roles)
     if kind_of(data) == "pandas":
         return _from_pandas(name, data)
     raise InputError(f"{name} must be a pandas or polars DataFrame, or a path, and not a {type(data).__name__}")
@@ -54,20 +56,28 @@ def _from_pandas(name: str, frame: Frame) -> Table:
     if levels := [level for level in frame.index.names if level is not None and level not in frame.columns]:
         frame = frame.reset_index(levels)
 
-    def batches(wanted: Sequence[int]) -> Iterator[pl.DataFrame]:
-        cells = pl.DataFrame([_as_text(name, frame.iloc[:, position]).alias(str(position)) for position in wanted])
+    check_width(name, len(frame.columns))
+
+    def batches(wanted: Sequence[int], limit: int | None = None) -> Iterator[pl.DataFrame]:
+        cells = pl.DataFrame([_as_text(frame.iloc[:limit, position]).alias(str(position)) for position in wanted])
         yield cells.with_columns(pl.lit(False).alias(RAGGED)).with_row_index(ROW, 1)
 
     return Table(name, list(map(str, frame.columns)), batches, typed=True)
 
 
-def _as_text(name: str, column: Frame) -> pl.Series:
+def _as_text(column: Frame) -> pl.Series:
     """A column may mix types, as 12347.0 beside "C12" does. Each distinct value is converted once."""
     try:
         codes, values = column.factorize()
     except TypeError:
-        raise InputError(
-            f"the column {column.name!r} of {name} holds lists. Give each item a row, with explode()."
-        ) from None
+        # Lists and dicts cannot be hashed. As JSON they are read like any cell that packs an order's items.
+        codes, values = column.map(_as_json, na_action="ignore").factorize()
     texts = pl.Series([*map(cell_text, values.tolist()), None], dtype=pl.String)
     return texts.gather(np.where(codes < 0, len(values), codes))
+
+
+def _as_json(value: object) -> str:
+    if isinstance(value, np.ndarray | set | tuple):
+        value = value.tolist() if isinstance(value, np.ndarray) else list(value)
+    options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
+    return orjson.dumps(value, str, options).decode() if isinstance(value, list | dict) else cell_text(value)

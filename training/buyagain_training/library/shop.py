@@ -1,7 +1,7 @@
 """Imports the library's orders into memory, with the same recognition and checks as `buyagain import`."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date
 from typing import Any, NamedTuple, TypedDict
@@ -16,9 +16,10 @@ from buyagain.store.backends.memory import InMemory
 from buyagain_training.data.dataset import Dataset
 from buyagain_training.data.loading import read_dataset
 from buyagain_training.ingest.options import Options
-from buyagain_training.ingest.saving import Summary, save
+from buyagain_training.ingest.saving import save
 from buyagain_training.ingest.sources.opening import open_source
 from buyagain_training.ingest.sources.order_files import OrderFiles
+from buyagain_training.ingest.summary import Summary, summarise
 from buyagain_training.library.frames import FrameKind, as_input, kind_of
 from buyagain_training.presets import PRESETS, Preset, check_installed
 from buyagain_training.runtime.memory import MemoryBudget
@@ -29,7 +30,16 @@ _ARGUMENTS = {
     r"--(catalogue)-column (\w+)=NAME": r'\1_columns={"\2": "NAME"}',
     r"--column (\w+)=NAME": r'columns={"\1": "NAME"}',
     r"--(catalogue)-column": r"\1_columns",
+    r"--column (\w+)=": r'columns={"\1": None}',
     r"--column": "columns",
+    r"--status WORD=MEANING": 'statuses={"WORD": "MEANING"}',
+    r"--status": "statuses",
+    r"--anonymous ''": "anonymous=[]",
+    r"--anonymous ('.*?')": r"anonymous=[\1]",
+    r"--list-separator none": 'list_separator="none"',
+    r"--list-separator ?": "list_separator=",
+    r"--first-day ([\d-]+)": r'first_day="\1"',
+    r"--first-day": "first_day",
     r"--month-first": "day_first=False",
     r"--(day|year)-first": r"\1_first=True",
     r"--decimal ([.,])": r'decimal="\1"',
@@ -45,7 +55,11 @@ class ImportOptions(TypedDict, total=False):
     catalogue_columns: Mapping[str, str | None]
     day_first: bool
     year_first: bool
+    first_day: str | date
     decimal: str
+    statuses: Mapping[str, str]
+    anonymous: Sequence[str]
+    list_separator: str
     timezone: str
     encoding: str
 
@@ -72,7 +86,7 @@ def import_orders(orders: object, given: ImportOptions) -> Shop:
     parts = orders if isinstance(orders, list | tuple) and orders else [orders]
     source = open_source([as_input(part, "the frame") for part in parts], Options(**fields))
     database = InMemory()
-    summary = save(source, database)
+    summary = summarise(source, *save(source, database))
     rejected = list(source.screen.rejected()) if isinstance(source, OrderFiles) else []
     return Shop(database, summary, pl.concat(rejected) if rejected else pl.DataFrame(), kind_of(parts[0]))
 
@@ -101,4 +115,4 @@ def library_call(progress: bool = False) -> Iterator[None]:
         message = str(error)
         for flag, argument in _ARGUMENTS.items():
             message = re.sub(flag, argument, message)
-        raise type(error)(message) from None
+        raise (InputError if isinstance(error, InputError) else type(error))(message) from None

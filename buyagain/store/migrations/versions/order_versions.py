@@ -23,8 +23,11 @@ def upgrade() -> None:
     _date_the_imports(now)
     with op.batch_alter_table("products") as products:
         products.alter_column("id", existing_type=_ID, nullable=True)
+    op.add_column("products", sa.Column("former_id", _ID))
+    op.create_index("ix_products_former_id", "products", ["former_id"])
     _convert_deletions(now)
     _convert_orders(now)
+    _alias_phone_numbers()
     if op.get_bind().dialect.name == "postgresql":
         _keep_no_samples()
 
@@ -84,6 +87,34 @@ def _copy_api_versions(now: int) -> None:
             fields = {"customer_id": customer_id, "digest": version.digest, **version._asdict()}
             rows.append({name: fields[name] for name in table.c.keys()})  # noqa: SIM118
         connection.execute(table.insert(), rows)
+
+
+def _alias_phone_numbers() -> None:
+    """Phone numbers are hashed wherever they come in. One that is stored already stays, with its hash as an alias."""
+    from buyagain.ids import stored_id
+
+    connection = op.get_bind()
+    query = "SELECT DISTINCT customer_id FROM orders WHERE substr(customer_id, 1, 1) IN ('+', '(', 't') ORDER BY 1"
+    owners: dict[str, str] = {}
+    for customer_id in connection.scalars(sa.text(query)).all():
+        if (hashed := stored_id(customer_id)) == customer_id:
+            continue
+        if (owner := owners.setdefault(hashed, customer_id)) != customer_id:
+            _join_spellings(connection, owner, customer_id)
+    for alias, owner in owners.items():
+        connection.execute(sa.text("INSERT INTO aliases VALUES (:alias, :owner)"), {"alias": alias, "owner": owner})
+
+
+def _join_spellings(connection: sa.Connection, owner: str, other: str) -> None:
+    """One number that was stored with different spacing is one customer. An order that both have is kept once."""
+    ids = {"owner": owner, "other": other}
+    both_have = "SELECT order_id FROM orders WHERE customer_id = :owner"
+    for table in ("order_versions", "orders"):
+        connection.execute(
+            sa.text(f"DELETE FROM {table} WHERE customer_id = :other AND order_id IN ({both_have})"), ids
+        )
+        connection.execute(sa.text(f"UPDATE {table} SET customer_id = :owner WHERE customer_id = :other"), ids)
+    connection.execute(sa.text("INSERT INTO aliases VALUES (:other, :owner)"), ids)
 
 
 def _keep_no_samples() -> None:
@@ -154,6 +185,13 @@ def _create_tables() -> None:
         sa.Column("calendar", sa.Text),
         sa.Column("anchor", sa.BigInteger),
         sa.Column("last_export_at", sa.BigInteger, nullable=False),
+    )
+    op.create_table(
+        "layouts",
+        sa.Column("layout", _ID, primary_key=True),
+        sa.Column("first_serial", sa.BigInteger, primary_key=True),
+        sa.Column("answers", sa.Text, nullable=False),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "replaced_products",

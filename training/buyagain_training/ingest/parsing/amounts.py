@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 
 from buyagain.engine.kernel import Floats
-from buyagain.errors import InputError
 from buyagain.limits import MAX_AMOUNT
 from buyagain_training.ingest.parsing.columns import Column
+from buyagain_training.ingest.questions import OpenQuestionsError, Question
 
 # A sign or bracket, a currency or unit on either side, and the digits between.
 _AMOUNT = (
@@ -17,26 +17,37 @@ _TYPESET = {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATIO
 _WITH_POINT, _WITH_COMMA = r"^([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d*)(\.\d*)?$", r"^([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?$"
 
 
-def read_amounts(columns: dict[str, Column], decimal: str | None) -> dict[str, Floats]:
-    """By row. NaN where the cell is blank, and infinite where it holds no amount.
+def read_amounts(
+    columns: dict[str, Column], given: str | None, remembered: str | None
+) -> tuple[dict[str, Floats], str | None]:
+    """By row. NaN where the cell is blank, and infinite where it holds no amount. Also gives the decimal mark.
 
-    Whether 1.234 is about one or about a thousand is decided from all the other values.
+    Whether 1.234 is about one or about a thousand is decided from all the other values, or else as it was before.
     """
     readings = {role: column.parsed(_readings) for role, column in columns.items()}
-    amounts = {}
+    amounts, evident = {}, _evident(list(readings.values()))
     for role, both in readings.items():
         unclear = (both["."] != both[","]).fill_null(False)
-        mark = decimal or _evident([both]) or _evident(list(readings.values())) or _fixed_decimals(both)
+        mark = given or _evident([both]) or evident or remembered or _fixed_decimals(both)
         if unclear.any() and not mark:
-            raise InputError(
-                f"the {role} {columns[role].values.filter(unclear)[0]} could have a decimal point or a thousands "
-                "separator. Give the file's decimal mark, as --decimal . or --decimal ,"
+            shown = columns[role].values.filter(unclear)[0]
+            text = (
+                f"the {role} {shown} could have a decimal point or a thousands separator. "
+                "Give the file's decimal mark, as --decimal . or --decimal ,"
             )
+            raise OpenQuestionsError(Question(text, ["--decimal", "MARK"]))
         values = both[mark or "."].fill_null(both[","]).fill_null(both["."]).fill_null(np.inf).to_numpy()
         values = np.where(np.abs(values) <= MAX_AMOUNT, values, np.inf).astype(np.float32)
         values[0] = np.nan
         amounts[role] = values[columns[role].codes]
-    return amounts
+    return amounts, given or evident or remembered
+
+
+def as_numbers(values: pl.Series) -> pl.Series:
+    """A quick reading, to judge a column by. Null where a value is no amount."""
+    both = _readings(values)
+    mark = _evident([both]) or "."
+    return both[mark].fill_null(both[","]).fill_null(both["."])
 
 
 def _readings(values: pl.Series) -> pl.DataFrame:

@@ -1,18 +1,19 @@
 """A column of text, held as small integers. Ten million rows fit in memory, and each value is parsed once."""
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from buyagain.engine.kernel import Ints
+from buyagain.engine.kernel import Ints, Mask
 from buyagain.errors import InputError
 from buyagain.ids import stored_id
 
 BLANKS = ["", "null", "nan", "n/a", "#n/a", "\\n", "<na>", "-"]
 NOBODY = ["guest", "anonymous", "walk-in", "walk in", "walkin", "unknown", "none", "na"]  # as a customer
+PHONE_START = r"^(\+|\(|tel:)"  # Only such ids can be phone numbers to `stored_id`.
 _WHOLE, _DECIMAL = r"^\d+[.,]0{1,2}$", r"^\d+[.,]\d*[1-9]\d*$"
 _ROUNDED = r"^\d([.,]\d+)?[Ee]\+\d\d$"
 _SLICE = 500_000
@@ -32,18 +33,48 @@ class Column(NamedTuple):
         codes = recoded[cells.to_physical().fill_null(len(recoded) - 1).to_numpy()]
         return cls(codes, pl.concat([pl.Series([None], dtype=pl.String), distinct.cast(pl.String).alias("")]))
 
+    @classmethod
+    def of_texts(cls, cells: pl.Series) -> "Column":
+        return cls.of(cells.cast(pl.Categorical(pl.Categories.random())))
+
     def changed(self, change: Callable[[pl.Series], pl.Series]) -> "Column":
         """Values that become the same get the same code."""
-        new = Column.of(change(self.values).cast(pl.Categorical(pl.Categories.random())))
+        new = Column.of_texts(change(self.values))
         return Column(new.codes[self.codes], new.values)
+
+    def _on_one_scale(self, other: "Column") -> tuple[Ints, Ints, pl.Series]:
+        """Both columns' codes for the values of both, and those values."""
+        both = Column.of_texts(pl.concat([self.values, other.values]))
+        return both.codes[self.codes], both.codes[other.codes + len(self.values)], both.values
+
+    def equals(self, other: "Column") -> Mask:
+        own, theirs, _ = self._on_one_scale(other)
+        return np.asarray(own == theirs)
+
+    def where(self, condition: Mask, other: "Column") -> "Column":
+        """This column in the rows where the condition holds, and the other in the rest."""
+        own, theirs, values = self._on_one_scale(other)
+        return Column(np.where(condition, own, theirs), values)
+
+    def combined(self, other: "Column", combine: Callable[[pl.Expr, pl.Expr], pl.Expr]) -> "Column":
+        """A value from both cells of each row. It is worked out once for each pair of values."""
+        pairs, codes = np.unique(self.codes.astype(np.int64) << 32 | other.codes, return_inverse=True)
+        frame = pl.DataFrame({"own": self.values.gather(pairs >> 32), "other": other.values.gather(pairs & 0xFFFFFFFF)})
+        new = Column.of_texts(frame.select(combine(pl.col("own"), pl.col("other"))).to_series())
+        return Column(new.codes[codes], new.values)
 
     def parsed(self, parse: Callable[[pl.Series], pl.DataFrame]) -> pl.DataFrame:
         """By code. In slices, since parsing takes many times the memory of its result."""
         return pl.concat(parse(self.values[first : first + _SLICE]) for first in range(0, len(self.values), _SLICE))
 
-    def holds(self, pattern: str) -> NDArray[np.bool_]:
+    def holds(self, pattern: str) -> Mask:
         """By row: whether the value matches."""
         return np.asarray(self.values.str.contains(pattern).fill_null(False).to_numpy()[self.codes])
+
+
+def plain(name: str) -> str:
+    """A column's name without case, spaces or punctuation."""
+    return re.sub(r"[\W_]+", "", name.casefold())
 
 
 def tidy(cell: pl.Expr) -> pl.Expr:
@@ -79,6 +110,6 @@ def as_ids(values: pl.Series, what: str) -> pl.Series:
 
 
 def as_stored(customer_ids: pl.Series) -> pl.Series:
-    """With e-mail addresses hashed."""
-    addresses = customer_ids.filter(customer_ids.str.contains("@", literal=True)).unique()
+    """With e-mail addresses and phone numbers hashed."""
+    addresses = customer_ids.filter(customer_ids.str.contains(f"@|{PHONE_START}")).unique()
     return customer_ids.replace(addresses, pl.Series([stored_id(one) for one in addresses], dtype=pl.String))

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 import polars as pl
 
-from buyagain.clock import to_datetime
+from buyagain.clock import now, to_datetime
 from buyagain.engine.history import DAY, SECOND
 from buyagain.errors import InputError
 
@@ -24,7 +24,7 @@ _DISPLAY_NAMES = {
     "sapporo": "Asia/Tokyo",
     "wellington": "Pacific/Auckland",
 }
-# Offsets seldom single out one zone. Of those that fit, these are tried first.
+# Of several zones that keep the same clock, one of these gives the name.
 _LIKELIEST = [*list(_DISPLAY_NAMES.values())[:5], "Europe/London", "Europe/Berlin", "Europe/Athens", "Asia/Kolkata"]
 _LIKELIEST += ["Asia/Singapore", "Asia/Tokyo", "Australia/Sydney", "Pacific/Auckland"]
 
@@ -93,14 +93,24 @@ def place(orders: pl.DataFrame, given: str | None, stored: str | None) -> tuple[
 
 
 def _fitting(orders: pl.DataFrame, stored: str | None) -> str | None:
-    """A zone that had each of these offsets at its time. One order a day is enough to tell."""
+    """The stored zone if it had each of these offsets at its time, or else the only zone that had.
+
+    Zones that keep the same clock through the coming year count as one, as Paris and Berlin do.
+    """
+    # One order a day is enough to tell. In any order, a zone that does not fit soon shows it.
     sample = orders.filter((pl.col("placed_at") // DAY * 10_000 + pl.col("offset")).is_first_distinct())
     facts = [
         (to_datetime(time), timedelta(minutes=offset))
         for offset, time in sample.sample(fraction=1, shuffle=True, seed=0).rows()
     ]
-    for name in filter(None, [stored, *_LIKELIEST, *sorted(set(_by_name().values()))]):
+
+    def fits(name: str) -> bool:
         zone = ZoneInfo(name)
-        if all(moment.astimezone(zone).utcoffset() == offset for moment, offset in facts):
-            return name
-    return None
+        return all(time.astimezone(zone).utcoffset() == offset for time, offset in facts)
+
+    if stored and fits(stored):
+        return stored
+    names = list(filter(fits, [*_LIKELIEST, *sorted(set(_by_name().values()))]))
+    weeks = [to_datetime(time) for time in range(now(), now() + 372 * DAY, 7 * DAY)]
+    clocks = {tuple(time.astimezone(ZoneInfo(name)).utcoffset() for time in weeks) for name in names}
+    return names[0] if len(clocks) == 1 else None

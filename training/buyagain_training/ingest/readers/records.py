@@ -1,67 +1,158 @@
-"""Reads JSON and Parquet, whose records may be nested."""
+"""Reads records that may be nested, as in Parquet, JSON and data frames.
 
-import io
+`{"customer": {"id": 1}}` is the column `customer.id`, and an order that holds a list of items becomes a row for each.
+"""
+
 import re
-from collections.abc import Iterator, Sequence
-from itertools import chain
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-import orjson
 import polars as pl
-import polars.selectors as cs
 
 from buyagain.errors import InputError
-from buyagain_training.ingest.readers.table import CELLS, RAGGED, ROW, Table
+from buyagain.limits import MAX_NESTING
+from buyagain_training.ingest.readers.table import CELLS, RAGGED, ROW, NamedRoles, Table, check_width
 
-_LISTS = (  # of orders or of their items
-    r"(?i)((line|order|cart)[_ ]?)?"
-    r"(items|lines|products|skus|articles|orders|basket|cart|data|results|(product|item)_?ids)"
+Path = tuple[str | None, ...]  # The keys from a record down to a field. None steps into a list.
+# Takes the paths that are needed and a limit on the records, and gives frames that have those and `ROW`.
+Frames = Callable[[list[Path], int | None], Iterator[pl.LazyFrame]]
+
+_USUAL_LISTS = re.compile(  # Of orders or of their items.
+    r"(?i)((line|order|cart)[_ ]?)?(items|lines|products|skus|articles|orders|basket|cart|data|results)"
 )
-_NOT_FINITE = re.compile(r'(?<=":) ?(NaN|-?Infinity)(?=\s*[,}])')  # as Python writes them in JSON
+_OTHER_LISTS = re.compile(r"(?i)refund|return|fulfil|ship|tax|discount|coupon|fee|payment|tender|meta|propert|tag")
+_WRAPPERS = re.compile(r"^((orders|data|results|records|value)\.)+|(?<![^.])(edges|nodes?|elements)\.")
+_ITEM_ROLES = {"product", "name", "quantity", "price", "total"}
 
 
-def from_json(name: str, text: io.TextIOWrapper, scratch: Path) -> Table:
-    """A line for each record, or one document. Copied, since polars takes only strict UTF-8 and names no line."""
-    top = [text.readline().lstrip("\ufeff")]
-    while top[-1].isspace():
-        top.append(text.readline())
-    document = top[-1].lstrip().startswith("[") or top[-1].rstrip().endswith(("{", "[", ","))
-    scratch.mkdir(parents=True, exist_ok=True)
-    with (copy := scratch / "records").open("w", encoding="utf-8") as file:
-        for number, line in enumerate(["".join(top) + text.read()] if document else chain(top, text), 1):
-            record = _NOT_FINITE.sub("null", line) if "NaN" in line or "Infinity" in line else line
-            record = record.rstrip() or "{}"
-            try:
-                orjson.loads(record)
-            except orjson.JSONDecodeError as error:
-                raise InputError(f"{name}, line {number + error.lineno - 1:,}: not JSON ({error.msg})") from None
-            file.write(f"{record}\n")
-    if document:
-        return from_frame(name, pl.read_json(copy, infer_schema_length=None).lazy())
-    return from_frame(name, pl.scan_ndjson(copy, infer_schema_length=None))
+class _Field(NamedTuple):
+    path: Path
+    kind: Any  # A polars data type.
+
+    @property
+    def name(self) -> str:
+        return _name(self.path)
 
 
-def from_frame(name: str, frame: pl.LazyFrame) -> Table:
-    frame = _flattened(frame.with_row_index(ROW, 1))
-    schema = frame.collect_schema()
-    columns = [column for column in schema if column != ROW]
-
-    def batches(wanted: Sequence[int]) -> Iterator[pl.DataFrame]:
-        cells = [pl.col(columns[i]).cast(pl.String).alias(str(i)) for i in wanted]
-        yield from frame.select(ROW, *cells, pl.lit(False).alias(RAGGED)).collect_batches(chunk_size=CELLS // 8)
-
-    # A list that only wraps all the records is no part of their names.
-    return Table(name, [re.sub(r"^(orders|data|results)\.", "", one) for one in columns], batches, typed=True)
+class _Level(NamedTuple):
+    columns: list[_Field]
+    lists: list[_Field]  # Those that the next level's rows come from. Several run side by side.
 
 
-def _flattened(frame: pl.LazyFrame) -> pl.LazyFrame:
-    """An order that holds a list of items becomes a row for each, and `{"a": {"b": 1}}` the column `a.b`."""
-    while True:
-        while any(isinstance(kind, pl.Struct) for kind in frame.collect_schema().values()):
-            frame = frame.unnest(cs.struct(), separator=".")
-        lists = [name for name, kind in frame.collect_schema().items() if isinstance(kind, pl.List)]
-        if not (chosen := next((name for name in lists if re.fullmatch(_LISTS, name.rpartition(".")[2])), None)):
-            return frame.drop(cs.nested() | cs.binary()).with_columns(
-                cs.duration().dt.total_nanoseconds().cast(pl.Time)
-            )
-        frame = frame.drop(set(lists) - {chosen}).explode(chosen)
+def from_frame(name: str, frame: pl.LazyFrame, named_roles: NamedRoles) -> Table:
+    def frames(_: list[Path], limit: int | None) -> Iterator[pl.LazyFrame]:
+        yield (frame if limit is None else frame.head(limit)).with_row_index(ROW, 1)
+
+    return from_records(name, frame.collect_schema(), frames, named_roles)
+
+
+def from_records(name: str, schema: Mapping[str, Any], frames: Frames, named_roles: NamedRoles) -> Table:
+    fields = [field for key, kind in schema.items() for field in _fields(name, (key,), kind)]
+    levels = _levels(name, fields, named_roles)
+    first = _level_of_orders(levels, named_roles)
+    wrapper = len(levels[first - 1].lists[0].path) if first else 0
+    columns = [field for level in levels[first:] for field in level.columns]
+    check_width(name, len(columns))
+
+    def batches(wanted: Sequence[int], limit: int | None = None) -> Iterator[pl.DataFrame]:
+        aliases = {columns[i].path: str(i) for i in wanted}
+        for frame in frames([*aliases, *(level.columns[0].path for level in levels if level.columns)], limit):
+            flat = _flattened(frame, levels, aliases).select(ROW, *aliases.values(), pl.lit(False).alias(RAGGED))
+            yield from (flat if limit is None else flat.head(limit)).collect_batches(chunk_size=CELLS // 8)
+
+    prefix = _name((*levels[-2].lists[0].path[wrapper:], "")) if len(levels) > first + 1 else ""
+    return Table(name, [_name(field.path[wrapper:]) for field in columns], batches, typed=True, item_prefix=prefix)
+
+
+def _level_of_orders(levels: list[_Level], named_roles: NamedRoles) -> int:
+    """The first that names a customer. Whatever is above it only wraps the orders, and is no part of their names."""
+    wrapper = 0
+    for number, level in enumerate(levels):
+        if "customer" in named_roles([_name(field.path[wrapper:]) for field in level.columns]):
+            return number
+        wrapper = len(level.lists[0].path) if level.lists else 0
+    return 0
+
+
+def _name(path: Path) -> str:
+    return _WRAPPERS.sub("", ".".join(key for key in path if key is not None))
+
+
+def too_deep(where: str) -> InputError:
+    return InputError(f"{where}: a record is nested over {MAX_NESTING} levels deep, which is the limit")
+
+
+def _fields(name: str, path: Path, kind: Any) -> Iterator[_Field]:
+    """The plain values and the lists in a value, through any objects."""
+    if len(path) > MAX_NESTING:
+        raise too_deep(name)
+    if isinstance(kind, pl.Struct):
+        for field in kind.fields:
+            yield from _fields(name, (*path, field.name), field.dtype)
+    elif isinstance(kind, pl.List) or not (kind.is_nested() or kind in (pl.Binary, pl.Object)):
+        yield _Field(path, kind)
+
+
+def _levels(name: str, fields: list[_Field], named_roles: NamedRoles) -> list[_Level]:
+    """Follows the lists that lead to the products."""
+    columns = [field for field in fields if not isinstance(field.kind, pl.List)]
+    lists = [field for field in fields if isinstance(field.kind, pl.List) and not _is_about_something_else(field)]
+    has_product = "product" in named_roles([field.name for field in columns])
+    best: tuple[tuple[bool, bool, int], list[_Field], list[_Level]] | None = None
+    for field in lists:
+        chosen = [field]
+        if not field.kind.inner.is_nested():
+            # Lists of plain values may run side by side, such as the products and their quantities.
+            chosen += (one for one in lists if one is not field and _is_list_of_item_values(one, named_roles))
+        entries = [entry for one in chosen for entry in _fields(name, (*one.path, None), one.kind.inner)]
+        below = _levels(name, entries, named_roles)
+        names = [entry.name for level in below for entry in level.columns]
+        roles = named_roles([*names, *(one.rpartition(".")[2] for one in names)])
+        is_usual = bool(_USUAL_LISTS.fullmatch(str(field.path[-1])))
+        names_product = bool(named_roles([str(field.path[-1])]) & {"product", "name"})
+        holds_items = "product" in roles or len(roles & _ITEM_ROLES) > 1 or names_product
+        rank = holds_items, is_usual, len(roles)
+        if (is_usual or (holds_items and not has_product)) and (best is None or rank > best[0]):
+            best = rank, chosen, below
+    return [_Level(columns, best[1]), *best[2]] if best else [_Level(columns, [])]
+
+
+def _is_about_something_else(field: _Field) -> bool:
+    """Refunds and shipments list products too."""
+    return bool(_OTHER_LISTS.search(field.name.rpartition(".")[2] or field.name))
+
+
+def _is_list_of_item_values(field: _Field, named_roles: NamedRoles) -> bool:
+    return not field.kind.inner.is_nested() and bool(named_roles([str(field.path[-1])]) & _ITEM_ROLES)
+
+
+def _flattened(frame: pl.LazyFrame, levels: list[_Level], aliases: dict[Path, str]) -> pl.LazyFrame:
+    """Takes only the fields that have an alias, and the lists that lead to them."""
+    carried = [ROW]
+    entries: dict[Path, str] = {}  # By the path of a list that has been exploded, the column that holds its entries.
+    for level in levels:
+        wanted = [field for field in level.columns if field.path in aliases]
+        lists = {field.path: f"\0list{number}" for number, field in enumerate(level.lists)}
+        frame = frame.select(
+            *carried,
+            *(_as_text(_value(field.path, entries), field.kind).alias(aliases[field.path]) for field in wanted),
+            *(_value(path, entries).alias(column) for path, column in lists.items()),
+        )
+        if lists:
+            frame = frame.explode(*lists.values(), empty_as_null=True)
+        carried += (aliases[field.path] for field in wanted)
+        entries = lists
+    return frame
+
+
+def _value(path: Path, entries: dict[Path, str]) -> pl.Expr:
+    start = max((step for step, key in enumerate(path) if key is None), default=0)
+    value = pl.col(entries[path[:start]] if start else str(path[0]))
+    for key in path[start + 1 :]:
+        value = value.struct.field(str(key))
+    return value
+
+
+def _as_text(value: pl.Expr, kind: Any) -> pl.Expr:
+    """A duration is a time of day."""
+    return (value.dt.total_nanoseconds().cast(pl.Time, strict=False) if kind == pl.Duration else value).cast(pl.String)

@@ -1,7 +1,7 @@
 """A table with fixed column names, in which any wrong value stops the import and is named with its row."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -10,9 +10,8 @@ import polars as pl
 
 from buyagain.errors import InputError
 from buyagain.limits import MAX_ID_LENGTH
-from buyagain_training.ingest.mapping import plain
-from buyagain_training.ingest.parsing.columns import tidy
-from buyagain_training.ingest.readers.files import open_tables
+from buyagain_training.ingest.parsing.columns import plain, tidy
+from buyagain_training.ingest.readers.files import FileReader
 from buyagain_training.ingest.readers.table import RAGGED, ROW
 
 
@@ -61,8 +60,9 @@ def read_table(path: Path, columns: list[str], encoding: str | None) -> StrictTa
 def read_in_parts(path: Path, columns: list[str], encoding: str | None) -> Iterator[Iterator[StrictTable]]:
     """At least one part."""
     wanted = set(map(plain, columns))
-    with open_tables(path, lambda row: len(wanted & set(map(plain, row))), encoding) as tables:
-        table = next(tables, None)
+    with ExitStack() as archives:
+        reader = FileReader(archives, lambda row: wanted & set(map(plain, row)), encoding)
+        table = next(iter(reader.tables(path)), None)
         names = list(map(plain, table.columns)) if table else []
         for column in columns:
             if (count := names.count(plain(column))) != 1:

@@ -1,18 +1,41 @@
 """What every file format is read as: named columns of text, a batch of rows at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Protocol
 
 import polars as pl
 
-ROW, RAGGED = "\0row", "\0ragged"  # columns that each batch has too; no header can have these names
-CELLS = 1_000_000  # in a batch
-Fit = Callable[[list[str]], int]  # how much a row looks like the header that is wanted
+from buyagain import clock
+from buyagain.errors import InputError
+from buyagain.limits import MAX_COLUMNS
+
+ROW, RAGGED = "\0row", "\0ragged"  # Each batch has these columns too. No header can have their names.
+CELLS = 1_000_000  # In a batch.
+
+# Takes the names in a row, and gives the roles that they could stand for. A reader finds the header by it.
+NamedRoles = Callable[[Sequence[str]], set[str]]
+
+
+class Batches(Protocol):
+    def __call__(self, wanted: Sequence[int], limit: int | None = None) -> Iterator[pl.DataFrame]:
+        """Gives the wanted columns, each named by its position. `limit` stops it after about that many rows."""
 
 
 @dataclass
 class Table:
+    """It can be read any number of times."""
+
     name: str
     columns: list[str]
-    batches: Callable[[Sequence[int]], Iterator[pl.DataFrame]]  # of those columns, each named by its position
-    typed: bool = False  # numbers were stored as numbers, so a dot in one is a decimal point
+    batches: Batches
+    typed: bool = False  # Numbers were stored as numbers, so a dot in one is a decimal point.
+    item_prefix: str = ""  # The names of the columns that come from an order's list of items start with this.
+    saved_at: int = field(default_factory=clock.now)
+    part: str = ""  # The name of the sheet or of the archive's member, where a file has several tables.
+    place: tuple[int, int] = (0, 0)  # Which of an import's files it is in, and which of that file's tables it is.
+
+
+def check_width(name: str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{name} has {columns:,} columns; the limit is {MAX_COLUMNS:,}")

@@ -28,7 +28,7 @@ class CompleteJourney(OrderFiles):
         folder = Path(spec.origin).with_name("data")
         names = {"name": "product_type + package_size"}
         options = Options(catalogue=folder / "products.parquet", catalogue_columns=names, timezone="UTC")
-        super().__init__([folder / "transactions.parquet"], options, show=lambda *_: None)
+        super().__init__([folder / "transactions.parquet"], options)
 
     def data(self, stored: Import | None) -> ShopData:
         """Moved by whole weeks on the shop's clock, to end just before the first import."""

@@ -4,9 +4,10 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from buyagain.errors import InputError
-from buyagain_training.ingest.mapping import Mapping
+from buyagain.store.known_shop import KnownShop
 from buyagain_training.ingest.options import Input, Options
 from buyagain_training.ingest.readers.files import files_in
+from buyagain_training.ingest.recognition.tables import Tables
 from buyagain_training.ingest.sources.instacart import InstacartFolder, is_instacart
 from buyagain_training.ingest.sources.order_files import OrderFiles
 
@@ -14,7 +15,8 @@ from buyagain_training.ingest.sources.order_files import OrderFiles
 def open_source(
     inputs: Sequence[Input],
     options: Options,
-    show: Callable[[list[Mapping], list[str]], None] = lambda *_: None,
+    known: KnownShop | None = None,
+    show: Callable[[Tables], None] = lambda _: None,
     ignored: Collection[Path] = (),
 ) -> OrderFiles | InstacartFolder:
     """A folder stands for the files in it, apart from the catalogue and those that are `ignored`."""
@@ -32,4 +34,4 @@ def open_source(
             files += found
         else:
             raise InputError(f"{one} holds no CSV, Excel, Parquet or JSON Lines file")
-    return OrderFiles(files, options, show)
+    return OrderFiles(files, options, known, show)

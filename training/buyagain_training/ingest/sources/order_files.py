@@ -1,8 +1,7 @@
 """Any shop's export of order lines."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import partial
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,42 +9,32 @@ import numpy as np
 import polars as pl
 
 from buyagain import clock
-from buyagain.engine.history import DAY
-from buyagain.engine.kernel import Floats, Ints, Longs, Mask
+from buyagain.engine.kernel import Ints, Longs, Mask
 from buyagain.engine.lines import merge_lines
 from buyagain.errors import InputError
 from buyagain.store.importing import Import
+from buyagain.store.known_shop import KnownShop
 from buyagain.store.orders.moves import Numbering
 from buyagain.store.orders.versions import NEVER, State
 from buyagain.store.records import Calendar
 from buyagain_training.ingest import exports, grouping, screening
-from buyagain_training.ingest.mapping import Mapping
+from buyagain_training.ingest.answers import together
 from buyagain_training.ingest.options import Input, Options
-from buyagain_training.ingest.parsing.amounts import read_amounts
-from buyagain_training.ingest.parsing.columns import NOBODY, Column, as_ids, as_stored, as_text
-from buyagain_training.ingest.parsing.dates import NO_OFFSET, UNREADABLE, WallTimes, read_times
+from buyagain_training.ingest.parsed_rows import UNDATED_START, ParsedRows, parse_rows, remember
+from buyagain_training.ingest.parsing.dates import NO_OFFSET, UNREADABLE, DateFormat, WallTimes, read_times
 from buyagain_training.ingest.parsing.zones import place
+from buyagain_training.ingest.product_ids import Sales, settle_product_ids
 from buyagain_training.ingest.products import product_facts
-from buyagain_training.ingest.profiles import USUAL, USUAL_IN_CATALOGUE
+from buyagain_training.ingest.questions import Questions
 from buyagain_training.ingest.readers.files import by_name
-from buyagain_training.ingest.rows import Rows, read_rows
+from buyagain_training.ingest.recognition.tables import Tables, in_given_order, recognise_tables
+from buyagain_training.ingest.rows import Rows, joined, read_rows
 from buyagain_training.ingest.saving import ShopData
 from buyagain_training.ingest.screening import Screen
 from buyagain_training.runtime.progress import step
 
-# Orders without dates are placed from the year 2000 on, a microsecond for each step of their number.
-_UNDATED_START, _LARGEST_NUMBER = 10_957 * DAY, 5 * 10**14
 _STATES = [State.PLACED.value, State.UNPAID.value, State.CANCELLED.value]
 _PLACED, _UNPAID, _CANCELLED, _NO_VERSION = range(4)
-
-
-class _Parsed(NamedTuple):
-    """All by row."""
-
-    dated: bool
-    walls: WallTimes
-    quantities: Floats
-    prices: Floats
 
 
 class _Screened(NamedTuple):
@@ -61,31 +50,55 @@ class OrderFiles:
     """Read and checked in full before the database is touched."""
 
     def __init__(
-        self, inputs: Sequence[Input], options: Options, show: Callable[[list[Mapping], list[str]], None]
+        self,
+        inputs: Sequence[Input],
+        options: Options,
+        known: KnownShop | None = None,
+        show: Callable[[Tables], None] = lambda _: None,
     ) -> None:
-        """`show` gets the mappings and the tables passed over, before any value is judged."""
-        self._options, catalogue = options, None
+        """`show` gets the tables as they were recognised, before any value is judged."""
+        self._options, self._known = options, known or KnownShop()
         self.paths = sorted((one for one in inputs if isinstance(one, Path)), key=by_name)
-        paths: list[Input] = [*self.paths, *(one for one in inputs if not isinstance(one, Path))]
-        with step("Reading files"):
-            rows = read_rows(paths, USUAL, options.columns, ["customer", "product"], options.encoding)
-            if options.catalogue:
-                catalogue = read_rows(
-                    [options.catalogue], USUAL_IN_CATALOGUE, options.catalogue_columns, ["product"], options.encoding
-                )
-        show(rows.mappings + (catalogue.mappings if catalogue else []), rows.passed_over)
-        self.calendar = _calendar(rows.mappings)
-        self.description = paths[0].name if len(paths) == 1 else f"{len(paths)} files, from {paths[0].name}"
+        inputs = [*self.paths, *(one for one in inputs if not isinstance(one, Path))]
+        self.description = inputs[0].name if len(inputs) == 1 else f"{len(inputs)} files, from {inputs[0].name}"
+        with step("Reading files"), ExitStack() as archives:
+            self.tables = tables = recognise_tables(inputs, options, self._known, archives)
+            questions = Questions(one for reading in tables.readings for one in reading.questions())
+            if not all(reading.sources for reading in tables.readings) or not len(tables.lines[0].sample):
+                questions.stop_if_any()
+            rows = read_rows(in_given_order(tables.lines))
+            rows = joined(rows, read_rows(in_given_order(tables.orders))) if tables.orders else rows
+            catalogue = read_rows(in_given_order(tables.catalogue)) if tables.catalogue else None
+        if not questions:
+            show(tables)
+            _check_one_calendar(tables)
         with step("Checking rows"):
-            parsed = _parse(rows, options, self.calendar == "dates")
-            self.screen, screened = _screen(rows, parsed)
-            self._assemble(rows, parsed, screened, catalogue)
+            self._check(rows, catalogue, questions)
 
-    def _assemble(self, rows: Rows, parsed: _Parsed, screened: _Screened, catalogue: Rows | None) -> None:
+    def _check(self, rows: Rows, catalogue: Rows | None, questions: Questions) -> None:
+        readings = self.tables.lines + self.tables.orders
+        answers = together([reading.answers for reading in readings])
+        anonymous = [one for reading in readings for one in reading.anonymous_ids()]
+        parsed = parse_rows(rows, self._options, answers, anonymous, self._known, questions)
+        rows, self._spellings = parsed.rows, parsed.spellings
+        self.calendar: Calendar = "dates" if parsed.dated else "sequence"
+        self.roles = set(rows.columns)
+        self.screen, screened = _screen(rows, parsed)
+        numbered = _number_orders(rows, parsed, screened.bought | screened.cancelled | screened.zero)
+        sales = Sales(screened.bought, numbered.orders, parsed.walls.times, parsed.prices)
+        self.product_ids = settle_product_ids(rows, sales, self._known, answers.shared_ids)
+        answers.shared_ids = self.product_ids.shared
+        self.answers = answers
+        for reading in readings:
+            remember(answers, reading.answers)
+        self._assemble(rows, parsed, screened, numbered, catalogue)
+
+    def _assemble(
+        self, rows: Rows, parsed: ParsedRows, screened: _Screened, numbered: "_Numbered", catalogue: Rows | None
+    ) -> None:
         """Makes a version of an order from each export that holds it."""
         telling, instants = screened.bought | screened.cancelled | screened.zero, exports.rough_instants(parsed.walls)
-        numbered = _number_orders(rows, parsed, telling)
-        states = _states(rows, screened, numbered)
+        states = _states(parsed, screened, numbered)
         if not (is_version := states != _NO_VERSION).any():
             reasons = ", ".join(f"{count:,} for {reason}" for reason, count in self.screen.counts().items())
             raise InputError(f"there is nothing to import, since every row was left out: {reasons}")
@@ -103,12 +116,12 @@ class OrderFiles:
         self._orders = _orders(rows, parsed, firsts, order_exports).with_columns(
             state=pl.Series(_STATES, dtype=pl.Enum(_STATES)).gather(states[is_version]), replaced=replaced[is_version]
         )
-        self._cancelled_at = _cancelled_at(rows, parsed, self._options, firsts, states[is_version] != _PLACED)
+        self._cancelled_at = _cancelled_at(rows, parsed, firsts, states[is_version] != _PLACED)
         self._numbering = _numbering(rows, numbered.exports)
         self._add_lines(rows, parsed, screened, numbered.orders, states, catalogue)
 
     def _add_lines(
-        self, rows: Rows, parsed: _Parsed, screened: _Screened, orders: Ints, states: Ints, catalogue: Rows | None
+        self, rows: Rows, parsed: ParsedRows, screened: _Screened, orders: Ints, states: Ints, catalogue: Rows | None
     ) -> None:
         """A cancelled order keeps its products too, by which it is told from other orders."""
         products = rows.columns["product"]
@@ -126,7 +139,7 @@ class OrderFiles:
         )
 
     def data(self, stored: Import | None) -> ShopData:
-        orders, zone = place(self._orders, self._options.timezone, stored.timezone if stored else None)
+        orders, zone = place(self._orders, self._options.timezone, stored.timezone if stored else self._known.timezone)
         now, instant = clock.now(), pl.col("placed_at")
         cancelled_at = place(self._cancelled_at, zone, zone)[0].filter(instant <= now)
         # An export is as new as its latest order that is not in the future, or as a later cancellation.
@@ -137,7 +150,19 @@ class OrderFiles:
         as_of = as_of[orders["export"].to_numpy()]
         np.maximum.at(as_of, cancelled_at["order"].to_numpy(), cancelled_at["placed_at"].to_numpy())
         orders = orders.with_columns(instant.fill_null(NEVER), pl.col("offset").fill_null(0), as_of=as_of)
-        return ShopData(zone, self._products, orders, self._lines, self._numbering, skipped=self.screen.counts())
+        products = self._products.with_columns(
+            former_id=pl.col("id").replace_strict(self.product_ids.former, default=None, return_dtype=pl.String)
+        )
+        return ShopData(
+            zone,
+            products,
+            orders,
+            self._lines,
+            self._numbering,
+            skipped=self.screen.counts(),
+            answers={one.answers.key: one.answers.as_stored() for one in self.tables.readings},
+            spellings=self._spellings,
+        )
 
     def _export_times(self, zone: str | None, now: int) -> Longs:
         past = place(self._latest, zone, zone)[0].filter(pl.col("placed_at") <= now)
@@ -148,13 +173,13 @@ class OrderFiles:
 
 
 def _numbering(rows: Rows, exports_by_table: Ints) -> list[Numbering]:
-    """By export. Only a till sells mostly to nobody in particular."""
+    """By export. A known platform never gives two orders one id. Only a till sells mostly to nobody."""
     anonymous = np.bincount(rows.tables, rows.columns["customer"].codes == 0, len(rows.mappings))
     sizes = np.bincount(rows.tables, minlength=len(rows.mappings))
     found = []
     for export in range(int(exports_by_table.max()) + 1):
         tables = np.flatnonzero(exports_by_table == export)
-        if all(rows.mappings[table].profile.unique_ids for table in tables):
+        if all(rows.mappings[table].layout for table in tables):
             found.append(Numbering.UNIQUE)
         else:
             found.append(Numbering.TILL if anonymous[tables].sum() > sizes[tables].sum() / 2 else Numbering.UNKNOWN)
@@ -165,26 +190,20 @@ def _positions(rows: Mask) -> Ints:
     return np.flatnonzero(rows).astype(np.int32)
 
 
-def _parse(rows: Rows, options: Options, dated: bool) -> _Parsed:
-    _clean(rows.columns)
-    grouping.fill_order_fields(rows.columns, rows.tables)
-    if dated:
-        walls = read_times(rows.columns["date"], rows.columns.get("time"), options.day_first, options.year_first)
-    else:
-        walls = _numbers(rows.columns["sequence"])
-    return _Parsed(dated, walls, *_amounts(rows, options.decimal))
-
-
-def _screen(rows: Rows, parsed: _Parsed) -> tuple[Screen, _Screened]:
+def _screen(rows: Rows, parsed: ParsedRows) -> tuple[Screen, _Screened]:
     customers, products, ids, nothing = map(rows.column, ("customer", "product", "order", ""))
     screen, when = Screen(rows), "date" if parsed.dated else "sequence"
-    returned, browsing = screening.returned(rows) | (parsed.prices < 0), screening.browsing(rows)
+    returned, browsing = parsed.statuses.returned | (parsed.prices < 0), parsed.statuses.ignored
     unfit_keys = screening.unfit_ids(customers) | screening.unfit_ids(ids)
     unreadable = parsed.walls.times == UNREADABLE
     from_the_future = ~unreadable & (exports.rough_instants(parsed.walls) > clock.latest_possible())
     screen.leave_out(rows.ragged, "more cells than the header", nothing)
+    if rows.orphans is not None:
+        screen.leave_out(rows.orphans, "its order is not in the table of orders", ids)
     screen.leave_out(customers.codes == 0, "no customer")
-    cancelled = screen.leave_out(screening.cancelled(rows), "cancelled or failed")
+    screen.leave_out(parsed.repeated, "the same line again")
+    screen.leave_out(parsed.children, "part of another line")
+    cancelled = screen.leave_out(parsed.statuses.cancelled, "cancelled or failed")
     zero = screen.leave_out(parsed.quantities <= 0, "quantity zero or less") & (parsed.quantities == 0)
     screen.leave_out(returned, "return or discount")
     screen.leave_out(browsing, "not a purchase")
@@ -207,7 +226,7 @@ class _Numbered(NamedTuple):
     across_exports: Ints  # by row. Here such an order has one number.
 
 
-def _number_orders(rows: Rows, parsed: _Parsed, telling: Mask) -> _Numbered:
+def _number_orders(rows: Rows, parsed: ParsedRows, telling: Mask) -> _Numbered:
     keys = rows.columns["customer"].codes, rows.column("order"), parsed.walls.times, parsed.dated
     orders, firsts = grouping.number_orders(*keys)
     if len(rows.mappings) == 1:
@@ -216,17 +235,17 @@ def _number_orders(rows: Rows, parsed: _Parsed, telling: Mask) -> _Numbered:
     return _Numbered(by_table, *grouping.number_orders(*keys, by_table[rows.tables]), orders)
 
 
-def _states(rows: Rows, screened: _Screened, numbered: _Numbered) -> Ints:
+def _states(parsed: ParsedRows, screened: _Screened, numbered: _Numbered) -> Ints:
     """By order. One whose every quantity is 0 is cancelled, and one that has only returns says nothing of itself."""
     states = np.full(len(numbered.firsts), _CANCELLED, np.int32)
     states[numbered.orders[~screened.zero]] = _NO_VERSION
     states[numbered.orders[screened.cancelled]] = _CANCELLED
-    states[numbered.orders[screened.cancelled & screening.unpaid(rows)]] = _UNPAID
+    states[numbered.orders[screened.cancelled & parsed.statuses.unpaid]] = _UNPAID
     states[numbered.orders[screened.bought]] = _PLACED
     return states
 
 
-def _times(rows: Rows, parsed: _Parsed, some: Ints | Longs, walls: WallTimes | None = None) -> pl.DataFrame:
+def _times(rows: Rows, parsed: ParsedRows, some: Ints | Longs, walls: WallTimes | None = None) -> pl.DataFrame:
     """The times of some rows, as `place` takes them. `wall` is null where a time is unreadable."""
     walls, zones = walls or parsed.walls, rows.column("zone")
     return pl.DataFrame(
@@ -238,13 +257,13 @@ def _times(rows: Rows, parsed: _Parsed, some: Ints | Longs, walls: WallTimes | N
     )
 
 
-def _orders(rows: Rows, parsed: _Parsed, firsts: Ints, order_exports: Ints) -> pl.DataFrame:
+def _orders(rows: Rows, parsed: ParsedRows, firsts: Ints, order_exports: Ints) -> pl.DataFrame:
     customers, ids = rows.columns["customer"], rows.column("order")
     walls = parsed.walls.times[firsts]
     return _times(rows, parsed, firsts).with_columns(
         customer_id=customers.values.gather(customers.codes[firsts]),
         order_id=grouping.order_ids(
-            ids.values.gather(ids.codes[firsts]), walls - (0 if parsed.dated else _UNDATED_START), parsed.dated
+            ids.values.gather(ids.codes[firsts]), walls - (0 if parsed.dated else UNDATED_START), parsed.dated
         ),
         has_id=ids.codes[firsts] > 0,
         sequence=_sequences(customers.codes[firsts].astype(np.int64) << 16 | order_exports, walls, firsts),
@@ -252,69 +271,22 @@ def _orders(rows: Rows, parsed: _Parsed, firsts: Ints, order_exports: Ints) -> p
     )
 
 
-def _cancelled_at(rows: Rows, parsed: _Parsed, options: Options, firsts: Ints, called_off: Mask) -> pl.DataFrame:
+def _cancelled_at(rows: Rows, parsed: ParsedRows, firsts: Ints, called_off: Mask) -> pl.DataFrame:
     """The times of the cancellations that have one, each with the position of its `order`."""
     orders = np.flatnonzero(called_off)
     if parsed.dated and len(orders) and "cancelled" in rows.columns:
         # They only add to what the export's own time says, so dates that could be read two ways are passed over.
         with suppress(InputError):
-            walls = read_times(rows.columns["cancelled"], None, options.day_first, options.year_first)
+            walls = read_times(rows.columns["cancelled"], None, parsed.date_format, DateFormat())[0]
             return _times(rows, parsed, firsts[orders], walls).with_columns(order=orders)
     return _times(rows, parsed, firsts[:0]).with_columns(order=orders[:0])
 
 
-def _calendar(mappings: list[Mapping]) -> Calendar:
-    for mapping in mappings:
-        if not {"date", "sequence"} & set(mapping.sources):
-            raise InputError(
-                f"{mapping.table.name} has no column that I know as a date or an order number. "
-                f"Name one with --column date=NAME or --column sequence=NAME. {mapping.listing}"
-            )
-    if len({"date" in mapping.sources for mapping in mappings}) > 1:
+def _check_one_calendar(tables: Tables) -> None:
+    if len({"date" in reading.sources for reading in tables.lines}) > 1:
         raise InputError(
             "some of the files have dates and some have none, so their orders cannot be put in one sequence"
         )
-    return "dates" if "date" in mappings[0].sources else "sequence"
-
-
-def _clean(columns: dict[str, Column]) -> None:
-    for role in list(columns):
-        columns[role] = columns[role].changed(
-            partial(as_ids, what=role) if role in ("customer", "product", "order", "sequence") else as_text
-        )
-    columns["customer"] = columns["customer"].changed(_customer_ids)
-    if (lists := columns["product"].holds("^\\d+ ?\N{MULTIPLICATION SIGN} ")).mean() > 0.5:
-        example = columns["product"].values[int(columns["product"].codes[lists.argmax()])]
-        raise InputError(f"the product {example[:60]!r} is a list of items. Export a row for each item of an order.")
-
-
-def _customer_ids(values: pl.Series) -> pl.Series:
-    known = values.set(values.str.to_lowercase().is_in(NOBODY).fill_null(False), None)
-    return as_stored(known)
-
-
-def _numbers(sequence: Column) -> WallTimes:
-    """Made-up times, from the number in 17, #1017 or INV-17."""
-    numbers = (
-        sequence.values.str.extract(r"^\D{0,10}(\d+)$").cast(pl.Int64, strict=False).fill_null(UNREADABLE).to_numpy()
-    )
-    numbers = np.where(numbers <= _LARGEST_NUMBER, numbers + _UNDATED_START, UNREADABLE)
-    return WallTimes(numbers[sequence.codes], np.zeros(len(sequence.codes), np.int16))
-
-
-def _amounts(rows: Rows, decimal: str | None) -> tuple[Floats, Floats]:
-    """Quantities, 1 where blank, and prices of one, NaN where they are not known."""
-    amounts = read_amounts(
-        {role: rows.columns[role] for role in ("quantity", "price", "total") if role in rows.columns}, decimal
-    )
-    quantities, prices, totals = (
-        amounts.get(role, np.full(len(rows.numbers), np.nan, np.float32)) for role in ("quantity", "price", "total")
-    )
-    quantities[np.isnan(quantities)] = 1
-    with np.errstate(all="ignore"):
-        prices = np.where(np.isfinite(prices), prices, totals / quantities)
-        prices[~np.isfinite(prices)] = np.nan
-    return quantities, prices
 
 
 def _sequences(customers: Longs, walls: Longs, rows: Ints) -> Longs:

@@ -1,0 +1,12 @@
+"""Tells a customer from a till's word for nobody in particular."""
+
+from pathlib import Path
+
+from buyagain.vocabulary.lexicon import Lexicon, read_data
+
+_ANONYMOUS = Lexicon(read_data(Path(__file__).with_suffix(".toml"))["anonymous"])
+
+
+def is_anonymous(customer: str) -> bool:
+    """Such as "Walk-In Customer", or an address like guest@example.com that staff type to get past a form."""
+    return customer.casefold() == "na" or _ANONYMOUS.read(customer.partition("@")[0]) == {"nobody"}

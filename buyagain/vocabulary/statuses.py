@@ -1,0 +1,65 @@
+"""What an order's status, or the kind of a row, says about whether something was bought."""
+
+from enum import StrEnum
+from pathlib import Path
+
+from buyagain.vocabulary.lexicon import UNKNOWN, Lexicon, read_data, tokens
+
+_DATA = read_data(Path(__file__).with_suffix(".toml"))
+_STATUSES, _KINDS = Lexicon(_DATA["status"]), Lexicon(_DATA["kind"])
+_YES, _NO = ({" ".join(tokens(word)) for word in _DATA["flag"][name].split(",")} for name in ("yes", "no"))
+
+
+class Meaning(StrEnum):
+    PURCHASE = "purchase"
+    PENDING = "pending"  # It is unpaid, unless another column says that it was paid or sent.
+    UNPAID = "unpaid"
+    CANCELLED = "cancelled"
+    RETURN = "return"
+    IGNORE = "ignore"  # The row is something else, such as a view or a shipment.
+
+
+def meaning_of_status(word: str) -> Meaning | None:
+    """None where the word is not known."""
+    concepts = _STATUSES.read(word)
+    if "partly" in concepts:
+        return Meaning.PURCHASE
+    if "not" in concepts:
+        if concepts & {"cancelled", "return", "fulfilled", "shipping"}:
+            return Meaning.PURCHASE
+        return Meaning.UNPAID if "payment" in concepts else None
+    for meaning in (Meaning.CANCELLED, Meaning.RETURN, Meaning.UNPAID):
+        if meaning in concepts:
+            return meaning
+    may_wait_for_payment = "payment" in concepts or concepts <= {"waiting", "purchase"}
+    if "waiting" in concepts and may_wait_for_payment and not concepts & {"shipping", "fulfilled"}:
+        return Meaning.PENDING
+    return Meaning.PURCHASE if concepts and UNKNOWN not in concepts else None
+
+
+def meaning_of_kind(word: str) -> Meaning | None:
+    """A kind tells sales from returns in a ledger, purchases from views in a log, and lines from other rows."""
+    concepts = _KINDS.read(word)
+    if Meaning.IGNORE in concepts:
+        return Meaning.IGNORE
+    if concepts and UNKNOWN not in concepts:
+        return Meaning.RETURN if Meaning.RETURN in concepts else Meaning.PURCHASE
+    as_status = meaning_of_status(word)
+    return Meaning.RETURN if as_status is Meaning.CANCELLED else as_status
+
+
+def names_a_line(kind: str) -> bool:
+    """Whether the kind sets an order's lines apart from its other rows, as "Line Item" does."""
+    return _KINDS.read(kind) == {"line"}
+
+
+def is_paid_or_sent(status: str) -> bool:
+    concepts = _STATUSES.read(status)
+    is_purchase = meaning_of_status(status) is Meaning.PURCHASE
+    return is_purchase and bool(concepts & {"payment", "fulfilled", "partly"}) and not concepts & {"not", "waiting"}
+
+
+def as_flag(word: str) -> bool | None:
+    """None where the word is neither yes nor no."""
+    text = " ".join(tokens(word))
+    return True if text in _YES else False if text in _NO else None

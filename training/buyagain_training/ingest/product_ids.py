@@ -1,0 +1,183 @@
+"""Gives each product one id: parts those that share a SKU, and joins one that had only a name to its later SKU."""
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from buyagain.engine.kernel import Floats, Ints, Longs, Mask
+from buyagain.store.known_shop import KnownShop
+from buyagain_training.ingest.parsing.columns import Column
+from buyagain_training.ingest.rows import Rows
+
+_NO_VARIANT = r"(?i)^(default( title)?|none|standard|regular)$"
+_SHORT_NUMBER = r"^\d{1,8}$"  # A variant's id like this may well be another product's id too.
+
+
+class ProductIds(NamedTuple):
+    shared: list[str]  # The files' ids that stand for several products.
+    former: dict[str, str]  # By new id, the id under which the product is stored so far.
+
+
+class Sales(NamedTuple):
+    """All by row."""
+
+    kept: Mask
+    orders: Ints
+    times: Longs
+    prices: Floats
+
+
+def settle_product_ids(rows: Rows, sales: Sales, known: KnownShop, shared_before: list[str]) -> ProductIds:
+    """Changes the product and name columns."""
+    bare_names = _add_variants_to_names(rows)
+    shared = _part_shared_ids(rows, sales, shared_before)
+    former = _join_names_to_ids(rows, sales.kept, known)
+    products = rows.columns["product"]
+    for product, bare_name in bare_names.items():
+        # Revision 1 knew it by its name without the variant.
+        if (
+            bare_name in known.product_names
+            and not known.count_products([product])
+            and bare_name not in products.values
+        ):
+            former.setdefault(product, bare_name)
+    rows.columns["product"] = products.changed(lambda ids: ids.replace(known.former_ids))
+    return ProductIds(shared, former if not known.layouts or not bare_names else _only_names(former, bare_names))
+
+
+def _only_names(former: dict[str, str], bare_names: dict[str, str]) -> dict[str, str]:
+    return {product: old for product, old in former.items() if bare_names.get(product) != old}
+
+
+def _add_variants_to_names(rows: Rows) -> dict[str, str]:
+    """A product without an id is known by its name and its variant. By new id, gives the names with one variant."""
+    if not {"variant", "name"} <= rows.columns.keys():
+        return {}
+    products, names, variants = (rows.columns[role] for role in ("product", "name", "variant"))
+    variants = variants.changed(lambda texts: texts.set(texts.str.contains(_NO_VARIANT).fill_null(False), None))
+    full_names = names.combined(variants, _with_variant)
+    has_no_id = products.equals(names)
+    rows.columns["name"], rows.columns["product"] = full_names, full_names.where(has_no_id, products)
+    pairs = _distinct(has_no_id & (variants.codes > 0), bare=names, full=full_names)
+    return dict(pairs.filter(pl.col("bare").is_unique()).select("full", "bare").rows())
+
+
+def _with_variant(name: pl.Expr, variant: pl.Expr) -> pl.Expr:
+    is_missing = variant.is_not_null() & ~name.str.contains(variant, literal=True)
+    return pl.when(is_missing).then(name + " - " + variant).otherwise(name)
+
+
+def _distinct(some: Mask, **columns: Column) -> pl.DataFrame:
+    """The combinations of values that some rows have, where none is blank."""
+    codes = pl.DataFrame({name: column.codes[some] for name, column in columns.items()}).unique(maintain_order=True)
+    return pl.DataFrame({name: column.values.gather(codes[name]) for name, column in columns.items()}).drop_nulls()
+
+
+def _part_shared_ids(rows: Rows, sales: Sales, shared_before: list[str]) -> list[str]:
+    """An id that holds several variants, or a SKU with several names at one time, gives way to those."""
+    products, names = rows.columns["product"], rows.column("name")
+    may_part = np.array([not mapping.is_product_chosen for mapping in rows.mappings])[rows.tables]
+    are_skus = np.array([mapping.has_concept("product", "sku") for mapping in rows.mappings])[rows.tables]
+    variant_ids = rows.column("variant_id")
+    has_variant = (variant_ids.codes > 0) & ~variant_ids.holds(r"^0(\.0)?$")
+    by_name = may_part & ~has_variant & (names.codes > 0) & (are_skus | (rows.column("variant").codes > 0))
+    if not (has_variant | by_name).any():
+        return shared_before
+    folded = names.changed(lambda texts: texts.str.to_lowercase().str.replace_all(r"[\W_]+", ""))
+    found = [
+        *_with_several_variants(products, variant_ids, folded, sales, has_variant),
+        *_with_several_names(products, folded, names, sales, by_name),
+    ]
+    shared = sorted({*shared_before, *products.values.gather(found)})
+    if shared:
+        is_shared = products.values.is_in(shared).fill_null(False).to_numpy()[products.codes]
+        parted = names.where(is_shared & by_name, products)
+        rows.columns["product"] = products.combined(variant_ids, _variant_id).where(is_shared & has_variant, parted)
+    return shared
+
+
+def _variant_id(product: pl.Expr, variant: pl.Expr) -> pl.Expr:
+    return pl.when(variant.str.contains(_SHORT_NUMBER)).then(product + " - " + variant).otherwise(variant)
+
+
+def _labelled_sales(products: Column, labels: Column, sales: Sales, some: Mask) -> pl.DataFrame:
+    """The sales of the products that have several labels, in order of time."""
+    rows = np.flatnonzero(some & sales.kept)
+    any_label = np.zeros(len(products.values), np.int32)
+    any_label[products.codes[rows]] = labels.codes[rows]
+    has_several = np.zeros(len(products.values), np.bool_)
+    has_several[products.codes[rows][any_label[products.codes[rows]] != labels.codes[rows]]] = True
+    rows = rows[has_several[products.codes[rows]]]
+    columns: dict[str, Ints | Longs] = {
+        "product": products.codes,
+        "label": labels.codes,
+        "order": sales.orders,
+        "time": sales.times,
+    }
+    frame = pl.DataFrame({name: column[rows] for name, column in columns.items()})
+    return frame.with_columns(row=rows, price=pl.Series(sales.prices[rows]).fill_nan(None)).sort("time", "row")
+
+
+def _at_one_time(labelled: pl.DataFrame) -> pl.DataFrame:
+    """By product, whether two labels are in one order, and whether one comes back after another has been used."""
+    label = pl.col("label")
+    return labelled.group_by("product").agg(
+        in_one_order=pl.struct("order", "label").n_unique() > pl.col("order").n_unique(),
+        comes_back=(label != label.shift()).sum() >= label.n_unique(),
+    )
+
+
+def _with_several_variants(products: Column, variants: Column, names: Column, sales: Sales, some: Mask) -> list[int]:
+    """A variant whose SKU was changed, with the same name, is still one."""
+    labelled = _labelled_sales(products, variants, sales, some)
+    named = labelled.with_columns(name=names.codes[labelled["row"]]).group_by("product").agg(pl.col("name").n_unique())
+    signs = _at_one_time(labelled).join(named, "product")
+    return signs.filter(pl.col("in_one_order") | pl.col("comes_back") | (pl.col("name") > 1))["product"].to_list()
+
+
+def _with_several_names(products: Column, folded: Column, names: Column, sales: Sales, some: Mask) -> list[int]:
+    """A product that was renamed has one name after the other. Its names in two languages have the same price."""
+    labelled = _labelled_sales(products, folded, sales, some)
+    signs = _at_one_time(labelled)
+    by_label = labelled.group_by("product", "label").agg(pl.col("price").drop_nulls().unique(), pl.col("row").first())
+    labels_by_price = by_label.explode("price", empty_as_null=False).group_by("product", "price").len()
+    prices = labels_by_price.group_by("product").agg(have_own_prices=pl.col("len").max() == 1)
+    signs = signs.join(prices, "product", "left")
+    found = signs.filter("in_one_order")["product"].to_list()
+    alternating = signs.filter("comes_back", ~pl.col("in_one_order"))
+    # Where most products have names that alternate, the shop sells in several languages and currencies.
+    if len(alternating) > max(3, len(np.unique(products.codes[some])) / 2):
+        return found
+    found += alternating.filter("have_own_prices")["product"].to_list()
+    unpriced = by_label.join(alternating.filter(pl.col("have_own_prices").is_null()), "product", "semi")
+    for product, first_rows in unpriced.group_by("product").agg("row").rows():
+        words = Counter(word for name in names.values.gather(names.codes[first_rows]) for word in _words(name))
+        found += [product] * (max(words.values(), default=0) < len(first_rows))
+    return found
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"\w+", name.lower()))
+
+
+def _join_names_to_ids(rows: Rows, kept: Mask, known: KnownShop) -> dict[str, str]:
+    """A row with only a name is of the one product that has this name and an id, in the files or in the database."""
+    products, names = rows.columns["product"], rows.column("name")
+    has_no_id = products.equals(names) | (names.codes == 0)
+    stored_by_name = {one for one, name in known.product_names.items() if name in (None, one)}
+    if not (has_no_id & (names.codes > 0)).any() and not names.values.is_in(stored_by_name).any():
+        return {}
+    with_ids = _distinct(kept & ~has_no_id, id=products, name=names)
+    id_by_name = dict(with_ids.filter(pl.col("name").is_unique()).select("name", "id").rows())
+    stored = [(name, one) for one, name in known.product_names.items() if name not in (None, one)]
+    holders, in_files = Counter(name for name, _ in stored), set(with_ids["name"])
+    others = {name: one for name, one in stored if name and holders[name] == 1 and name not in in_files}
+    others = {name: one for name, one in others.items() if name not in known.product_names}
+    own_ids = set(with_ids["id"])
+    targets = {name: one for name, one in (others | id_by_name).items() if name not in own_ids}
+    rows.columns["product"] = products.changed(lambda ids: ids.replace(targets)).where(names.codes > 0, products)
+    renamed = (name for name in id_by_name if name in stored_by_name and name not in own_ids)
+    return {id_by_name[name]: name for name in renamed if not known.count_products([id_by_name[name]])}

@@ -1,0 +1,1 @@
+"""Works out which column plays which role, from its name and its values."""

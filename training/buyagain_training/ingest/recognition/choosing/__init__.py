@@ -1,0 +1,44 @@
+"""Chooses a column for each role in a layout that is not known, by the names and then by the values."""
+
+from buyagain_training.ingest.recognition.choosing.amounts import choose_amounts
+from buyagain_training.ingest.recognition.choosing.chooser import Chooser, Doubt
+from buyagain_training.ingest.recognition.choosing.customers import choose_customer, choose_customer_by_values
+from buyagain_training.ingest.recognition.choosing.orders import choose_order
+from buyagain_training.ingest.recognition.choosing.products import choose_product, is_line_id
+from buyagain_training.ingest.recognition.choosing.statuses import choose_words
+from buyagain_training.ingest.recognition.choosing.times import choose_date, choose_sequence
+from buyagain_training.ingest.recognition.names import concepts_of
+
+
+def choose_for_orders(chooser: Chooser) -> None:
+    """Each step may rely on the roles before it."""
+    choose_date(chooser)
+    choose_customer(chooser)
+    choose_order(chooser)
+    choose_customer_by_values(chooser)
+    choose_product(chooser)
+    choose_amounts(chooser)
+    choose_words(chooser)
+    for role in ("parent", "line", "category", "department"):
+        chooser.choose(role, chooser.named(role))
+    chooser.choose("line", [one for one in chooser.named("line", hints=True) if is_line_id(chooser, one)])
+    choose_sequence(chooser)
+    _doubt_missing_roles(chooser)
+
+
+def choose_for_catalogue(chooser: Chooser) -> None:
+    for role in chooser.roles:
+        chooser.choose(role, chooser.named(role))
+    chooser.choose("name", [one for one in chooser.sources.get("product", []) if "name" in chooser.claims.get(one, {})])
+    if not chooser.sources.get("product"):
+        chooser.doubts.append(Doubt("product", "", []))
+
+
+def _doubt_missing_roles(chooser: Chooser) -> None:
+    sample, order = chooser.sample, chooser.order
+    if not chooser.sources.get("date") and not chooser.sources.get("sequence"):
+        chooser.doubts.append(Doubt("date", "", list(filter(sample.has_written_dates, chooser.free()))))
+    if not chooser.sources.get("customer"):
+        free = [one for one in chooser.free() if len(sample.distinct(one)) > 1 and not sample.has_written_dates(one)]
+        found = [one for one in free if not order or not sample.varies(one, order)]
+        chooser.doubts.insert(0, Doubt("customer", "", sorted(found, key=lambda one: "other" in concepts_of(one))))

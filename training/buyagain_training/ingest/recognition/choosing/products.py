@@ -1,0 +1,85 @@
+"""Which columns say what was bought."""
+
+from buyagain_training.ingest.recognition.choosing.chooser import ENOUGH_ORDERS, Chooser
+from buyagain_training.ingest.recognition.names import concepts_of
+
+
+def choose_product(chooser: Chooser) -> None:
+    sample, is_open = chooser.sample, chooser.is_open("product")
+    names = [one for one in chooser.named("name") if "product" not in chooser.claims[one]]
+    names += (one for one in chooser.named("name", hints=True) if _is_products_name(chooser, one))
+    named = chooser.named("product") if is_open else []
+    ids = [one for one in named if not _is_no_product(chooser, one, [*named, *names])]
+    chooser.choose_clearly("product", chooser.stored_first(ids, chooser.known.count_products))
+    chooser.choose("product", [one for one in chooser.free() if concepts_of(one) == {"heading"}])
+    product = chooser.column("product") or ""
+    is_unsure = is_open and product and chooser.order and _is_weak(product)
+    if is_unsure and sample.count_positions(product, chooser.order) >= ENOUGH_ORDERS:
+        chooser.doubt("product", f"{product!r} counts 1, 2, 3 through each order", _likely_products(chooser))
+    names = [one for one in [*chooser.named("name"), *names] if one != product and _has_text(chooser, one)]
+    chooser.choose("name", names)
+    if is_open:
+        _choose_variant(chooser, product)
+        # A product without an id is known by its name.
+        chooser.sources["product"] = chooser.sources.get("product", []) + chooser.sources.get("name", [])
+    if "name" in chooser.claims.get(product, {}):
+        chooser.choose("name", [product])
+    if not chooser.sources.get("product"):
+        chooser.settled.discard("product")
+        chooser.doubt("product", "", _likely_products(chooser))
+
+
+def _has_text(chooser: Chooser, column: str) -> bool:
+    return not chooser.sample.matches(column, r"^\d+$")
+
+
+def _is_products_name(chooser: Chooser, column: str) -> bool:
+    """A bare "Name" that goes with the product, and is not the buyer's or the order's."""
+    products = chooser.named("product") or chooser.sources.get("product") or []
+    if products and products[0] in chooser.claims and chooser.sample.varies(column, products[:1]):
+        return False
+    return not chooser.order or not chooser.sample.follows(column, chooser.order)
+
+
+def _is_weak(column: str) -> bool:
+    """An "item" may be a product, or a line of an order."""
+    return not concepts_of(column) & {"product", "article", "sku", "barcode", "variant"}
+
+
+def _is_no_product(chooser: Chooser, column: str, others: list[str]) -> bool:
+    """Whether it numbers the lines, or counts an order's items, as another column shows."""
+    sample = chooser.sample
+    others = [one for one in others if one != column and sample.distinct(one)]
+    if not (_is_weak(column) and others):
+        return False
+    counts = bool(chooser.order) and sample.count_positions(column, chooser.order) > 0
+    is_new_in_each_row = sample.is_unique(column)
+    return any(sample.varies(column, [one]) for one in others) and (counts or is_new_in_each_row)
+
+
+def _choose_variant(chooser: Chooser, product: str) -> None:
+    """A product's id may stand for several variants, each with an id or SKU of its own."""
+    if concepts_of(product) & {"id", "number"} and not concepts_of(product) & {"sku", "barcode", "variant"}:
+        finer = [one for one in chooser.named("product") if "sku" in concepts_of(one)][:1] + chooser.named("variant_id")
+        if finer and chooser.is_open("variant_id"):
+            chooser.sources["variant_id"] = finer[:2]
+    chooser.choose("variant", chooser.named("variant"))
+
+
+def _likely_products(chooser: Chooser) -> list[str]:
+    sample, order = chooser.sample, chooser.order
+    found = [
+        one for one in chooser.unnamed() if not sample.has_counts(one) and not sample.matches(one, r"^\d+[.,]\d+$")
+    ]
+    found = [
+        one for one in found if not (order and sample.follows(one, order)) and not chooser.sample.has_written_dates(one)
+    ]
+    return sorted(found, key=lambda one: (sample.is_unique(one), -len(sample.distinct(one))))
+
+
+def is_line_id(chooser: Chooser, column: str) -> bool:
+    """Whether all the rows that share one of its values are the same line."""
+    product = chooser.column("product")
+    return bool(product) and not any(
+        chooser.sample.varies(one, [column]) for one in filter(None, [product, *chooser.order])
+    )

@@ -1,0 +1,1 @@
+"""Brings rows of other shapes to the usual one, which has a row for each product in each order."""

@@ -1,0 +1,127 @@
+"""What each row's status, kind and flags say: that it is a purchase, or what else it is."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from buyagain.engine.kernel import Mask
+from buyagain.vocabulary.statuses import (
+    Meaning,
+    as_flag,
+    is_paid_or_sent,
+    meaning_of_kind,
+    meaning_of_status,
+    names_a_line,
+)
+from buyagain_training.ingest.options import MEANINGS
+from buyagain_training.ingest.parsing.columns import Column
+from buyagain_training.ingest.questions import Question, Questions, examples
+from buyagain_training.ingest.rows import Rows
+
+_A_DATE = r"[1-9]\d*[-/.年]\d+[-/.月]\d|\pL{3}.* (19|20)\d\d|^[1-9]\d{7,12}$"
+_MAX_WORDS = 1_000  # A column with more is no status. It is asked about without reading them all.
+_SHOWN = 12
+
+
+class Statuses(NamedTuple):
+    """All by row."""
+
+    cancelled: Mask  # For good, or because it is unpaid.
+    unpaid: Mask  # Of those, the ones that may yet be paid.
+    returned: Mask
+    ignored: Mask
+
+
+def read_statuses(rows: Rows, given: dict[str, str], questions: Questions) -> Statuses:
+    """`given` has the user's meanings, by word. Each word that is not known adds to the `questions`."""
+    declared = {
+        word: one for mapping in rows.mappings if mapping.layout for word, one in mapping.layout.statuses.items()
+    }
+    answers = {word.casefold(): Meaning(meaning) for word, meaning in (declared | given).items()}
+    found = {meaning: np.zeros(len(rows), np.bool_) for meaning in Meaning}
+    is_paid = np.zeros(len(rows), np.bool_)
+    # A row that is left out anyway raises no question.
+    matters = ~rows.ragged & ((rows.column("customer").codes > 0) | ~rows.column("customer").codes.any())
+    for role, meaning_of in _readers(rows).items():
+        column = rows.columns[role]
+        words = column.values[1:_MAX_WORDS].to_list()
+        meanings = [answers.get(word.casefold()) or meaning_of(word) for word in words]
+        # A shipment's status only adds to the order's, so its other words do no harm.
+        if None in meanings and role != "fulfilment":
+            counts = np.bincount(column.codes[matters], minlength=len(column.values))
+            unknown = {word: int(counts[code]) for code, word in enumerate(words, 1) if not meanings[code - 1]}
+            questions += [_question(role, +Counter(unknown))] if any(unknown.values()) else []
+        for meaning in (set(Meaning) - {Meaning.PURCHASE}).intersection(meanings):
+            # A status of "refunded" is that of the purchase itself. A kind of "refund" is a row of its own.
+            counted_as = Meaning.CANCELLED if meaning is Meaning.RETURN and role != "kind" else meaning
+            found[counted_as] |= _rows_where(column, [one is meaning for one in meanings])
+        is_paid |= _rows_where(column, [is_paid_or_sent(word) for word in words])
+    flagged = _flags(rows.column("cancelled"))
+    for_good = found[Meaning.CANCELLED] | flagged
+    unpaid = (found[Meaning.UNPAID] | (found[Meaning.PENDING] & ~is_paid)) & ~for_good
+    return Statuses(
+        for_good | unpaid, unpaid, found[Meaning.RETURN] | _flags(rows.column("returned")), found[Meaning.IGNORE]
+    )
+
+
+def _readers(rows: Rows) -> dict[str, Callable[[str], Meaning | None]]:
+    """By role, for those that the rows have."""
+    kinds = rows.column("kind").values[1:_MAX_WORDS]
+    readers = {
+        "status": meaning_of_status,
+        "line_status": _of_a_line,
+        "payment": _of_a_payment,
+        "fulfilment": _of_a_shipment,
+        "kind": _of_a_row_beside_lines if any(map(names_a_line, kinds)) else meaning_of_kind,
+    }
+    return {role: reader for role, reader in readers.items() if role in rows.columns}
+
+
+def _of_a_line(word: str) -> Meaning | None:
+    """A line that is pending waits to be sent."""
+    meaning = meaning_of_status(word)
+    return Meaning.PURCHASE if meaning is Meaning.PENDING else meaning
+
+
+def _of_a_payment(word: str) -> Meaning | None:
+    flag = as_flag(word)
+    return meaning_of_status(word) if flag is None else Meaning.PURCHASE if flag else Meaning.PENDING
+
+
+def _of_a_shipment(word: str) -> Meaning | None:
+    meaning = meaning_of_status(word)
+    return meaning if meaning in (Meaning.CANCELLED, Meaning.RETURN) else None
+
+
+def _of_a_row_beside_lines(word: str) -> Meaning | None:
+    """Where some rows are marked as lines, a "sale" or a "transaction" is the order's total or its payment."""
+    meaning = meaning_of_kind(word)
+    return Meaning.IGNORE if meaning is Meaning.PURCHASE and not names_a_line(word) else meaning
+
+
+def _rows_where(column: Column, by_word: list[bool]) -> Mask:
+    by_code = np.zeros(len(column.values), np.bool_)
+    by_code[1 : len(by_word) + 1] = by_word
+    return np.asarray(by_code[column.codes])
+
+
+def _flags(column: Column) -> Mask:
+    """A yes, a date, or a word such as "cancelled"."""
+    called_off = Meaning.CANCELLED, Meaning.RETURN
+    words = column.values[1:_MAX_WORDS]
+    said = [bool(as_flag(word)) or meaning_of_status(word) in called_off for word in words]
+    return _rows_where(column, said) | column.holds(_A_DATE)
+
+
+def _question(role: str, rows_by_word: Counter[str]) -> Question:
+    words = [word for word, _ in rows_by_word.most_common(_SHOWN)]
+    listed = ", ".join(f"{examples([word])} (rows: {rows_by_word[word]:,})" for word in words)
+    more = f", and {len(rows_by_word) - _SHOWN:,} more" if len(rows_by_word) > _SHOWN else ""
+    text = (
+        f"I do not know what these words for the {role.replace('_', ' ')} mean: {listed}{more}. Give --status "
+        f"WORD=MEANING for each, where MEANING is one of: {', '.join(MEANINGS)}. If the column has no bearing on what "
+        f"was bought, give --column {role}= instead."
+    )
+    return Question(text, [part for word in words for part in ("--status", f"{word[:200]}=MEANING")])
