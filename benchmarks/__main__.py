@@ -1,4 +1,4 @@
-"""Closer looks at Instacart than `benchmarks.tour` takes. Needs wrk, and the binaries of Postgres and Redis."""
+"""Detailed benchmarks on Instacart, beyond `benchmarks.tour`. They need wrk, and the binaries of Postgres and Redis."""
 
 import argparse
 from importlib import import_module
@@ -12,7 +12,7 @@ LONG = ["presets", "cluster", "shapes", "faults", "soak"]
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("data", type=Path, help="the Instacart folder")
-parser.add_argument("work", type=Path, help="a scratch folder; a model that is there already is used again")
+parser.add_argument("work", type=Path, help="a scratch folder; a model that is already there is reused")
 parser.add_argument("--only", nargs="+", choices=QUICK + LONG, default=QUICK, help=f"default: {' '.join(QUICK)}")
 arguments = parser.parse_args()
 
@@ -23,5 +23,6 @@ with Bench(arguments.data.resolve(), arguments.work.resolve()) as bench:
         commands.timed("train", bench.work, "train")
     for part in QUICK + LONG:
         if part in arguments.only:
-            # Late, and commands first: a command's peak memory starts at that of the process that starts it.
+            # Import each part only when it runs. A child process's peak memory starts at its parent's, so this
+            # process must stay small while it times commands.
             import_module(f"benchmarks.{part}").measure(bench)

@@ -1,4 +1,4 @@
-"""The ceiling: a FastAPI route that reads one Redis key and does nothing else."""
+"""A reference app for the upper bound: a FastAPI route that reads one Redis key and does nothing else."""
 
 import os
 

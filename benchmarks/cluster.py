@@ -1,4 +1,4 @@
-"""`train` and `export` on a local Dask cluster of two worker processes, against the same without it."""
+"""Times `train` and `export` on a local Dask cluster of two workers, and compares their results with local ones."""
 
 import filecmp
 import json
@@ -12,17 +12,23 @@ from tests.support.processes import Dask
 
 
 def measure(bench: Bench) -> None:
-    work, settings, registry = bench.work, bench.production, bench.work / "models-cluster"
-    shutil.rmtree(registry, ignore_errors=True)
-    shutil.copytree(work / "models", registry)  # so that `train` scores both on the same orders
+    work = bench.work
+    settings = bench.production
+    models_dir = work / "models-cluster"
+    shutil.rmtree(models_dir, ignore_errors=True)
+    # With the locally trained model active, `train` scores both models on the same orders.
+    shutil.copytree(work / "models", models_dir)
     with Dask() as dask:
-        there = "--scheduler", dask.address
-        timed("Kaggle export", work, "export", "--format", "kaggle", "here.csv", **settings)
-        timed("Kaggle export, on the cluster", work, "export", "--format", "kaggle", "there.csv", *there, **settings)
+        export = "export", "--format", "kaggle"
+        on_cluster = "--scheduler", dask.address
+        timed("Kaggle export", work, *export, "here.csv", **settings)
+        timed("Kaggle export, on the cluster", work, *export, "there.csv", *on_cluster, **settings)
         if not filecmp.cmp(work / "here.csv", work / "there.csv", shallow=False):
             sys.exit("the exports differ")
-        timed("train, on the cluster", work, "train", "--activate", *there, models_dir=registry, **settings)
-    manifest = registry / ModelRegistry(registry).active() / "manifest.json"
-    local = json.loads(manifest.read_text())["scores"]["active model"]
-    for name in ("f1", "kaggle_f1"):
-        print(f"{name}: the cluster's model leads by {local[f'{name}_lead']:+.4f} ± {local[f'{name}_lead_error']:.4f}")
+        timed("train, on the cluster", work, "train", "--activate", *on_cluster, models_dir=models_dir, **settings)
+    manifest = models_dir / ModelRegistry(models_dir).active() / "manifest.json"
+    against_local = json.loads(manifest.read_text())["scores"]["active model"]
+    for metric in ("f1", "kaggle_f1"):
+        delta = against_local[f"{metric}_lead"]
+        error = against_local[f"{metric}_lead_error"]
+        print(f"{metric}: the cluster's model leads by {delta:+.4f} ± {error:.4f}")

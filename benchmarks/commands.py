@@ -1,4 +1,4 @@
-"""Wall time and peak memory of a command."""
+"""Measures a command's wall time and peak memory."""
 
 import os
 import resource
@@ -15,7 +15,7 @@ import psutil
 
 from tests.support.processes import BUYAGAIN, environment
 
-_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+_MAXRSS_UNIT_BYTES = 1 if sys.platform == "darwin" else 1024
 
 
 class Cost(NamedTuple):
@@ -25,35 +25,41 @@ class Cost(NamedTuple):
 
 
 def cost_of(command: Sequence[object], work: Path, **settings: object) -> Cost:
-    """The memory is that of the process and its children together."""
-    log, peaks, ended = work / "command.log", [0], threading.Event()
+    """Runs the command. Its memory is the peak of the process and its children together."""
+    log = work / "command.log"
+    memory_samples = [0]
+    ended = threading.Event()
 
-    def watch(parent: psutil.Process) -> None:
-        pause = 0.02
-        while not ended.wait(pause := min(pause * 1.3, 0.5)):
+    def sample_memory(parent: psutil.Process) -> None:
+        interval = 0.025  # Sample often at first, to catch the peak of a short command.
+        while not ended.wait(interval):
             with suppress(psutil.NoSuchProcess):
-                peaks.append(sum(one.memory_info().rss for one in (parent, *parent.children(recursive=True))))
+                processes = parent, *parent.children(recursive=True)
+                memory_samples.append(sum(process.memory_info().rss for process in processes))
+            interval = min(interval * 1.3, 0.5)
 
     with log.open("w") as file:
         started = time.perf_counter()
         process = subprocess.Popen(
             list(map(str, command)), cwd=work, env=environment(**settings), stdout=file, stderr=file
         )
-        threading.Thread(target=watch, args=[psutil.Process(process.pid)]).start()
+        threading.Thread(target=sample_memory, args=[psutil.Process(process.pid)]).start()
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
         ended.set()
+    output = log.read_text()
     with (work / "commands.log").open("a") as file:
-        file.write(output := log.read_text())
+        file.write(output)
     if status:
         sys.exit(f"a command failed: see {log}")
-    # The kernel's exact peak starts at that of this process, so it counts only where it is higher.
+    # The kernel records an exact peak, but a child inherits its parent's. So use it only if it is above our own.
     if usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
-        peaks.append(usage.ru_maxrss * _RSS_UNIT)
-    return Cost(seconds, max(peaks) / 2**30, output)
+        memory_samples.append(usage.ru_maxrss * _MAXRSS_UNIT_BYTES)
+    return Cost(seconds, max(memory_samples) / 2**30, output)
 
 
 def timed(title: str, work: Path, *arguments: object, **settings: object) -> float:
+    """Runs `buyagain` with these arguments, prints its time and memory, and returns the seconds."""
     seconds, gib, _ = cost_of([*BUYAGAIN, *arguments], work, **settings)
     print(f"{title:44}{seconds:7.1f} s{gib:7.2f} GiB", flush=True)
     return seconds

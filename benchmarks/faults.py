@@ -1,4 +1,4 @@
-"""100 rounds of kill -9, on a service, Redis and Postgres in turn, under writes and reads."""
+"""Kills a service, Redis and Postgres in turn with SIGKILL, 100 times in all, during writes and reads."""
 
 import sys
 

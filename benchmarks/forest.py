@@ -1,4 +1,4 @@
-"""Forest scoring, a customer at a time: the kernel against LightGBM, ONNX Runtime and tl2cgen."""
+"""Times forest scoring, one customer at a time: our kernel against LightGBM, ONNX Runtime and tl2cgen."""
 
 import tempfile
 import time
@@ -32,8 +32,8 @@ CUSTOMERS, ROUNDS = 1_000, 5
 Scorer = Callable[[Floats], Any]
 
 
-def peers(booster: lightgbm.Booster, scratch: Path) -> dict[str, Scorer]:
-    """Each on one thread, as a serving worker would run it."""
+def other_scorers(booster: lightgbm.Booster, scratch: Path) -> dict[str, Scorer]:
+    """Each runs on one thread, as it would in a serving worker."""
     inputs = [("x", FloatTensorType([None, booster.num_feature()]))]
     graph = onnxmltools.convert_lightgbm(booster, initial_types=inputs, zipmap=False)
     options = onnxruntime.SessionOptions()
@@ -44,18 +44,19 @@ def peers(booster: lightgbm.Booster, scratch: Path) -> dict[str, Scorer]:
         "ONNX Runtime": lambda x: session.run(["probabilities"], {"x": x})[0][:, 1],
     }
     for name, quantize in (("tl2cgen", 0), ("tl2cgen, quantized", 1)):
-        library, model = scratch / f"forest{quantize}.so", treelite.frontend.from_lightgbm(booster)
+        library = scratch / f"forest{quantize}.so"
+        model = treelite.frontend.from_lightgbm(booster)
         tl2cgen.export_lib(model, "gcc", library, {"quantize": quantize, "parallel_comp": 2})
         compiled = tl2cgen.Predictor(library, nthread=1)
         scorers[name] = lambda x, compiled=compiled: compiled.predict(tl2cgen.DMatrix(x)).ravel()
     return scorers
 
 
-def seconds_each(scorer: Scorer, customers: list[Floats]) -> float:
+def seconds_per_customer(scorer: Scorer, matrices: list[Floats]) -> float:
     started = time.perf_counter()
-    for x in customers:
+    for x in matrices:
         scorer(x)
-    return (time.perf_counter() - started) / len(customers)
+    return (time.perf_counter() - started) / len(matrices)
 
 
 def measure(bench: Bench) -> None:
@@ -66,22 +67,24 @@ def measure(bench: Bench) -> None:
         dataset = read_dataset(database)
     predictor = Predictor(bundle, dataset.catalogue, None)
     targets = select_test_window(dataset, bundle.manifest.split).targets[:CUSTOMERS]
-    customers = [candidate_features(*query_for(dataset, order, predictor.tables))[1] for order in targets]
-    # Each gets the forest's own columns, so that none pays for picking them.
-    customers = [x.take([REORDER_NAMES.index(name) for name in booster.feature_name()], 1) for x in customers]
+    # Give every scorer only the forest's own columns, so that none is timed on selecting them.
+    columns = [REORDER_NAMES.index(name) for name in booster.feature_name()]
+    matrices = []
+    for order in targets:
+        _, features = candidate_features(*query_for(dataset, order, predictor.tables))
+        matrices.append(features.take(columns, axis=1))
     forest = parse_forest(booster.model_to_string(), booster.feature_name())
     with tempfile.TemporaryDirectory() as scratch:
-        scorers = {
-            "buyagain": lambda x: probabilities(forest, x),
-            **peers(booster, Path(scratch)),
-        }
+        scorers = {"buyagain": lambda x: probabilities(forest, x), **other_scorers(booster, Path(scratch))}
         errors = {
-            name: max(np.abs(scorer(x) - scorers["LightGBM"](x)).max() for x in customers)
+            name: max(np.abs(scorer(x) - scorers["LightGBM"](x)).max() for x in matrices)
             for name, scorer in scorers.items()
         }
-        rounds = [{name: seconds_each(scorer, customers) for name, scorer in scorers.items()} for _ in range(ROUNDS)]
-    times = {name: np.median([one[name] for one in rounds]) for name in scorers}
-    print(f"\n{booster.num_trees()} trees, {np.mean([len(x) for x in customers]):.0f} candidates a customer")
+        rounds = [
+            {name: seconds_per_customer(scorer, matrices) for name, scorer in scorers.items()} for _ in range(ROUNDS)
+        ]
+    times = {name: np.median([timings[name] for timings in rounds]) for name in scorers}
+    print(f"\n{booster.num_trees()} trees, {np.mean([len(x) for x in matrices]):.0f} candidates a customer")
     print(f"{'':20}{'µs':>8}{'times ours':>12}{'largest difference from LightGBM':>36}")
     for name, seconds in times.items():
         print(f"{name:20}{seconds * 1e6:8.0f}{seconds / times['buyagain']:12.1f}{errors[name]:36.1e}")

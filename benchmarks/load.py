@@ -9,28 +9,32 @@ SECONDS, ROUNDS = 3, 3
 
 
 class Load(NamedTuple):
+    """Requests per second, and latencies in milliseconds."""
+
     rate: float
-    mean: float  # ms
+    mean: float
     p50: float
     p99: float
 
 
 def wrk(
-    url: str, requests: Path, connections: int, seconds: int = SECONDS, pause: float = 0, once: bool = False
+    url: str, requests: Path, connections: int, seconds: int = SECONDS, pause_ms: float = 0, once: bool = False
 ) -> Load:
-    """With `once` it may run out of requests early, so the rate then comes from the time that each took."""
-    options = (
-        "-t1",
-        f"-c{connections}",
-        f"-d{seconds}s",
-        "--timeout",
-        "10s",
-        "-s",
-        Path(__file__).with_name("requests.lua"),
-    )
-    command = ["wrk", *options, url, "--", requests, str(pause), *["once"] * once]
-    *figures, errors = subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()[-5:]
+    """Sends the requests in the file, in a loop or, with `once`, each at most once.
+
+    Each connection pauses for a random time between its requests, and `pause_ms` is the mean.
+    """
+    script = Path(__file__).with_name("requests.lua")
+    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "10s", "-s", str(script), url]
+    command += ["--", str(requests), str(pause_ms)]
+    if once:
+        command.append("once")
+    output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    *figures, errors = output.split()[-5:]  # The script prints these last.
     if int(errors):
         sys.exit(f"{errors} requests of {requests} failed")
     load = Load(*map(float, figures))
-    return load._replace(rate=1000 * connections / load.mean) if once else load
+    if once:
+        # The requests may have run out before the time did, so work out the rate from the mean latency.
+        return load._replace(rate=1000 * connections / load.mean)
+    return load

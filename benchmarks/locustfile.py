@@ -1,4 +1,4 @@
-"""A storefront: 95% next-basket reads and 5% new orders. The orders are real writes, so use a scratch database.
+"""Simulates a storefront: 95% next-basket reads and 5% new orders. The orders are stored, so use a scratch database.
 
 locust -f benchmarks/locustfile.py --host http://localhost:8000 --customers ids.txt
 """
@@ -27,7 +27,8 @@ def customers(path: str) -> list[str]:
 class Storefront(FastHttpUser):
     def on_start(self) -> None:
         options = self.environment.parsed_options
-        self.ids, self.products = customers(options.customers), ["1"]
+        self.ids = customers(options.customers)
+        self.products = ["1"]  # An order holds the products of the last basket that was not empty.
         self.headers = {"Authorization": f"Bearer {options.api_key}"} if options.api_key else {}
 
     @task(19)

@@ -1,4 +1,4 @@
-"""A shop's own export: how import grows with the file, how soon a small shop is up, and a very wide customer."""
+"""Benchmarks on a shop's own CSV: import time by size, time to the first response, and a customer of many products."""
 
 import shutil
 import statistics
@@ -16,11 +16,12 @@ CANDIDATES = 2_000
 
 
 def write_export(path: Path, lines: int) -> None:
-    """A made-up shop: six lines an order, fifteen orders a customer, e-mail keys and day-first local times."""
+    """Writes a synthetic shop: six lines an order, fifteen orders a customer, e-mail ids and day-first local times."""
     import numpy as np
     import polars as pl
 
-    random, products = np.random.default_rng(0), min(lines // 40, 100_000)
+    random = np.random.default_rng(0)
+    products = min(lines // 40, 100_000)
     orders = np.sort(random.integers(lines // 6, size=lines))
     customers = random.integers(lines // 90, size=lines // 6)[orders]
     skus = (customers * 7919 + random.zipf(1.5, lines) * 104_729) % products
@@ -39,7 +40,7 @@ def write_export(path: Path, lines: int) -> None:
 
 
 def fresh_shop(work: Path, lines: int) -> Path:
-    """Written by another process, or its memory would count towards that of the commands."""
+    """Writes the file in another process. Otherwise its memory would count towards that of the timed commands."""
     folder = work / "own-files"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
@@ -48,13 +49,13 @@ def fresh_shop(work: Path, lines: int) -> Path:
 
 
 def measure(bench: Bench) -> None:
-    zone, seconds = ("--timezone", "Europe/Berlin"), {}
+    zone = "--timezone", "Europe/Berlin"
+    seconds = {}
     for lines in (20_000, 1_000_000, 10_000_000):
-        seconds[lines] = timed(
-            f"import of {lines:,} lines", fresh_shop(bench.work, lines), "import", "orders.csv", *zone
-        )
+        folder = fresh_shop(bench.work, lines)
+        seconds[lines] = timed(f"import of {lines:,} lines", folder, "import", "orders.csv", *zone)
     print(f"ten times the lines take {seconds[10_000_000] / seconds[1_000_000]:.1f} times as long")
-    for _ in range(2):  # the first may have to compile
+    for _ in range(2):  # Only the second run is reported, because the first may have to compile the kernels.
         folder = fresh_shop(bench.work, 20_000)
         started = time.perf_counter()
         with (
@@ -63,15 +64,16 @@ def measure(bench: Bench) -> None:
         ):
             assert client.next_basket("customer1@example.com").items
             first_answer = time.perf_counter() - started
+            # Give one customer so many different products that they have `CANDIDATES` candidates.
             for number in range(CANDIDATES // 10):
-                keys = [f"SKU{(10 * number - line) % CANDIDATES}" for line in range(25)]
-                client.put_order("wide", str(number), f"2024-{1 + number // 28:02}-{1 + number % 28:02}", keys)
+                products = [f"SKU{(10 * number - line) % CANDIDATES}" for line in range(25)]
+                placed_at = f"2024-{1 + number // 28:02}-{1 + number % 28:02}"
+                client.put_order("wide", str(number), placed_at, products)
     print(f"20,000 lines, from file to first answer: {first_answer:.1f} s")
-    # With the full-sized model, whose forest is as large as any.
+    # Use the model trained on Instacart, because a small shop's forest would be smaller and quicker.
     with Service(cwd=folder, models_dir=bench.work / "models") as service:
-        times = [
-            service.http.get("/users/wide/next-basket").raise_for_status().elapsed.total_seconds() for _ in range(300)
-        ]
+        responses = [service.http.get("/users/wide/next-basket").raise_for_status() for _ in range(300)]
+    times = [response.elapsed.total_seconds() for response in responses]
     print(f"a customer with {CANDIDATES:,} candidates, over HTTP: {1000 * statistics.median(times):.1f} ms")
 
 

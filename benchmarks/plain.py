@@ -1,4 +1,4 @@
-"""The peer: a FastAPI route that only calls LightGBM's predict, on features that it holds ready."""
+"""A reference app: a FastAPI route that only calls LightGBM's `predict`, on features that were computed in advance."""
 
 import lightgbm
 from fastapi import FastAPI
@@ -13,16 +13,21 @@ from buyagain.inference.predictor import Predictor
 from buyagain.settings import Settings
 from buyagain.store.opening import open_database
 
-app, settings = FastAPI(), Settings()
-bundle, redis = ModelRegistry(settings.models_dir).load_active(), Redis.from_url(settings.redis_url or "")
+app = FastAPI()
+settings = Settings()
+bundle = ModelRegistry(settings.models_dir).load_active()
 booster = lightgbm.Booster(model_str=bundle.forest_text("reorder"))
+columns = [REORDER_NAMES.index(name) for name in booster.feature_name()]
 with open_database(settings.database_url) as database:
     tables = Predictor(bundle, Catalogue(database.products()), None).tables
-columns, ids = [REORDER_NAMES.index(name) for name in booster.feature_name()], redis.keys()
-features = {
-    one.decode(): candidate_features(history, clock.now(), 0, tables)[1].take(columns, 1)
-    for one, history in zip(ids, redis.mget(ids), strict=True)
-}
+
+# `Bench.reference_app` has put each sampled customer's history in Redis, under their id.
+redis = Redis.from_url(settings.redis_url or "")
+keys = redis.keys()
+features = {}
+for key, history in zip(keys, redis.mget(keys), strict=True):
+    _, all_features = candidate_features(history, clock.now(), 0, tables)
+    features[key.decode()] = all_features.take(columns, axis=1)
 
 
 @app.get("/users/{user_id}/next-basket")

@@ -1,14 +1,14 @@
-"""Time and memory of each preset on Instacart. It leaves a Kaggle file of each in the scratch folder."""
+"""Measures each preset's time and memory on Instacart, and leaves each one's Kaggle file in the scratch folder."""
 
 from benchmarks.bench import Bench
 from benchmarks.commands import timed
 
 
 def measure(bench: Bench) -> None:
+    work = bench.work
+    export = "export", "--format", "kaggle"
     for preset in ("fast", "default", "best"):
-        own = {"models_dir": str(bench.work / f"models-{preset}")}
-        timed(f"train --preset {preset}", bench.work, "train", "--preset", preset, "--activate", **own)
-        timed("its Kaggle export", bench.work, "export", "--format", "kaggle", f"{preset}.csv", **own)
-    timed(
-        "the ensemble's Kaggle export", bench.work, "export", "--format", "kaggle", "--ensemble", "ensemble.csv", **own
-    )
+        models_dir = work / f"models-{preset}"
+        timed(f"train --preset {preset}", work, "train", "--preset", preset, "--activate", models_dir=models_dir)
+        timed("its Kaggle export", work, *export, f"{preset}.csv", models_dir=models_dir)
+    timed("the ensemble's Kaggle export", work, *export, "--ensemble", "ensemble.csv", models_dir=work / "models-best")

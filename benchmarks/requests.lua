@@ -1,6 +1,7 @@
--- For wrk: sends the requests in a file in turn. A line holds a method, a path and any body, with tabs between.
+-- A wrk script that sends the requests in a file, in a loop. The first argument is the file. Each of its lines has a
+-- method, a path and an optional body, separated by tabs.
 -- The second argument is the mean pause between a connection's requests, in milliseconds.
--- With a third argument, it stops before it would send one again.
+-- If there is a third argument, the script stops at the end of the file instead of starting again.
 local requests, sent = {}, 0
 
 function init(arguments)

@@ -1,4 +1,4 @@
-"""For each route, a file of requests about a sample of the shop's customers."""
+"""Writes a file of requests for each route, about a sample of the shop's customers."""
 
 import json
 import secrets
@@ -12,48 +12,52 @@ from buyagain.store.opening import open_database
 
 CUSTOMERS = 20_000
 BATCH = 100
-GUEST = "benchmark-guest-"  # writes are for customers whose ids start with this
+GUEST_PREFIX = "benchmark-guest-"  # Orders are written only for customers whose ids start with this.
 NEXT_BASKET = "GET /users/{}/next-basket"
-_PLAIN = ("/users?prefix=1", "/products?search=an", "/model", "/healthz", "/readyz", "/metrics", "/")
+_FIXED_PATHS = ("/users?prefix=1", "/products?search=an", "/model", "/healthz", "/readyz", "/metrics", "/")
 
 
-def sample_of(database_url: str) -> dict[str, bytes]:
+def sample_histories(database_url: str) -> dict[str, bytes]:
     with open_database(database_url) as database:
-        ids = [one for chunk in database.customers_in_chunks(50_000) for one in chunk]
-        ids = Random(0).sample(ids, min(len(ids), CUSTOMERS))
+        all_ids = [customer_id for chunk in database.customers_in_chunks(50_000) for customer_id in chunk]
+        ids = Random(0).sample(all_ids, min(len(all_ids), CUSTOMERS))
         return dict(zip(ids, database.histories(ids), strict=True))
 
 
 def write_requests(database_url: str, histories: dict[str, bytes], folder: Path) -> dict[str, Path]:
-    """A cart is the first half of the customer's last order, and a product is one from that order."""
+    """Returns the files by route. Carts, products and new orders are all taken from each customer's last order."""
     with open_database(database_url) as database:
-        ids = {key: product.id for key, product in database.products()}
-    lines: dict[str, list[str]] = defaultdict(list, {f"GET {path}": [f"GET\t{path}"] for path in _PLAIN})
+        product_ids = {key: product.id for key, product in database.products()}
+    lines: dict[str, list[str]] = defaultdict(list, {f"GET {path}": [f"GET\t{path}"] for path in _FIXED_PATHS})
 
-    def add(route: str, *values: str, body: object = None) -> None:
-        line = route.replace(" ", "\t").format(*(quote(one, safe="") for one in values))
+    def add(route: str, *path_ids: str, body: object = None) -> None:
+        escaped_ids = [quote(path_id, safe="") for path_id in path_ids]
+        line = route.replace(" ", "\t").format(*escaped_ids)
         lines[route].append(line if body is None else f"{line}\t{json.dumps(body)}")
 
-    run, customers = secrets.token_hex(4), list(histories)
+    run_id = secrets.token_hex(4)  # A deleted order cannot be stored again, so each run needs new guests.
+    customers = list(histories)
     for number, (customer, history) in enumerate(histories.items()):
-        past, guest = unpack(history), f"{GUEST}{run}-{number // 2}"
-        items = [{"product_id": ids[key]} for key in past.products[past.starts[-2] :].tolist()]
-        cart, product = {"items": items[: (len(items) + 1) // 2]}, items[-1]["product_id"]
+        orders = unpack(history)
+        last_order_keys = orders.products[orders.starts[-2] :].tolist()
+        items = [{"product_id": product_ids[key]} for key in last_order_keys]
+        cart = {"items": items[: (len(items) + 1) // 2]}
+        product = items[-1]["product_id"]
         for route in ("next-basket", "next-basket?include_new=true", "next-basket?explain=true", "discover", "orders"):
             add(f"GET /users/{{}}/{route}", customer)
         add("POST /users/{}/cart/next", customer, body=cart)
         add("POST /cart/next", body=cart)
         if number % BATCH == 0:
-            add("POST /next-basket/batch", body={"requests": [{"user_id": one} for one in customers[number:][:BATCH]]})
+            batch = [{"user_id": user_id} for user_id in customers[number : number + BATCH]]
+            add("POST /next-basket/batch", body={"requests": batch})
         for route in ("/similar", "/bought-with", ""):
             add(f"GET /products/{{}}{route}", product)
         add("PUT /products/{}", product, body={"available": True})
-        add(
-            "PUT /users/{}/orders/{}",
-            guest,
-            str(number),
-            body={"placed_at": f"2020-01-0{1 + number % 2}", "items": items},
-        )
+
+        # Each guest gets two orders. One is deleted, and the other is left for the guest's erasure.
+        guest = f"{GUEST_PREFIX}{run_id}-{number // 2}"
+        order = {"placed_at": f"2020-01-0{1 + number % 2}", "items": items}
+        add("PUT /users/{}/orders/{}", guest, str(number), body=order)
         if number % 2:
             add("DELETE /users/{}/orders/{}", guest, str(number))
             add("DELETE /users/{}", guest)

@@ -1,4 +1,4 @@
-"""Ten minutes of Locust on one worker, with a change of model half way."""
+"""A soak test: ten minutes of Locust on one worker, with a change of model half way."""
 
 import csv
 import json
@@ -16,18 +16,21 @@ MINUTES, USERS = 10, 16
 SECOND_MODEL = "29990101-000000-soak"
 
 
-def two_models(work: Path) -> ModelRegistry:
-    shutil.rmtree(work / "soak-models", ignore_errors=True)
-    registry = ModelRegistry(Path(shutil.copytree(work / "models", work / "soak-models")))
-    manifest = Path(
-        shutil.copytree(registry.folder / registry.active(), registry.folder / SECOND_MODEL), "manifest.json"
-    )
+def registry_with_second_model(work: Path) -> ModelRegistry:
+    """Copies the registry, and adds a copy of its active model under another version."""
+    folder = work / "soak-models"
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(work / "models", folder)
+    registry = ModelRegistry(folder)
+    shutil.copytree(folder / registry.active(), folder / SECOND_MODEL)
+    manifest = folder / SECOND_MODEL / "manifest.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": SECOND_MODEL}))
     return registry
 
 
 def measure(bench: Bench) -> None:
-    registry, memory = two_models(bench.work), []
+    registry = registry_with_second_model(bench.work)
+    memory = []
     with Service(models_dir=registry.folder, **bench.production) as service:
         bench.warm(service)
         command = [sys.executable, "-m", "locust", "-f", Path(__file__).with_name("locustfile.py"), "--headless"]
@@ -36,7 +39,7 @@ def measure(bench: Bench) -> None:
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as locust:
             for minute in range(1, MINUTES + 1):
                 time.sleep(60)
-                memory.append(service.family()[0].memory_info().rss // 2**20)
+                memory.append(service.process_tree()[0].memory_info().rss // 2**20)
                 if minute == MINUTES // 2:
                     registry.activate(SECOND_MODEL)
         swapped = service.http.get("/readyz").json()["model_version"] == SECOND_MODEL

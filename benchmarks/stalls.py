@@ -1,4 +1,4 @@
-"""How long ordinary requests take on one worker while something heavy is asked for again and again."""
+"""Measures the latency of ordinary requests on one worker, while it also serves heavy requests without a break."""
 
 import shutil
 import threading
@@ -30,37 +30,40 @@ def add_huge_customer(url: str) -> None:
     baskets = (1 + random.choice(PRODUCTS, LINES, replace=False) for _ in range(ORDERS))
     with open_database(url) as database, importing(database, "weekdays") as writes:
         serial = writes.begin("one huge customer", "huge", 1, 0, None)
-        packed = (history_of((i * HOUR, keys)) for i, keys in enumerate(baskets))
-        writes.put_orders(
-            {"huge": [Version("huge", str(i), i * HOUR, i, one, 0, serial) for i, one in enumerate(packed)]}
-        )
+        versions = []
+        for number, keys in enumerate(baskets):
+            placed_at = number * HOUR
+            packed = history_of((placed_at, keys))
+            versions.append(Version("huge", str(number), placed_at, number, packed, as_of=0, serial=serial))
+        writes.put_orders({"huge": versions})
 
 
-def repeat(work: Callable[[], httpx.Response], done: threading.Event) -> None:
+def repeat(send: Callable[[], httpx.Response], done: threading.Event) -> None:
     while not done.is_set():
-        work().raise_for_status()
+        send().raise_for_status()
 
 
 def measure(bench: Bench) -> None:
     copy = Path(shutil.copy(bench.work / "buyagain.db", bench.work / "stalls.db"))
-    batch = orjson.dumps({"requests": [{"user_id": one} for one in islice(bench.histories, MAX_BATCH)]})
+    batch = orjson.dumps({"requests": [{"user_id": user_id} for user_id in islice(bench.histories, MAX_BATCH)]})
     print(f"\n{'one connection, beside':60}{'p50 ms':>10}{'p99 ms':>10}")
     for store, settings in (("SQLite", {"database_url": f"sqlite:///{copy}"}), ("Redis", bench.production)):
         add_huge_customer(settings["database_url"])
         with Service(cwd=bench.work, **settings) as service, ThreadPoolExecutor(1) as pool:
             bench.warm(service)
-            http, json = service.http, {"Content-Type": "application/json"}
-            heavy = {
-                f"batches of {MAX_BATCH:,}": partial(http.post, "/next-basket/batch", content=batch, headers=json),
+            http = service.http
+            headers = {"Content-Type": "application/json"}
+            heavy_requests = {
+                f"batches of {MAX_BATCH:,}": partial(http.post, "/next-basket/batch", content=batch, headers=headers),
                 f"a history of {ORDERS * LINES:,} lines": partial(http.get, "/users/huge/next-basket"),
             }
-            for title, ask in heavy.items():
+            for title, send in heavy_requests.items():
                 done = threading.Event()
-                asking = pool.submit(repeat, ask, done)
+                heavy_load = pool.submit(repeat, send, done)
                 try:
                     load = wrk(service.url, bench.basket_requests, connections=1)
                 finally:
                     done.set()
-                asking.result()
+                heavy_load.result()
                 print(f"{f'{title}, {store}':60}{load.p50:10.2f}{load.p99:10.2f}", flush=True)
     copy.unlink()

@@ -2,8 +2,8 @@
 
 usage: python -m benchmarks.tafeng DATA     (a folder with baskets.parquet and folds.parquet)
 
-The product is trained on a fold's training and validation customers. Each test customer's baskets but the last are
-imported afterwards, and the answer is next-basket with include_new and top=10.
+buyagain is trained on a fold's training and validation customers. Then each test customer's baskets are imported,
+except the last. The prediction for that one is next-basket with include_new and top=10.
 """
 
 import sys
@@ -19,59 +19,64 @@ from tests.support.processes import BUYAGAIN, Service, buyagain
 
 K = 10
 
-Baskets = dict[int, list[list[int]]]
+Baskets = dict[int, list[list[int]]]  # Each customer's baskets, oldest first.
 
 
-def ours(baskets: pl.DataFrame, tested: Baskets) -> list[list[int]]:
-    is_tested, is_last = (
-        pl.col("user_id").is_in(list(tested)),
-        pl.col("order_number") == pl.max("order_number").over("user_id"),
-    )
+def buyagain_predictions(baskets: pl.DataFrame, test_users: Baskets) -> list[list[int]]:
+    is_test = pl.col("user_id").is_in(list(test_users))
+    is_last = pl.col("order_number") == pl.max("order_number").over("user_id")
     with tempfile.TemporaryDirectory() as folder:
-        for name, chosen in (("training", ~is_tested), ("histories", is_tested & ~is_last)):
-            lines = baskets.filter(chosen).select(customer="user_id", sequence="order_number", product="products")
+        for name, condition in (("training", ~is_test), ("histories", is_test & ~is_last)):
+            lines = baskets.filter(condition).select(customer="user_id", sequence="order_number", product="products")
             lines.explode("product").write_parquet(Path(folder, f"{name}.parquet"))
         with (
             Service("training.parquet", program=(*BUYAGAIN, "run"), cwd=folder) as service,
             Client(service.url) as client,
         ):
             buyagain("import", "histories.parquet", cwd=folder).check_returncode()
-            answers = client.next_baskets((BasketRequest(user_id=user) for user in tested), include_new=True, top=K)
-    return [[int(item.product_id) for item in answer.items] for answer in answers]
+            requests = [BasketRequest(user_id=user) for user in test_users]
+            predicted = client.next_baskets(requests, include_new=True, top=K)
+    return [[int(item.product_id) for item in basket.items] for basket in predicted]
 
 
-def baselines(everyone: Baskets, tested: Baskets) -> dict[str, list[list[int]]]:
+def baseline_predictions(all_users: Baskets, test_users: Baskets) -> dict[str, list[list[int]]]:
     def most_bought(baskets: list[list[int]]) -> list[int]:
-        return [product for product, _ in Counter(p for basket in baskets for p in basket).most_common(2 * K)]
+        counts = Counter(product for basket in baskets for product in basket)
+        return [product for product, _ in counts.most_common(2 * K)]
 
-    overall = most_bought([basket for theirs in everyone.values() for basket in theirs[:-1]])
-    personal = [most_bought(theirs[:-1]) for theirs in tested.values()]
+    global_top = most_bought([basket for baskets in all_users.values() for basket in baskets[:-1]])
+    personal_tops = [most_bought(baskets[:-1]) for baskets in test_users.values()]
     return {
-        "global top frequency": [overall] * len(tested),
-        "personal top frequency": personal,
-        "combined top frequency": [list(dict.fromkeys(own + overall)) for own in personal],
+        "global top frequency": [global_top] * len(test_users),
+        "personal top frequency": personal_tops,
+        "combined top frequency": [list(dict.fromkeys(personal_top + global_top)) for personal_top in personal_tops],
     }
 
 
+def mean_recall(rankings: list[list[int]], test_users: Baskets) -> float:
+    recalls = []
+    for ranking, baskets in zip(rankings, test_users.values(), strict=True):
+        actual = set(baskets[-1])
+        recalls.append(len(actual & set(ranking[:K])) / len(actual))
+    return float(np.mean(recalls))
+
+
 def main(data: Path) -> None:
-    baskets, folds = (
-        pl.read_parquet(data / "baskets.parquet").sort("user_id", "order_number"),
-        pl.read_parquet(data / "folds.parquet"),
-    )
-    everyone = dict(baskets.group_by("user_id", maintain_order=True).agg("products").rows())
-    recalls: dict[frozenset[int], dict[str, float]] = {}
+    baskets = pl.read_parquet(data / "baskets.parquet").sort("user_id", "order_number")
+    folds = pl.read_parquet(data / "folds.parquet")
+    all_users = dict(baskets.group_by("user_id", maintain_order=True).agg("products").rows())
+    recalls_by_test_set: dict[frozenset[int], dict[str, float]] = {}
     rows = []
     for _, fold in folds.filter(part="test").sort("fold").group_by("fold", maintain_order=True):
-        tested = {user: everyone[user] for user in sorted(fold["user_id"])}
-        if (name := frozenset(tested)) not in recalls:  # two folds repeat earlier ones
-            truths = [set(theirs[-1]) for theirs in tested.values()]
-            recalls[name] = {
-                method: float(
-                    np.mean([len(truth & set(one[:K])) / len(truth) for one, truth in zip(lists, truths, strict=True)])
-                )
-                for method, lists in (baselines(everyone, tested) | {"buyagain": ours(baskets, tested)}).items()
+        test_users = {user: all_users[user] for user in sorted(fold["user_id"])}
+        test_set = frozenset(test_users)
+        if test_set not in recalls_by_test_set:  # Two of the folds repeat earlier ones.
+            predictions = baseline_predictions(all_users, test_users)
+            predictions["buyagain"] = buyagain_predictions(baskets, test_users)
+            recalls_by_test_set[test_set] = {
+                method: mean_recall(rankings, test_users) for method, rankings in predictions.items()
             }
-        rows.append(recalls[name])
+        rows.append(recalls_by_test_set[test_set])
     print(f"{f'Recall@{K}':26}{'mean':>8}  by fold")
     for method in rows[0]:
         values = [row[method] for row in rows]

@@ -1,1 +1,1 @@
-"""Every command and every route, on four shops and two stores, each beside a floor from the same run."""
+"""Times every command and route, on four shops and both databases, each against a lower bound from the same run."""

@@ -13,7 +13,13 @@ parser.add_argument("data", type=Path, help="the Instacart folder")
 parser.add_argument("work", type=Path, help="a scratch folder, which gets a folder for each shop")
 parser.add_argument("--shops", nargs="+", choices=SHOPS, default=list(SHOPS))
 parser.add_argument("--stores", nargs="+", choices=STORES, default=STORES, help="postgres has Redis in front")
-parser.add_argument("--skip", nargs="+", default=[], metavar="TEXT", help="commands that hold this, or routes")
+parser.add_argument(
+    "--skip",
+    nargs="+",
+    default=[],
+    metavar="TEXT",
+    help="skip the commands that contain this; 'routes' skips the routes",
+)
 arguments = parser.parse_args()
 
 for shop in arguments.shops:

@@ -1,4 +1,4 @@
-"""Each route's rate on one worker, with warm and cold caches, beside the bare route's."""
+"""Measures each route's throughput on one worker, with warm and cold caches, against the bare route's."""
 
 import os
 import re
@@ -12,74 +12,86 @@ import sqlalchemy as sa
 
 from benchmarks.bench import Bench
 from benchmarks.load import wrk
-from benchmarks.requests import GUEST, NEXT_BASKET
+from benchmarks.requests import GUEST_PREFIX, NEXT_BASKET
 from buyagain.store import schema
 from buyagain.store.opening import open_database
 from tests.support.processes import Service
 
 _ROUNDS, _SECONDS = 3, 1
-_PAIRED = ("next-basket", "discover", "cart/next", "similar", "bought-with")  # these get all the rounds
-_CACHED = (NEXT_BASKET, "GET /users/{}/discover", "POST /users/{}/cart/next", "POST /next-basket/batch")
+# The routes with these words get the median of several rounds. The others are measured once.
+_MAIN_ROUTES = ("next-basket", "discover", "cart/next", "similar", "bought-with")
+_CACHED_ROUTES = (NEXT_BASKET, "GET /users/{}/discover", "POST /users/{}/cart/next", "POST /next-basket/batch")
+_BARE = "the bare route"
 
 
 def measure(bench: Bench, settings: dict[str, str]) -> None:
-    files, starts = bench.requests, []
+    files = bench.requests
+    startup_seconds = []
 
     @contextmanager
-    def afresh() -> Iterator[Service]:
+    def cold_service() -> Iterator[Service]:
         _empty_caches(bench)
         started = time.perf_counter()
         with Service(cwd=bench.work, **settings) as service:
-            starts.append(time.perf_counter() - started)
+            startup_seconds.append(time.perf_counter() - started)
             yield service
 
     def rate(service: Service, route: str, once: bool = False) -> float:
-        few = route.startswith(("PUT", "DELETE")) or route.endswith("batch") or "search" in route
-        connections = 1 if route.endswith("batch") else 4 if few else 32
-        return wrk(
-            service.url, files[route], connections, _SECONDS, once=once or route.startswith(("PUT", "DELETE"))
-        ).rate
+        is_write = route.startswith(("PUT", "DELETE"))
+        if route.endswith("batch"):
+            connections = 1
+        elif is_write or "search" in route:
+            connections = 4
+        else:
+            connections = 32
+        # A repeated write would change nothing, so each is sent only once.
+        return wrk(service.url, files[route], connections, _SECONDS, once=once or is_write).rate
 
-    cold = {}
-    for route in _CACHED:
-        with afresh() as service:
-            cold[route] = rate(service, route, once=True)
-    with afresh() as service, bench.peer("bare") as bare:
-        _check_all_are_there(service, list(files))
-        empty = bench.redis.client.info()["used_memory"]
+    cold_rates = {}
+    for route in _CACHED_ROUTES:
+        with cold_service() as service:
+            cold_rates[route] = rate(service, route, once=True)
+    with cold_service() as service, bench.reference_app("bare") as bare:
+        _check_every_route_is_covered(service, list(files))
+        redis_bytes_before = bench.redis.client.info()["used_memory"]
         bench.warm(service)
-        cached = (bench.redis.client.info()["used_memory"] - empty) / len(bench.histories)
-        memory = [service.family()[0].memory_info()]
-        reads = [route for route in files if any(word in route for word in _PAIRED)]
+        redis_bytes = bench.redis.client.info()["used_memory"] - redis_bytes_before
+        worker = service.process_tree()[0]
+        memory_after = {"next-basket for every customer": worker.memory_info()}
+        main_routes = [route for route in files if any(word in route for word in _MAIN_ROUTES)]
         rounds = [
-            {"": rate(bare, NEXT_BASKET)} | {route: rate(service, route) for route in reads} for _ in range(_ROUNDS)
+            {_BARE: rate(bare, NEXT_BASKET)} | {route: rate(service, route) for route in main_routes}
+            for _ in range(_ROUNDS)
         ]
-        memory.append(service.family()[0].memory_info())
-        rates = {route: statistics.median(one[route] for one in rounds) for route in rounds[0]}
+        memory_after["every suggesting route"] = worker.memory_info()
+        rates = {route: statistics.median(results[route] for results in rounds) for route in rounds[0]}
         rates |= {route: rate(service, route) for route in files if route not in rates}
-    _forget_guests(settings["database_url"])
+    _delete_guest_orders(settings["database_url"])
+
     print(f"\n{'':44}{'a second':>9}{'of bare':>9}{'of next-basket':>16}{'cold':>8}{'warm / cold':>13}")
     for route, warm in rates.items():
-        ratios = f"{warm / rates['']:9.2f}{warm / rates[NEXT_BASKET]:16.2f}"
-        when_cold = f"{cold[route]:8,.0f}{warm / cold[route]:13.1f}" if route in cold else ""
-        print(f"{route or 'the bare route':44}{warm:9,.0f}{ratios}{when_cold}")
-    print(f"serve is ready in {statistics.median(starts):.1f} s")
-    for when, one in zip(("next-basket for every customer", "every suggesting route"), memory, strict=True):
-        print(f"after {when}, a worker holds {one.rss >> 20} MiB, of which {one.shared >> 20} MiB are shared files")
+        ratios = f"{warm / rates[_BARE]:9.2f}{warm / rates[NEXT_BASKET]:16.2f}"
+        cold = f"{cold_rates[route]:8,.0f}{warm / cold_rates[route]:13.1f}" if route in cold_rates else ""
+        print(f"{route:44}{warm:9,.0f}{ratios}{cold}")
+    print(f"serve is ready in {statistics.median(startup_seconds):.1f} s")
+    for stage, memory in memory_after.items():
+        rss_mib, shared_mib = memory.rss // 2**20, memory.shared // 2**20
+        print(f"after {stage}, a worker holds {rss_mib} MiB, of which {shared_mib} MiB are shared files")
     if "redis_url" in settings:
-        print(f"Redis holds {cached:,.0f} bytes a customer")
+        print(f"Redis holds {redis_bytes / len(bench.histories):,.0f} bytes a customer")
     sys.stdout.flush()
 
 
 def _empty_caches(bench: Bench) -> None:
-    """Redis, and the system's cache of the SQLite file. Postgres keeps its buffers."""
+    """Empties Redis, and drops the SQLite file from the page cache. Postgres keeps its buffers."""
     bench.redis.client.flushdb()
-    if (path := bench.work / "buyagain.db").exists() and hasattr(os, "posix_fadvise"):
+    path = bench.work / "buyagain.db"
+    if path.exists() and hasattr(os, "posix_fadvise"):
         with path.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def _check_all_are_there(service: Service, routes: list[str]) -> None:
+def _check_every_route_is_covered(service: Service, routes: list[str]) -> None:
     paths = service.http.get("/openapi.json").json()["paths"]
     served = {
         f"{method.upper()} {re.sub(r'{.*?}', '{}', path)}" for path, methods in paths.items() for method in methods
@@ -88,7 +100,8 @@ def _check_all_are_there(service: Service, routes: list[str]) -> None:
         sys.exit(f"benchmarks/requests.py lacks {', '.join(missing)}")
 
 
-def _forget_guests(database_url: str) -> None:
-    column = schema.orders.c.customer_id
+def _delete_guest_orders(database_url: str) -> None:
+    customer_id = schema.orders.c.customer_id
+    is_guest = (customer_id >= GUEST_PREFIX) & (customer_id < f"{GUEST_PREFIX}~")
     with open_database(database_url) as database, database.transaction() as connection:
-        connection.execute(sa.delete(schema.orders).where(column >= GUEST, column < f"{GUEST}~"))
+        connection.execute(sa.delete(schema.orders).where(is_guest))

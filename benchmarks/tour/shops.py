@@ -1,4 +1,4 @@
-"""The files of each shop."""
+"""Writes the input files of each shop in the tour."""
 
 import shutil
 from collections.abc import Callable
@@ -22,7 +22,7 @@ def _journey(_: Path, folder: Path) -> None:
 
 
 def _tenfold(instacart: Path, folder: Path) -> None:
-    """Each copy has new customer and order ids, and the same products."""
+    """Writes ten copies of Instacart. Each has new customer and order ids, and the same products."""
     import polars as pl
 
     for name in ("aisles", "departments", "products"):
@@ -31,7 +31,8 @@ def _tenfold(instacart: Path, folder: Path) -> None:
         table = pl.read_csv(instacart / f"{name}.csv")
         with (folder / f"{name}.csv").open("wb") as file:
             for copy in range(COPIES):
-                table.with_columns(pl.col("^(order|user)_id$") + copy * 10**7).write_csv(file, include_header=copy == 0)
+                shifted = table.with_columns(pl.col("^(order|user)_id$") + copy * 10**7)
+                shifted.write_csv(file, include_header=copy == 0)
 
 
 SHOPS: dict[str, Callable[[Path, Path], None] | None] = {
@@ -43,11 +44,15 @@ SHOPS: dict[str, Callable[[Path, Path], None] | None] = {
 
 
 def files_of(shop: str, instacart: Path, work: Path) -> Path:
-    """Written by another process, or its memory would hide that of the commands."""
-    if not (write := SHOPS[shop]):
+    """Returns the folder of the shop's files, and writes them if they are missing."""
+    write = SHOPS[shop]
+    if not write:
         return instacart
-    if not (folder := work / "files").exists():
-        (draft := work / "draft").mkdir(parents=True, exist_ok=True)
+    folder = work / "files"
+    if not folder.exists():
+        draft = work / "draft"
+        draft.mkdir(parents=True, exist_ok=True)
+        # Write in another process. Otherwise its peak memory would hide that of the timed commands.
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             pool.submit(write, instacart, draft).result()
         draft.rename(folder)
