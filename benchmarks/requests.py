@@ -59,6 +59,7 @@ def write_requests(database_url: str, histories: dict[str, bytes], folder: Path)
         order = {"placed_at": f"2020-01-0{1 + number % 2}", "items": items}
         add("PUT /users/{}/orders/{}", guest, str(number), body=order)
         if number % 2:
+            add("POST /users/{}/merge", guest, body={"user_id": f"{guest}-alias"})
             add("DELETE /users/{}/orders/{}", guest, str(number))
             add("DELETE /users/{}", guest)
     files = {route: folder / f"requests-{number}.txt" for number, route in enumerate(lines)}

@@ -37,7 +37,7 @@ def measure(bench: Bench, settings: dict[str, str]) -> None:
             yield service
 
     def rate(service: Service, route: str, once: bool = False) -> float:
-        is_write = route.startswith(("PUT", "DELETE"))
+        is_write = route.startswith(("PUT", "DELETE")) or route.endswith("merge")
         if route.endswith("batch"):
             connections = 1
         elif is_write or "search" in route:
@@ -66,7 +66,7 @@ def measure(bench: Bench, settings: dict[str, str]) -> None:
         memory_after["every suggesting route"] = worker.memory_info()
         rates = {route: statistics.median(results[route] for results in rounds) for route in rounds[0]}
         rates |= {route: rate(service, route) for route in files if route not in rates}
-    _delete_guest_orders(settings["database_url"])
+    _delete_guests(settings["database_url"])
 
     print(f"\n{'':44}{'a second':>9}{'of bare':>9}{'of next-basket':>16}{'cold':>8}{'warm / cold':>13}")
     for route, warm in rates.items():
@@ -100,8 +100,9 @@ def _check_every_route_is_covered(service: Service, routes: list[str]) -> None:
         sys.exit(f"benchmarks/requests.py lacks {', '.join(missing)}")
 
 
-def _delete_guest_orders(database_url: str) -> None:
-    customer_id = schema.orders.c.customer_id
-    is_guest = (customer_id >= GUEST_PREFIX) & (customer_id < f"{GUEST_PREFIX}~")
+def _delete_guests(database_url: str) -> None:
+    """Removes what the write benchmarks stored, so that it does not end up in a later run's training data."""
     with open_database(database_url) as database, database.transaction() as connection:
-        connection.execute(sa.delete(schema.orders).where(is_guest))
+        for table in schema.BY_CUSTOMER:
+            is_guest = (table.c.customer_id >= GUEST_PREFIX) & (table.c.customer_id < f"{GUEST_PREFIX}~")
+            connection.execute(sa.delete(table).where(is_guest))
