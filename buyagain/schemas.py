@@ -1,4 +1,4 @@
-"""What the API takes and gives. The service and the client share these."""
+"""The API's requests and responses. The service and the client share these models."""
 
 import re
 from collections.abc import Sequence
@@ -12,31 +12,36 @@ from buyagain.display import html_of
 from buyagain.ids import number_as_text
 
 _YEARS = range(1900, 2200)
-_LOST_PLUS = re.compile(r"(:\d\d(?:\.\d+)?) (?=\d\d:?\d\d$)")
+# An unescaped "+" in a query string arrives as a space. This finds such a space before a UTC offset.
+_SPACE_BEFORE_OFFSET = re.compile(r"(:\d\d(?:\.\d+)?) (?=\d\d:?\d\d$)")
 
 
 def _iso_time(value: object) -> datetime:
-    """Stricter than pydantic, which would read 20250131 as a Unix time in 1970."""
+    """Accepts only a datetime or ISO 8601 text. pydantic's own parser would read 20250131 as a Unix time in 1970."""
     try:
-        # An offset's + that was not escaped in a query string arrives as a space.
-        text = _LOST_PLUS.sub(r"\1+", value) if isinstance(value, str) else ""
-        moment = value if isinstance(value, datetime) else datetime.fromisoformat(text)
+        text = _SPACE_BEFORE_OFFSET.sub(r"\1+", value) if isinstance(value, str) else ""
+        time = value if isinstance(value, datetime) else datetime.fromisoformat(text)
     except ValueError:
         raise ValueError("must be an ISO 8601 time, such as 2025-01-31T18:30:00+01:00") from None
-    if moment.year not in _YEARS:
+    if time.year not in _YEARS:
         raise ValueError(f"must be in the years {_YEARS[0]} to {_YEARS[-1]}")
-    return moment
+    return time
 
 
 def first_mistake(errors: Sequence[Any]) -> str:
-    """One line from pydantic's or FastAPI's list. It names the field, and never quotes the value."""
-    first = errors[0]
-    if first["type"] == "json_invalid":
-        return f"the body is not JSON: {first['ctx']['error']}"
-    path = [str(step) for step in first["loc"]]
-    where = ".".join(path[1:] if path[1:] and path[0] in ("query", "body") else path)
-    what = "is not a known field" if first["type"] == "extra_forbidden" else first["msg"].removeprefix("Value error, ")
-    return f"{where[:100]}: {what}".removeprefix(": ").encode(errors="replace").decode()
+    """Describes the first of pydantic's or FastAPI's validation errors. It names the field, but never its value."""
+    error = errors[0]
+    if error["type"] == "json_invalid":
+        return f"the body is not JSON: {error['ctx']['error']}"
+    path = [str(part) for part in error["loc"]]
+    if len(path) > 1 and path[0] in ("query", "body"):
+        path = path[1:]
+    field = ".".join(path)[:100]
+    is_unknown_field = error["type"] == "extra_forbidden"
+    reason = "is not a known field" if is_unknown_field else error["msg"].removeprefix("Value error, ")
+    message = f"{field}: {reason}".removeprefix(": ")  # An error about the whole model has no field.
+    # The message may hold lone surrogates from the caller's input, which cannot be encoded in a response.
+    return message.encode(errors="replace").decode()
 
 
 Time = Annotated[datetime, BeforeValidator(_iso_time)]
@@ -57,24 +62,24 @@ Excluded = Annotated[
 At = Annotated[
     Time | None,
     Field(
-        description="If they order then. Only orders strictly before it count. "
+        description="When the predicted order is placed. Only orders strictly before it count. "
         "Defaults to now; without an offset it is the shop's local time.",
         examples=["2025-01-31T18:30:00"],
     ),
 ]
 ModelVersion = Annotated[str, Field(examples=["20250131-183000-5f2c"])]
-Degraded = Annotated[bool, Field(description="Only when the database is down and the history may be stale.")]
+Degraded = Annotated[bool, Field(description="Present only when the database is down and the history may be stale.")]
 
 
 class Strict(BaseModel):
-    """A misspelt field is an error, where ignoring it would give a wrong answer."""
+    """Rejects unknown fields, because ignoring a misspelt one would give a wrong answer."""
 
     model_config = ConfigDict(extra="forbid")
 
 
 class _WithItems(BaseModel):
     def _repr_html_(self) -> str:
-        """A notebook shows this."""
+        """Jupyter calls this to display the model."""
         return html_of(self.model_dump(exclude={"curve"}))
 
 
@@ -90,7 +95,7 @@ class BasketOptions(Strict):
     substitutes: bool = Field(True, description="Offer a substitute for a usual product that is unavailable.")
 
     @model_validator(mode="after")
-    def _none_is_about_reorders(self) -> Self:
+    def _reject_none_with_include_new(self) -> Self:
         if self.none and self.include_new:
             raise ValueError("none and include_new cannot go together: an order is never empty")
         return self
@@ -121,21 +126,23 @@ class _NamedProduct(BaseModel):
 
 class Explanation(BaseModel):
     text: str = Field(examples=["in 7 of the last 10 orders, about every 9 days, last 11 days ago"])
-    purchases: int = Field(description="Orders that held it, in the whole history.", examples=[15])
-    recent_orders: int = Field(description="10, or all the orders if there are fewer.", examples=[10])
+    purchases: int = Field(description="How many of all the customer's orders contained the product.", examples=[15])
+    recent_orders: int = Field(description="How many orders count as recent: 10, or all if fewer.", examples=[10])
     in_recent_orders: int = Field(examples=[7])
-    every_days: int | None = Field(description="Mean days between the dates it was bought on.", examples=[9])
+    every_days: int | None = Field(description="The mean number of days between its purchase dates.", examples=[9])
     days_since_last: int | None = Field(
-        description="Null, as is `every_days`, where orders have no dates.", examples=[11]
+        description="Null if the orders have no dates. `every_days` is then null too.", examples=[11]
     )
 
 
 class Item(_NamedProduct):
-    probability: float = Field(description="That the order holds this product.", examples=[0.81])
-    quantity: float = Field(description="What the customer usually takes.", examples=[2])
+    probability: float = Field(description="The probability that the order contains this product.", examples=[0.81])
+    quantity: float = Field(description="The quantity that the customer usually buys.", examples=[2])
     new: bool | None = Field(None, description="Only with `include_new`: whether the customer has never bought it.")
     substitute_for: str | None = Field(
-        None, description="Only on a substitute: the usual product that is unavailable. The figures are that one's."
+        None,
+        description="Only on a substitute: the unavailable product that it replaces. "
+        "The probability, quantity and explanation are that product's.",
     )
     explanation: Explanation | None = Field(None, description="Only with `explain`.")
 
@@ -144,15 +151,19 @@ class Basket(_WithItems):
     user_id: str = Field(examples=["1"])
     order_id: str | None = Field(None, description="Only in a batch, where the request gave one.")
     items: list[Item] = Field(description="Likeliest first.")
-    none_probability: float = Field(description="That the order holds no reorder at all.", examples=[0.04])
+    none_probability: float = Field(description="The probability that the order has no reorder.", examples=[0.04])
     include_none: bool = Field(description="Whether None is one of the items.", examples=[False])
     expected_f1: float = Field(
-        description="Of this basket. Unless `none` is true, given that something is reordered.",
+        description="The basket's expected F1. Unless `none` is true, it assumes that something is reordered.",
         examples=[0.62],
     )
     model_version: ModelVersion
-    curve: list[float] | None = Field(None, description="Only with `curve`: expected F1 for 1 product, for 2...")
-    rule: str | None = Field(None, description="Only where this simple rule chose the items, as it beat the model.")
+    curve: list[float] | None = Field(
+        None, description="Only with `curve`: the expected F1 of a basket of 1 product, of 2, and so on."
+    )
+    rule: str | None = Field(
+        None, description="Only if a baseline chose the items, because the model did not beat it: that baseline's name."
+    )
     degraded: Degraded = False
 
 
@@ -161,7 +172,10 @@ class BatchResults(BaseModel):
 
 
 class SimilarItem(_NamedProduct):
-    similarity: float = Field(description="From 0 to 1: by name, category, vector and switching.", examples=[0.93])
+    similarity: float = Field(
+        description="From 0 to 1, based on name, category, embedding and how customers switch between the two.",
+        examples=[0.93],
+    )
 
 
 class SimilarProducts(_WithItems):
@@ -171,14 +185,18 @@ class SimilarProducts(_WithItems):
 
 
 class Rule(_NamedProduct):
-    support: float = Field(description="The share of orders that hold both.", examples=[0.0011])
-    confidence: float = Field(description="The share of the first product's orders that hold this.", examples=[0.1])
-    lift: float = Field(description="That, over the share of all orders that hold this.", examples=[10.4])
+    support: float = Field(description="The share of orders that contain both products.", examples=[0.0011])
+    confidence: float = Field(
+        description="The share of the requested product's orders that also contain this one.", examples=[0.1]
+    )
+    lift: float = Field(
+        description="The confidence, divided by the share of all orders that contain this product.", examples=[10.4]
+    )
 
 
 class BoughtWith(_WithItems):
     product_id: str = Field(examples=["196"])
-    items: list[Rule] = Field(description="By how far the confidence is above chance.")
+    items: list[Rule] = Field(description="Ranked by how far the confidence is above what chance alone would give.")
     model_version: ModelVersion
 
 
@@ -189,6 +207,7 @@ class ListQuery(Strict):
 
     @property
     def count(self) -> int:
+        """How many products to return: the smaller of `limit` and `top`, or 10 if neither is given."""
         return min(self.limit or self.top or 10, self.top or limits.MAX_SUGGESTIONS)
 
 
@@ -197,11 +216,11 @@ class SuggestionQuery(ListQuery):
 
 
 class CartQuery(SuggestionQuery):
-    checkout: bool = Field(False, description="The cart is meant to be complete: what has been forgotten?")
+    checkout: bool = Field(False, description="Treat the cart as complete, and suggest what has been forgotten.")
 
 
 class Discovery(_NamedProduct):
-    probability: float = Field(description="That the next order holds it.", examples=[0.03])
+    probability: float = Field(description="The probability that the next order contains it.", examples=[0.03])
 
 
 class Discoveries(_WithItems):
@@ -213,7 +232,8 @@ class Discoveries(_WithItems):
 
 class CartSuggestion(Discovery):
     probability: float = Field(
-        description="That it is still to be added, if anything is. At checkout: that it is the forgotten one.",
+        description="The probability that it is still to be added, given that something is. "
+        "With `checkout`, the probability that it is the forgotten product.",
         examples=[0.31],
     )
     new: bool = Field(description="Whether the customer has never bought it.")
@@ -227,7 +247,7 @@ class CartSuggestions(_WithItems):
 
 
 class ProductUpdate(Strict):
-    """A field that is left out keeps its value. Null clears a text."""
+    """A field that is left out keeps its value. Null clears a name, category or department."""
 
     name: Name | None = Field(None, examples=["Soda"])
     category: Name | None = Field(None, examples=["soft drinks"])
@@ -250,7 +270,7 @@ class OrderItem(Strict):
 
 
 class CartContents(Strict):
-    items: list[OrderItem] = Field(max_length=limits.MAX_ORDER_LINES, description="In the order of adding.")
+    items: list[OrderItem] = Field(max_length=limits.MAX_ORDER_LINES, description="In the order they were added.")
 
 
 class Order(Strict):
@@ -261,7 +281,7 @@ class Order(Strict):
     items: list[OrderItem] = Field(
         min_length=1,
         max_length=limits.MAX_ORDER_LINES,
-        description="In cart order. A repeated product adds up.",
+        description="In the order they were added to the cart. The quantities of a repeated product add up.",
     )
     updated_at: Time | None = Field(
         None, description="When the shop last edited the order. An older version never replaces a newer one."
@@ -275,13 +295,13 @@ class OrderReceipt(BaseModel):
 
 
 class Merge(Strict):
-    user_id: Id = Field(description="The customer to fold into this one.", examples=["guest@example.com"])
+    user_id: Id = Field(description="The customer to merge into this one.", examples=["guest@example.com"])
 
 
 class MergeReceipt(BaseModel):
     user_id: str = Field(examples=["1"])
     merged_user_id: str = Field(examples=["guest@example.com"])
-    stored_as: str = Field(description="The id that exports give for the joined customer.", examples=["1"])
+    stored_as: str = Field(description="The id that exports give for the merged customer.", examples=["1"])
 
 
 class HistoryQuery(Strict):
@@ -321,7 +341,7 @@ class Customers(BaseModel):
 
 
 class ProductQuery(Strict):
-    search: Search = Field("", description="An id, or words that the name must all hold.")
+    search: Search = Field("", description="An id, or words that must all be in the name.")
     limit: int = Field(20, ge=1, le=limits.MAX_SUGGESTIONS)
 
 
@@ -333,11 +353,11 @@ class ActiveModel(BaseModel):
     model_version: ModelVersion
     preset: str = Field(examples=["default"])
     trained_at: datetime
-    customers: int = Field(description="That it was trained with, as are `orders`.")
+    customers: int = Field(description="How many customers the training data had. `orders` counts its orders.")
     orders: int
-    clock: Literal["sequence", "days", "hours"] = Field(description="How much it knows of time.")
-    rule: str | None = Field(description="The simple rule that chooses the default basket, if one does.")
-    scores: dict[str, dict[str, float | None]] = Field(description="On held-out orders, by method and measure.")
+    clock: Literal["sequence", "days", "hours"] = Field(description="The resolution of time that the model uses.")
+    rule: str | None = Field(description="The baseline that chooses the default basket, if one does.")
+    scores: dict[str, dict[str, float | None]] = Field(description="On held-out orders, by method and metric.")
 
 
 class Status(BaseModel):

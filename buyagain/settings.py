@@ -11,7 +11,7 @@ from buyagain.errors import InputError
 
 Role = Literal["read", "write"]
 
-_KEY = re.compile(r"(read|write):([!-~]{16,})")
+_API_KEY_ENTRY = re.compile(r"(read|write):([!-~]{16,})")
 
 
 class Settings(BaseSettings):
@@ -25,16 +25,18 @@ class Settings(BaseSettings):
     log_requests: bool = True
 
     def roles(self) -> dict[str, Role]:
-        """By API key. A write key may also read."""
+        """Returns the role of each API key. A write key may also read."""
         roles: dict[str, Role] = {}
         for entry in self.api_keys.replace(",", " ").split():
-            if not (match := _KEY.fullmatch(entry)):
+            match = _API_KEY_ENTRY.fullmatch(entry)
+            if not match:
                 raise InputError(
                     "BUYAGAIN_API_KEYS must look like read:KEY,write:KEY, with at least 16 ASCII characters "
                     "in each key. `openssl rand -hex 24` makes one."
                 )
             role: Role = "write" if match[1] == "write" else "read"
-            if roles.setdefault(match[2], role) != role:
+            key = match[2]
+            if roles.setdefault(key, role) != role:
                 raise InputError("BUYAGAIN_API_KEYS has one key for both read and write. Give each its own.")
         return roles
 
@@ -44,4 +46,5 @@ def read_settings() -> Settings:
         return Settings()
     except ValidationError as error:
         first = error.errors()[0]
-        raise InputError(f"BUYAGAIN_{str(first['loc'][0]).upper()}: {first['msg']}") from None
+        variable = f"BUYAGAIN_{str(first['loc'][0]).upper()}"
+        raise InputError(f"{variable}: {first['msg']}") from None

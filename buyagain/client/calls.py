@@ -1,4 +1,7 @@
-"""Each route, written once for both clients: a generator that yields requests and is sent their responses."""
+"""The API's calls, written once for both the sync and the async client.
+
+Each call is a generator that does no I/O. It yields a `Request`, is sent the response, and returns the parsed result.
+"""
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from datetime import date, datetime
@@ -40,7 +43,7 @@ class Request(NamedTuple):
 
 
 Result = TypeVar("Result")
-Answer = TypeVar("Answer", bound=BaseModel)
+Model = TypeVar("Model", bound=BaseModel)
 Call = Generator[Request, httpx.Response, Result]
 
 
@@ -65,17 +68,17 @@ class ProductFields(TypedDict, total=False):
 def next_basket(
     user_id: str, *, at: datetime | None = None, exclude: Sequence[str] = (), **options: Unpack[Options]
 ) -> Call[Basket]:
-    """The basket if they order at `at`, or now."""
-    return _read(Basket, (yield Request("GET", _path("users", user_id, "next-basket"), _query(at, exclude, **options))))
+    """Predicts the customer's basket for an order placed at `at`, which defaults to now."""
+    response = yield Request("GET", _path("users", user_id, "next-basket"), _query(at, exclude, **options))
+    return _parse(Basket, response)
 
 
 def discover(
     user_id: str, *, at: datetime | None = None, limit: int | None = None, exclude: Sequence[str] = ()
 ) -> Call[Discoveries]:
-    """Products to try for the first time."""
-    return _read(
-        Discoveries, (yield Request("GET", _path("users", user_id, "discover"), _query(at, exclude, limit=limit)))
-    )
+    """Suggests products that the customer has never bought."""
+    response = yield Request("GET", _path("users", user_id, "discover"), _query(at, exclude, limit=limit))
+    return _parse(Discoveries, response)
 
 
 def cart_next(
@@ -87,33 +90,35 @@ def cart_next(
     limit: int | None = None,
     exclude: Sequence[str] = (),
 ) -> Call[CartSuggestions]:
-    """What is added next, or was forgotten. `items` is in the order of adding. A `user_id` of None is a visitor."""
+    """Suggests what the customer will add to the cart next or, with `checkout`, what they have forgotten.
+
+    Give `items` in the order in which they were added. A `user_id` of None means an anonymous visitor.
+    """
     path = "/cart/next" if user_id is None else _path("users", user_id, "cart", "next")
-    query, body = (
-        _query(at, exclude, limit=limit, checkout=checkout or None),
-        _body(schemas.CartContents, {"items": as_items(items)}),
-    )
-    return _read(CartSuggestions, (yield Request("POST", path, query, body)))
+    query = _query(at, exclude, limit=limit, checkout=checkout or None)
+    body = _body(schemas.CartContents, {"items": as_items(items)})
+    response = yield Request("POST", path, query, body)
+    return _parse(CartSuggestions, response)
 
 
 def next_baskets(requests: Iterable[BasketRequest], **options: Unpack[Options]) -> Call[list[Basket]]:
-    """In request order. Any number of requests: they are sent in batches."""
+    """Returns a basket for each request, in order. Any number of requests may be given, as they are sent in batches."""
     baskets = []
-    for body in _batches(requests):
-        response = yield Request("POST", "/next-basket/batch", _query(None, (), **options), body)
-        baskets += _read(schemas.BatchResults, response).results
+    for body in _batch_bodies(requests):
+        response = yield Request("POST", "/next-basket/batch", _query(**options), body)
+        baskets += _parse(schemas.BatchResults, response).results
     return baskets
 
 
 def kaggle_file(requests: Iterable[BasketRequest]) -> Call[str]:
-    """The text of Kaggle's submission file. Each request needs an `order_id`."""
-    pieces = [kaggle_csv.HEADER]
-    for body in _batches(requests):
+    """Returns the text of Kaggle's submission file. Each request needs an `order_id`."""
+    parts = [kaggle_csv.HEADER]
+    for body in _batch_bodies(requests):
         response = yield Request("POST", "/next-basket/batch", body=body, accept="text/csv")
         if not response.text.startswith(kaggle_csv.HEADER):
-            raise foreign_answer(response)
-        pieces.append(response.text.removeprefix(kaggle_csv.HEADER))
-    return "".join(pieces)
+            raise unexpected_response_error(response)
+        parts.append(response.text.removeprefix(kaggle_csv.HEADER))
+    return "".join(parts)
 
 
 def put_order(
@@ -126,137 +131,151 @@ def put_order(
 ) -> Call[OrderReceipt]:
     """Stores or replaces an order. An item may be just a product id. Raises `DeletedError` for a deleted order."""
     body = _body(schemas.Order, {"placed_at": placed_at, "items": as_items(items), "updated_at": updated_at})
-    return _read(OrderReceipt, (yield Request("PUT", _path("users", user_id, "orders", order_id), body=body)))
+    response = yield Request("PUT", _path("users", user_id, "orders", order_id), body=body)
+    return _parse(OrderReceipt, response)
 
 
 def delete_order(user_id: str, order_id: str) -> Call[None]:
-    """For good: the id cannot be used again for this customer."""
+    """Deletes an order permanently. Its id cannot be used again for this customer."""
     yield Request("DELETE", _path("users", user_id, "orders", order_id))
 
 
 def orders(user_id: str) -> Call[list[StoredOrder]]:
-    """The whole history, newest first."""
-    found: dict[str, StoredOrder] = {}  # by id, since an order that arrives meanwhile shifts the pages
+    """Returns all the customer's orders, newest first."""
+    # An order that arrives meanwhile shifts the pages, so the same order may come twice.
+    orders_by_id: dict[str, StoredOrder] = {}
     offset: int | None = 0
     while offset is not None:
-        page = _read(schemas.History, (yield Request("GET", _path("users", user_id, "orders"), {"offset": offset})))
-        found.update((order.order_id, order) for order in page.orders)
+        response = yield Request("GET", _path("users", user_id, "orders"), {"offset": offset})
+        page = _parse(schemas.History, response)
+        orders_by_id.update((order.order_id, order) for order in page.orders)
         offset = page.next_offset
-    return list(found.values())
+    return list(orders_by_id.values())
 
 
 def find_users(prefix: str = "", *, limit: int | None = None) -> Call[list[Customer]]:
-    """Customers whose id starts with the prefix."""
-    return _read(
-        schemas.Customers, (yield Request("GET", "/users", _query(None, (), prefix=prefix, limit=limit)))
-    ).users
+    """Finds the customers whose id starts with the prefix."""
+    response = yield Request("GET", "/users", _query(prefix=prefix, limit=limit))
+    return _parse(schemas.Customers, response).users
 
 
 def erase_user(user_id: str) -> Call[None]:
-    """Deletes all the customer's orders, and refuses any that were placed before now."""
+    """Deletes all the customer's orders. Orders that they placed before now cannot be stored again."""
     yield Request("DELETE", _path("users", user_id))
 
 
 def merge_users(user_id: str, other_user_id: str) -> Call[MergeReceipt]:
-    """Folds the other customer into this one, for good. Both ids then answer with the joined history."""
+    """Permanently merges the other customer into this one. Both ids then refer to the combined history."""
     body = _body(schemas.Merge, {"user_id": other_user_id})
-    return _read(MergeReceipt, (yield Request("POST", _path("users", user_id, "merge"), body=body)))
+    response = yield Request("POST", _path("users", user_id, "merge"), body=body)
+    return _parse(MergeReceipt, response)
 
 
 def put_product(product_id: str, **fields: Unpack[ProductFields]) -> Call[Product]:
-    """Adds a product, or changes the fields given."""
+    """Adds a product, or changes the given fields."""
     body = _body(schemas.ProductUpdate, {**fields})
-    return _read(Product, (yield Request("PUT", _path("products", product_id), body=body)))
+    response = yield Request("PUT", _path("products", product_id), body=body)
+    return _parse(Product, response)
 
 
 def product(product_id: str) -> Call[Product]:
-    """Raises `NotFoundError` for an unknown product."""
-    return _read(Product, (yield Request("GET", _path("products", product_id))))
+    """Returns the stored product. Raises `NotFoundError` for an unknown one."""
+    response = yield Request("GET", _path("products", product_id))
+    return _parse(Product, response)
 
 
 def find_products(search: str = "", *, limit: int | None = None) -> Call[list[Product]]:
-    """By id, or by words of the name."""
-    request = Request("GET", "/products", _query(None, (), search=search, limit=limit))
-    return _read(schemas.Products, (yield request)).items
+    """Finds products by id, or by words in their name."""
+    response = yield Request("GET", "/products", _query(search=search, limit=limit))
+    return _parse(schemas.Products, response).items
 
 
 def similar(product_id: str, *, limit: int | None = None, exclude: Sequence[str] = ()) -> Call[SimilarProducts]:
-    """Products to buy instead. Raises `NotFoundError` for an unknown product."""
-    request = Request("GET", _path("products", product_id, "similar"), _query(None, exclude, limit=limit))
-    return _read(SimilarProducts, (yield request))
+    """Suggests products to buy instead of this one. Raises `NotFoundError` for an unknown product."""
+    response = yield Request("GET", _path("products", product_id, "similar"), _query(exclude=exclude, limit=limit))
+    return _parse(SimilarProducts, response)
 
 
 def bought_with(product_id: str, *, limit: int | None = None, exclude: Sequence[str] = ()) -> Call[BoughtWith]:
-    """Association rules from the product. Raises `NotFoundError` for an unknown one."""
-    request = Request("GET", _path("products", product_id, "bought-with"), _query(None, exclude, limit=limit))
-    return _read(BoughtWith, (yield request))
+    """Returns the association rules from this product to others. Raises `NotFoundError` for an unknown product."""
+    response = yield Request("GET", _path("products", product_id, "bought-with"), _query(exclude=exclude, limit=limit))
+    return _parse(BoughtWith, response)
 
 
 def model() -> Call[ActiveModel]:
-    """The model that is served, with its held-out scores."""
-    return _read(ActiveModel, (yield Request("GET", "/model")))
+    """Describes the model that is being served, with its held-out scores."""
+    response = yield Request("GET", "/model")
+    return _parse(ActiveModel, response)
 
 
 def health() -> Call[Status]:
-    """Answers as long as the process is alive."""
-    return _read(Status, (yield Request("GET", "/healthz")))
+    """Succeeds as long as the service's process is alive."""
+    response = yield Request("GET", "/healthz")
+    return _parse(Status, response)
 
 
 def ready() -> Call[Status]:
     """Raises `UnavailableError` unless the service can read histories."""
-    return _read(Status, (yield Request("GET", "/readyz")))
+    response = yield Request("GET", "/readyz")
+    return _parse(Status, response)
 
 
 def metrics() -> Call[str]:
-    """In Prometheus's text format."""
-    return (yield Request("GET", "/metrics", accept="text/plain")).text
+    """Returns the service's metrics in Prometheus's text format."""
+    response = yield Request("GET", "/metrics", accept="text/plain")
+    return response.text
 
 
-def foreign_answer(response: httpx.Response) -> UnavailableError:
-    where, status = response.url.netloc.decode(), f"{response.status_code} {response.reason_phrase}"
-    return UnavailableError(f"the answer from {where} ({status}) is not a buyagain service's")
+def unexpected_response_error(response: httpx.Response) -> UnavailableError:
+    """The error for a response that is not in the API's format, such as a proxy's error page."""
+    host = response.url.netloc.decode()
+    status = f"{response.status_code} {response.reason_phrase}"
+    return UnavailableError(f"the answer from {host} ({status}) is not a buyagain service's")
 
 
-def _read(kind: type[Answer], response: httpx.Response) -> Answer:
+def _parse(schema: type[Model], response: httpx.Response) -> Model:
     try:
-        return kind.model_validate_json(response.content)
+        return schema.model_validate_json(response.content)
     except ValidationError:
-        raise foreign_answer(response) from None
+        raise unexpected_response_error(response) from None
 
 
-def _body(kind: type[BaseModel], fields: dict[str, Any]) -> str:
+def _body(schema: type[BaseModel], fields: dict[str, Any]) -> str:
     try:
-        return kind.model_validate(fields).model_dump_json(exclude_unset=True)
+        return schema.model_validate(fields).model_dump_json(exclude_unset=True)
     except ValidationError as error:
         raise InputError(schemas.first_mistake(error.errors())) from None
 
 
-def _path(*parts: str) -> str:
-    # Dots too, or httpx would read the ids . and .. as steps in the path.
-    return "".join(f"/{quote(as_id(part), safe='')}" for part in parts).replace(".", "%2E")
+def _path(*segments: str) -> str:
+    path = "".join(f"/{quote(as_id(segment), safe='')}" for segment in segments)
+    # Escape dots too, or httpx would treat the ids "." and ".." as relative path segments.
+    return path.replace(".", "%2E")
 
 
-def _query(at: datetime | None, exclude: Sequence[str], **others: object) -> dict[str, Any]:
+def _query(at: datetime | None = None, exclude: Sequence[str] = (), **others: object) -> dict[str, Any]:
+    """Builds the query parameters, leaving out those that are None."""
     query = {**others, "at": at.isoformat() if isinstance(at, date) else at, "exclude": as_ids(exclude)}
     return {name: value for name, value in query.items() if value is not None}
 
 
 def as_items(items: Iterable[object]) -> list[object]:
-    """An item may be given as just its product's id."""
+    """Turns each item that is given as just a product id into the fields of an `OrderItem`."""
     if isinstance(items, str):
         raise InputError("items must be a list")
     return [item if isinstance(item, OrderItem | dict) else {"product_id": item} for item in items]
 
 
-def _batches(requests: Iterable[BasketRequest]) -> Iterator[str]:
+def _batch_bodies(requests: Iterable[BasketRequest]) -> Iterator[str]:
     remaining = iter(requests)
-    while some := list(islice(remaining, MAX_BATCH)):
-        yield from _bodies(some)
+    while batch := list(islice(remaining, MAX_BATCH)):
+        yield from _split_to_fit(batch)
 
 
-def _bodies(requests: list[BasketRequest]) -> list[str]:
-    """Halved until each is within the limit on a body's size."""
-    body, half = _body(schemas.Batch, {"requests": requests}), len(requests) // 2
+def _split_to_fit(requests: list[BasketRequest]) -> list[str]:
+    """Encodes the requests as JSON bodies, halving the list until each body is within the size limit."""
+    body = _body(schemas.Batch, {"requests": requests})
+    half = len(requests) // 2
     if half and len(body.encode()) > MAX_BODY_BYTES:
-        return _bodies(requests[:half]) + _bodies(requests[half:])
+        return _split_to_fit(requests[:half]) + _split_to_fit(requests[half:])
     return [body]

@@ -1,4 +1,4 @@
-"""Carries out the calls, blocking or not."""
+"""The sync and async clients. They send the requests that the generators in `calls` yield."""
 
 import asyncio
 import time
@@ -11,7 +11,7 @@ import httpx
 
 from buyagain.client import calls
 from buyagain.client.calls import Call, Request, Result
-from buyagain.client.retries import pause_or_raise
+from buyagain.client.retries import retry_delay_or_raise
 from buyagain.errors import InputError
 
 Arguments = ParamSpec("Arguments")
@@ -19,44 +19,45 @@ Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def _described_as(call: Callable[..., Any], method: Method) -> Method:
-    """For `help` and editors."""
+def _copy_signature(call: Callable[..., Any], method: Method) -> Method:
+    """Gives the method the call's name, docstring and parameters, so that `help` and editors show them."""
     parameters = [Parameter("self", Parameter.POSITIONAL_ONLY), *signature(call).parameters.values()]
-    method.__name__, method.__doc__ = call.__name__, call.__doc__
+    method.__name__ = call.__name__
+    method.__doc__ = call.__doc__
     cast(Any, method).__signature__ = signature(method).replace(parameters=parameters)
     return method
 
 
-def _blocking(call: Callable[Arguments, Call[Result]]) -> Callable[Concatenate["Client", Arguments], Result]:
+def _sync_method(call: Callable[Arguments, Call[Result]]) -> Callable[Concatenate["Client", Arguments], Result]:
     def method(self: "Client", /, *arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
-        steps = call(*arguments, **options)
+        generator = call(*arguments, **options)
         try:
-            request = next(steps)
+            request = next(generator)
             while True:
-                request = steps.send(self._send(request))
-        except StopIteration as end:
-            return cast(Result, end.value)
+                request = generator.send(self._send(request))
+        except StopIteration as finished:
+            return cast(Result, finished.value)
 
-    return _described_as(call, method)
+    return _copy_signature(call, method)
 
 
-def _awaitable(
+def _async_method(
     call: Callable[Arguments, Call[Result]],
 ) -> Callable[Concatenate["AsyncClient", Arguments], Coroutine[Any, Any, Result]]:
     async def method(self: "AsyncClient", /, *arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
-        steps = call(*arguments, **options)
+        generator = call(*arguments, **options)
         try:
-            request = next(steps)
+            request = next(generator)
             while True:
-                request = steps.send(await self._send(request))
-        except StopIteration as end:
-            return cast(Result, end.value)
+                request = generator.send(await self._send(request))
+        except StopIteration as finished:
+            return cast(Result, finished.value)
 
-    return _described_as(call, method)
+    return _copy_signature(call, method)
 
 
-class _Connection(Generic[Http]):
-    _kind: type[Http]
+class _BaseClient(Generic[Http]):
+    _http_class: type[Http]
 
     def __init__(
         self,
@@ -66,52 +67,54 @@ class _Connection(Generic[Http]):
         timeout: float = 5.0,
         retries: int = 3,
     ) -> None:
-        """`timeout` is in seconds for each attempt, and a failure that may pass gets `retries` more."""
+        """`timeout` is in seconds, for each attempt. A transient failure is retried up to `retries` times."""
         if not url.lower().startswith(("http://", "https://")):
             raise InputError("the service's URL must start with http:// or https://")
         if api_key and not (api_key.isascii() and api_key.strip().isprintable()):
             raise InputError("an API key holds only printable ASCII characters")
         headers = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
         try:
-            self._http: Http = self._kind(base_url=url, headers=headers, timeout=timeout)
+            self._http: Http = self._http_class(base_url=url, headers=headers, timeout=timeout)
         except httpx.InvalidURL as error:
             raise InputError(f"the service's URL is wrong: {error}") from None
         self._retries = retries
 
     def _build(self, request: Request) -> httpx.Request:
         method, path, query, body, accept = request
-        headers = {"Accept": accept} | ({"Content-Type": "application/json"} if body else {})
+        headers = {"Accept": accept}
+        if body:
+            headers["Content-Type"] = "application/json"
         try:
             return self._http.build_request(method, path, params=query, content=body, headers=headers)
         except httpx.InvalidURL as error:
             raise InputError(f"the request does not fit in a URL: {error}") from None
 
 
-class Client(_Connection[httpx.Client]):
-    """Threads may share one."""
+class Client(_BaseClient[httpx.Client]):
+    """The blocking client. Several threads may share one."""
 
-    _kind = httpx.Client
+    _http_class = httpx.Client
 
-    next_basket = _blocking(calls.next_basket)
-    next_baskets = _blocking(calls.next_baskets)
-    discover = _blocking(calls.discover)
-    cart_next = _blocking(calls.cart_next)
-    kaggle_file = _blocking(calls.kaggle_file)
-    put_order = _blocking(calls.put_order)
-    delete_order = _blocking(calls.delete_order)
-    orders = _blocking(calls.orders)
-    find_users = _blocking(calls.find_users)
-    erase_user = _blocking(calls.erase_user)
-    merge_users = _blocking(calls.merge_users)
-    put_product = _blocking(calls.put_product)
-    product = _blocking(calls.product)
-    find_products = _blocking(calls.find_products)
-    similar = _blocking(calls.similar)
-    bought_with = _blocking(calls.bought_with)
-    model = _blocking(calls.model)
-    health = _blocking(calls.health)
-    ready = _blocking(calls.ready)
-    metrics = _blocking(calls.metrics)
+    next_basket = _sync_method(calls.next_basket)
+    next_baskets = _sync_method(calls.next_baskets)
+    discover = _sync_method(calls.discover)
+    cart_next = _sync_method(calls.cart_next)
+    kaggle_file = _sync_method(calls.kaggle_file)
+    put_order = _sync_method(calls.put_order)
+    delete_order = _sync_method(calls.delete_order)
+    orders = _sync_method(calls.orders)
+    find_users = _sync_method(calls.find_users)
+    erase_user = _sync_method(calls.erase_user)
+    merge_users = _sync_method(calls.merge_users)
+    put_product = _sync_method(calls.put_product)
+    product = _sync_method(calls.product)
+    find_products = _sync_method(calls.find_products)
+    similar = _sync_method(calls.similar)
+    bought_with = _sync_method(calls.bought_with)
+    model = _sync_method(calls.model)
+    health = _sync_method(calls.health)
+    ready = _sync_method(calls.ready)
+    metrics = _sync_method(calls.metrics)
 
     def __enter__(self) -> Self:
         return self
@@ -128,38 +131,38 @@ class Client(_Connection[httpx.Client]):
             try:
                 response = self._http.send(self._build(request))
             except httpx.RequestError as error:
-                time.sleep(pause_or_raise(error, next(attempts), self._retries))
+                time.sleep(retry_delay_or_raise(error, next(attempts), self._retries))
                 continue
             if response.is_success:
                 return response
-            time.sleep(pause_or_raise(response, next(attempts), self._retries))
+            time.sleep(retry_delay_or_raise(response, next(attempts), self._retries))
 
 
-class AsyncClient(_Connection[httpx.AsyncClient]):
-    """For asyncio."""
+class AsyncClient(_BaseClient[httpx.AsyncClient]):
+    """The client for asyncio. It has the same methods as `Client`."""
 
-    _kind = httpx.AsyncClient
+    _http_class = httpx.AsyncClient
 
-    next_basket = _awaitable(calls.next_basket)
-    next_baskets = _awaitable(calls.next_baskets)
-    discover = _awaitable(calls.discover)
-    cart_next = _awaitable(calls.cart_next)
-    kaggle_file = _awaitable(calls.kaggle_file)
-    put_order = _awaitable(calls.put_order)
-    delete_order = _awaitable(calls.delete_order)
-    orders = _awaitable(calls.orders)
-    find_users = _awaitable(calls.find_users)
-    erase_user = _awaitable(calls.erase_user)
-    merge_users = _awaitable(calls.merge_users)
-    put_product = _awaitable(calls.put_product)
-    product = _awaitable(calls.product)
-    find_products = _awaitable(calls.find_products)
-    similar = _awaitable(calls.similar)
-    bought_with = _awaitable(calls.bought_with)
-    model = _awaitable(calls.model)
-    health = _awaitable(calls.health)
-    ready = _awaitable(calls.ready)
-    metrics = _awaitable(calls.metrics)
+    next_basket = _async_method(calls.next_basket)
+    next_baskets = _async_method(calls.next_baskets)
+    discover = _async_method(calls.discover)
+    cart_next = _async_method(calls.cart_next)
+    kaggle_file = _async_method(calls.kaggle_file)
+    put_order = _async_method(calls.put_order)
+    delete_order = _async_method(calls.delete_order)
+    orders = _async_method(calls.orders)
+    find_users = _async_method(calls.find_users)
+    erase_user = _async_method(calls.erase_user)
+    merge_users = _async_method(calls.merge_users)
+    put_product = _async_method(calls.put_product)
+    product = _async_method(calls.product)
+    find_products = _async_method(calls.find_products)
+    similar = _async_method(calls.similar)
+    bought_with = _async_method(calls.bought_with)
+    model = _async_method(calls.model)
+    health = _async_method(calls.health)
+    ready = _async_method(calls.ready)
+    metrics = _async_method(calls.metrics)
 
     async def __aenter__(self) -> Self:
         return self
@@ -176,8 +179,8 @@ class AsyncClient(_Connection[httpx.AsyncClient]):
             try:
                 response = await self._http.send(self._build(request))
             except httpx.RequestError as error:
-                await asyncio.sleep(pause_or_raise(error, next(attempts), self._retries))
+                await asyncio.sleep(retry_delay_or_raise(error, next(attempts), self._retries))
                 continue
             if response.is_success:
                 return response
-            await asyncio.sleep(pause_or_raise(response, next(attempts), self._retries))
+            await asyncio.sleep(retry_delay_or_raise(response, next(attempts), self._retries))

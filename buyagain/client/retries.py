@@ -1,4 +1,4 @@
-"""What a failed attempt means. Every route can be repeated without harm, so any passing failure is retried."""
+"""Decides whether to retry a failed request. Every route is idempotent, so any transient failure can be retried."""
 
 import random
 
@@ -6,12 +6,12 @@ import httpx
 from pydantic import ValidationError
 
 from buyagain import errors
-from buyagain.client.calls import foreign_answer
+from buyagain.client.calls import unexpected_response_error
 from buyagain.schemas import ErrorBody
 
-_PASSING = {408, 429, 502, 503, 504}
-_LONGEST_PAUSE = 10.0
-_ERRORS: dict[int, type[errors.BuyagainError]] = {
+_TRANSIENT_STATUSES = {408, 429, 502, 503, 504}
+_MAX_DELAY_SECONDS = 10.0
+_ERROR_BY_STATUS: dict[int, type[errors.BuyagainError]] = {
     400: errors.InputError,
     401: errors.AccessError,
     403: errors.AccessError,
@@ -22,22 +22,25 @@ _ERRORS: dict[int, type[errors.BuyagainError]] = {
 }
 
 
-def pause_or_raise(failure: httpx.Response | httpx.RequestError, attempt: int, retries: int) -> float:
-    """Seconds to wait before the next attempt. The first attempt is number 0."""
+def retry_delay_or_raise(failure: httpx.Response | httpx.RequestError, attempt: int, retries: int) -> float:
+    """Returns the seconds to wait before the next attempt, or raises if there is to be none. Attempts count from 0."""
     response = failure if isinstance(failure, httpx.Response) else None
-    if attempt >= retries or (response and response.status_code not in _PASSING):
+    is_transient = response is None or response.status_code in _TRANSIENT_STATUSES
+    if attempt >= retries or not is_transient:
         raise _as_error(failure)
-    asked = response.headers.get("Retry-After", "") if response else ""
-    pause = float(asked) if asked.isdecimal() else 0.1 * 2**attempt
-    return min(pause, _LONGEST_PAUSE) * random.uniform(1, 1.5)
+    retry_after = response.headers.get("Retry-After", "") if response else ""
+    delay = float(retry_after) if retry_after.isdecimal() else 0.1 * 2**attempt
+    jitter = random.uniform(1, 1.5)
+    return min(delay, _MAX_DELAY_SECONDS) * jitter
 
 
 def _as_error(failure: httpx.Response | httpx.RequestError) -> errors.BuyagainError:
     if isinstance(failure, httpx.RequestError):
-        where = failure.request.url.netloc.decode()
-        return errors.UnavailableError(f"cannot reach {where}: {str(failure) or type(failure).__name__}")
+        host = failure.request.url.netloc.decode()
+        return errors.UnavailableError(f"cannot reach {host}: {str(failure) or type(failure).__name__}")
     try:
         message = ErrorBody.model_validate_json(failure.content).error.message
     except ValidationError:
-        return foreign_answer(failure)
-    return _ERRORS.get(failure.status_code, errors.UnavailableError)(message)
+        return unexpected_response_error(failure)
+    error_type = _ERROR_BY_STATUS.get(failure.status_code, errors.UnavailableError)
+    return error_type(message)

@@ -1,4 +1,9 @@
-"""Histories in Redis, in front of Postgres. docs/architecture.md explains why none is ever stale."""
+"""Caches histories in Redis, in front of Postgres. The cache protocol in docs/architecture.md keeps them fresh.
+
+A key is "buyagain:" and a keyed hash of the customer's id. A value is the epoch followed by either "=" and a compressed
+history, or "?" and a token. A reader that misses leaves a token in the key, and may store the history only if that
+token is still there. A write deletes the key, so a slow reader cannot store a history from before the write.
+"""
 
 import asyncio
 import secrets
@@ -15,32 +20,34 @@ from buyagain.errors import InputError
 from buyagain.store.orders.tombstones import keyed_hash
 from buyagain.store.records import Shop
 
-HISTORY_SECONDS = 7 * 24 * 3600
-_TOKEN_SECONDS = 10
-_TIMEOUT = 0.25
-_BARE_DEFLATE = -12  # no header or checksum, and a window of 4 KiB
-_LARGEST = 2**20  # bytes; moving more would hold up Redis
+HISTORY_TTL_SECONDS = 7 * 24 * 3600
+_TOKEN_TTL_SECONDS = 10
+_TIMEOUT_SECONDS = 0.25
+_RAW_DEFLATE = -12  # As zlib's `wbits`, this means no header or checksum, and a window of 4 KiB.
+_MAX_HISTORY_BYTES = 2**20  # A longer history is not cached, because transferring it would block Redis.
 
-# Redis takes a new run id each time it starts, so what it brings back from disk is never read.
-_IN_THIS_REDIS = """
+# Fails unless the server's run id is ARGV[1]. Redis takes a new run id each time it starts, so stale entries that it
+# restores from disk are never read.
+_CHECK_RUN_ID = """
 if not redis.call('INFO', 'server'):find('run_id:' .. ARGV[1], 1, true) then
     return redis.error_reply('this is not the Redis of this epoch')
 end
 """
-# A value is the epoch, then "=" and a deflated history or "?" and a token. A hit gives the history. A miss gives
-# the key's token in a list, and puts one there if there is none.
-_LOOK_UP = f"""{_IN_THIS_REDIS}
+# ARGV is the run id, the epoch and a new token. For each key, a hit returns the compressed history. A miss returns the
+# key's token inside a list, and first stores the new token if the key has nothing from this epoch.
+_LOOK_UP = f"""{_CHECK_RUN_ID}
 local epoch, found = ARGV[2], {{}}
 for i, key in ipairs(KEYS) do
     local value = redis.call('GET', key)
     if not value or value:sub(1, #epoch) ~= epoch then
         value = epoch .. '?' .. ARGV[3]
-        redis.pcall('SET', key, value, 'EX', {_TOKEN_SECONDS}) -- a full Redis still serves its hits
+        redis.pcall('SET', key, value, 'EX', {_TOKEN_TTL_SECONDS}) -- a full Redis still serves its hits
     end
     found[i] = value:sub(#epoch + 1, #epoch + 1) == '=' and value:sub(#epoch + 2) or {{value}}
 end
 return found
 """
+# ARGV is a token and a compressed history for each key.
 _FILL = f"""
 for i, key in ipairs(KEYS) do
     local token, history = ARGV[2 * i - 1], ARGV[2 * i]
@@ -48,101 +55,111 @@ for i, key in ipairs(KEYS) do
         if history == '' then
             redis.call('DEL', key)
         else
-            redis.call('SET', key, token:match('^[^?]*') .. '=' .. history, 'EX', {HISTORY_SECONDS})
+            redis.call('SET', key, token:match('^[^?]*') .. '=' .. history, 'EX', {HISTORY_TTL_SECONDS})
         end
     end
 end
 """
+# Returns the run id. The DEL is there to fail on a Redis that refuses writes, which cannot serve as the cache.
 _IDENTIFY = "redis.call('DEL', KEYS[1]) return redis.call('INFO', 'server'):match('run_id:(%x+)')"
 _PURGE = "return redis.call('DEL', unpack(KEYS))"
-_FORGET = f"{_IN_THIS_REDIS} return redis.call('DEL', KEYS[1])"
+_INVALIDATE = f"{_CHECK_RUN_ID} return redis.call('DEL', KEYS[1])"
 
 
 class Miss(NamedTuple):
+    """A history that was not in the cache, with what `HistoryCache.fill` needs to store it."""
+
     customer_id: str
     key: bytes
     token: bytes
 
 
 class HistoryCache:
-    """The async methods may raise `RedisError`."""
+    """The async methods are for the event loop, and may raise `RedisError`. `invalidate` is for writer threads."""
 
     def __init__(self, url: str) -> None:
-        # By default redis-py retries for seconds, and SQL can answer sooner than that.
-        options: dict[str, Any] = {"socket_connect_timeout": _TIMEOUT, "retry": None}
+        # By default redis-py retries for seconds, but falling back to Postgres is quicker than that.
+        options: dict[str, Any] = {"socket_connect_timeout": _TIMEOUT_SECONDS, "retry": None}
         try:
-            # One connection with no pool or client around it: those cost more than Redis's answer.
+            # The event loop uses one bare connection, because a pool and a client cost more than the call to Redis.
             pool = redis.asyncio.ConnectionPool.from_url(url, socket_timeout=None, **options)
             self._connection = pool.make_connection()  # type: ignore[no-untyped-call]
-            self._blocking = redis.Redis.from_url(url, socket_timeout=_TIMEOUT, **options)
+            self._sync_client = redis.Redis.from_url(url, socket_timeout=_TIMEOUT_SECONDS, **options)
         except ValueError:
             raise InputError("BUYAGAIN_REDIS_URL must look like redis://host:6379/0") from None
-        # One server's numbered databases are different caches.
-        self._number = self._blocking.connection_pool.connection_kwargs.get("db", 0)
-        self._turn = asyncio.Lock()
-        self._token, self._look_ups = secrets.token_hex(8), count()  # together, never the same twice
-        self.reachable = True  # when it was last asked for its identity
-        self._forget = self._blocking.register_script(_FORGET)
+        # Each numbered database of a Redis server counts as a separate cache.
+        self._db_number = self._sync_client.connection_pool.connection_kwargs.get("db", 0)
+        self._connection_lock = asyncio.Lock()
+        # A random prefix and a counter make each token unique across workers and look-ups.
+        self._token_prefix = secrets.token_hex(8)
+        self._token_counter = count()
+        self.reachable = True  # This says whether the latest call of `identity` succeeded.
+        self._invalidate_script = self._sync_client.register_script(_INVALIDATE)
 
     async def _run(self, script: str, keys: Sequence[bytes], arguments: Sequence[str | bytes] = ()) -> Any:
         try:
-            async with asyncio.timeout(_TIMEOUT), self._turn:
+            async with asyncio.timeout(_TIMEOUT_SECONDS), self._connection_lock:
                 await self._connection.send_command(b"EVAL", script, len(keys), *keys, *arguments)
                 return await self._connection.read_response()
         except TimeoutError:
             raise redis.TimeoutError from None
 
     async def identity(self) -> str:
-        """What `Shop.cache` holds while this is the cache. It takes a script and a write, as a cache must."""
+        """Returns "run id/database number", which is what `Shop.cache` holds while this Redis is the cache.
+
+        It is also the health check, since it fails unless Redis accepts both scripts and writes.
+        """
         try:
             run_id = await self._run(_IDENTIFY, [_key(b"")])
         except redis.RedisError:
             self.reachable = False
             raise
         self.reachable = True
-        return f"{run_id.decode()}/{self._number}"
+        return f"{run_id.decode()}/{self._db_number}"
 
-    def _run_id(self, identity: str | None) -> str:
-        run_id, _, number = (identity or "").partition("/")
-        return run_id if number == str(self._number) else "none"
+    def _expected_run_id(self, identity: str | None) -> str:
+        """Returns the identity's run id or, if it names another database number, one that no server has."""
+        run_id, _, db_number = (identity or "").partition("/")
+        return run_id if db_number == str(self._db_number) else "none"
 
     async def look_up(self, customer_ids: Sequence[str], shop: Shop) -> list[bytes | Miss]:
-        keys = [_key(keyed_hash(shop.secret, one)) for one in customer_ids]
-        found = await self._run(
-            _LOOK_UP, keys, [self._run_id(shop.cache), f"{shop.epoch:012x}", f"{self._token}{next(self._look_ups):x}"]
-        )
+        keys = [_key(keyed_hash(shop.secret, customer_id)) for customer_id in customer_ids]
+        epoch = f"{shop.epoch:012x}"
+        token = f"{self._token_prefix}{next(self._token_counter):x}"
+        replies = await self._run(_LOOK_UP, keys, [self._expected_run_id(shop.cache), epoch, token])
         return [
-            zlib.decompress(value, _BARE_DEFLATE) if isinstance(value, bytes) else Miss(customer_id, key, value[0])
-            for customer_id, key, value in zip(customer_ids, keys, found, strict=True)
+            zlib.decompress(reply, _RAW_DEFLATE) if isinstance(reply, bytes) else Miss(customer_id, key, reply[0])
+            for customer_id, key, reply in zip(customer_ids, keys, replies, strict=True)
         ]
 
     async def fill(self, misses: Sequence[Miss], histories: Sequence[bytes]) -> None:
-        """Stores each history whose token is still in place. An empty history only removes the token."""
+        """Stores each history whose token is still in place. An empty or oversized history only removes the token."""
         arguments = []
         for miss, history in zip(misses, histories, strict=True):
-            arguments += [miss.token, _deflated(history)]
+            arguments += [miss.token, _compress(history)]
         await self._run(_FILL, [miss.key for miss in misses], arguments)
 
-    def forget(self, customer: bytes, identity: str) -> bool:
-        """Whether the customer's key is now empty in the cache with that identity. Blocks."""
+    def invalidate(self, customer_hash: bytes, identity: str) -> bool:
+        """Deletes the customer's key, blocking. Returns False if that fails, or if this Redis has another identity."""
         try:
-            self._forget([_key(customer)], [self._run_id(identity)])
+            self._invalidate_script([_key(customer_hash)], [self._expected_run_id(identity)])
         except redis.RedisError:
             return False
         return True
 
-    async def purge(self, customers: Sequence[bytes]) -> None:
-        for some in in_chunks(customers, 1_000):
-            await self._run(_PURGE, list(map(_key, some)))
+    async def purge(self, customer_hashes: Sequence[bytes]) -> None:
+        for chunk in in_chunks(customer_hashes, 1_000):
+            await self._run(_PURGE, list(map(_key, chunk)))
 
     async def close(self) -> None:
-        self._blocking.close()
+        self._sync_client.close()
         await self._connection.disconnect(nowait=True)
 
 
-def _key(customer: bytes) -> bytes:
-    return b"buyagain:" + customer
+def _key(customer_hash: bytes) -> bytes:
+    return b"buyagain:" + customer_hash
 
 
-def _deflated(history: bytes) -> bytes:
-    return zlib.compress(history, 1, _BARE_DEFLATE) if 0 < len(history) <= _LARGEST else b""
+def _compress(history: bytes) -> bytes:
+    """Returns no bytes for a history that is not to be cached."""
+    return zlib.compress(history, 1, _RAW_DEFLATE) if 0 < len(history) <= _MAX_HISTORY_BYTES else b""

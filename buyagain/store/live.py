@@ -1,4 +1,4 @@
-"""The writes that arrive one at a time. Each is one transaction, and can be repeated without harm."""
+"""The API's writes, as opposed to bulk imports. Each is one transaction, and is safe to repeat."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,13 +28,14 @@ from buyagain.store.products import TEXTS, Fields, put_products
 from buyagain.store.records import Shop
 from buyagain.store.undo import keep_past_undo
 
-# It empties a customer's key, given their marker and a cache's identity, and says whether it did so in that cache.
-Forget = Callable[[bytes, str], bool]
+# Takes a customer's keyed hash and a cache's identity. It deletes the customer's key in that cache, and returns
+# whether it succeeded.
+InvalidateCache = Callable[[bytes, str], bool]
 
 
-class Written(NamedTuple):
+class WriteResult(NamedTuple):
     result: str
-    epoch: int  # a worker that is still in an earlier one may hold an older history
+    epoch: int  # A worker that is still in an earlier cache epoch may serve the history from before the write.
 
 
 class Item(NamedTuple):
@@ -53,90 +54,110 @@ class NewOrder(NamedTuple):
 
     @classmethod
     def of(cls, user_id: str, order_id: str, order: schemas.Order, zone: tzinfo | None) -> "NewOrder":
+        placed_at, offset = clock.to_engine_time(order.placed_at, zone)
         updated_at = clock.to_engine_time(order.updated_at, zone)[0] if order.updated_at else None
         items = [Item(item.product_id, item.quantity, item.price) for item in order.items]
-        return cls(stored_id(user_id), order_id, *clock.to_engine_time(order.placed_at, zone), items, updated_at)
+        return cls(stored_id(user_id), order_id, placed_at, offset, items, updated_at)
 
 
 class _Write:
-    """One transaction, and the customers whose locks it holds."""
+    """One write's transaction, and the customers whose locks it holds.
+
+    After a merge a customer has several ids. The owner is the id under which their orders are stored, and the others
+    are its aliases.
+    """
 
     def __init__(self, database: Database, connection: sa.Connection, customer_id: str) -> None:
-        self.database, self.connection = database, connection
-        self._locked, self.owners = {customer_id}, set[str]()
+        self.database = database
+        self.connection = connection
+        self._locked_ids = {customer_id}  # `Database.writing` has taken this lock already.
+        self.owners: set[str] = set()  # These are the customers whose histories the write may change.
         self.ids = self.lock(customer_id)
+        self.owner = self.ids[0]
         self.shop = read_shop(connection)
         self.ledgers = Ledgers(database, connection, dated=self.shop.calendar in ("dates", None))
         self.tombstones = Tombstones(database, connection, self.shop.secret)
         self.epoch = self.shop.epoch
 
     def lock(self, customer_id: str) -> list[str]:
-        """Locks the customer, and gives all their ids with the owner's first. A merge may change it until then."""
-        while (ids := Aliases(self.database, self.connection, [customer_id]).ids_of(customer_id))[
-            0
-        ] not in self._locked:
-            self.database.lock_customer(self.connection, ids[0])
-            self._locked.add(ids[0])
-        self.owners.add(ids[0])
-        return ids
+        """Locks the customer's owner id, and returns all their ids with the owner first."""
+        # A concurrent merge can change the owner until we hold its lock, so look it up again after locking.
+        while True:
+            ids = Aliases(self.database, self.connection, [customer_id]).ids_of(customer_id)
+            owner = ids[0]
+            if owner in self._locked_ids:
+                self.owners.add(owner)
+                return ids
+            self.database.lock_customer(self.connection, owner)
+            self._locked_ids.add(owner)
 
-    def follow(self, order: Order | None) -> Iterator[tuple[Ledger, Order]]:
-        """The same order at each customer that it has moved to."""
-        seen = {self.ids[0]}
-        while order and (moved_to := order.latest.moved_to) and moved_to not in seen:
-            seen.add(moved_to)
-            ledger = self.ledgers.read_one(self.lock(moved_to)[0])
-            if order := ledger.find(moved_to, order.latest.order_id, order.latest):
+    def moved_copies(self, order: Order | None) -> Iterator[tuple[Ledger, Order]]:
+        """Follows an order through the customers that it has moved to. It locks each, and yields their copy."""
+        visited = {self.owner}
+        while order:
+            moved_to = order.latest.moved_to
+            if not moved_to or moved_to in visited:
+                return
+            visited.add(moved_to)
+            new_owner = self.lock(moved_to)[0]
+            ledger = self.ledgers.read_one(new_owner)
+            order = ledger.find(moved_to, order.latest.order_id, order.latest)
+            if order:
                 yield ledger, order
 
 
 class Writer:
-    def __init__(self, database: Database, forget: Forget | None = None) -> None:
-        self._database, self._forget = database, forget
+    def __init__(self, database: Database, invalidate_cache: InvalidateCache | None = None) -> None:
+        self._database = database
+        self._invalidate_cache = invalidate_cache
 
-    def put_order(self, order: NewOrder) -> Written:
-        """The result is a `PutStatus`."""
+    def put_order(self, order: NewOrder) -> WriteResult:
+        """Stores or replaces an order. The result is a `PutStatus`."""
         for field, time in (("placed_at", order.placed_at), ("updated_at", order.updated_at)):
             if time is not None and time > clock.latest_possible():
                 raise InputError(f"{field}: must not be more than {MAX_HOURS_AHEAD} hours in the future")
         with self._writing(order.customer_id) as write:
             status = _put_order(write, order)
-        return Written(status, write.epoch)
+        return WriteResult(status, write.epoch)
 
-    def delete_order(self, customer_id: str, order_id: str) -> Written:
-        """Also of an order that has not arrived yet."""
+    def delete_order(self, customer_id: str, order_id: str) -> WriteResult:
+        """Deletes an order permanently, even one that has not arrived yet."""
         with self._writing(customer_id, deleting=True) as write:
             _delete_order(write, customer_id, order_id)
-        return Written("deleted", write.epoch)
+        return WriteResult("deleted", write.epoch)
 
-    def erase(self, customer_id: str) -> Written:
+    def erase(self, customer_id: str) -> WriteResult:
         with self._writing(customer_id, deleting=True) as write:
-            # Locked, or a cache could be claimed and swept of erased customers before this one is among them.
-            write.shop = Shop(*write.connection.execute(schema.shop.select().with_for_update()).one())
+            # Lock the shop row. Otherwise a worker could start a new cache epoch and purge the erased customers from
+            # Redis before this erasure has committed, and so miss this customer.
+            shop_row = write.connection.execute(schema.shop.select().with_for_update()).one()
+            write.shop = Shop(*shop_row)
             erase_customer(write.ledgers, write.shop, write.ids)
-        return Written("deleted", write.epoch)
+        return WriteResult("deleted", write.epoch)
 
-    def merge(self, customer_id: str, other_id: str) -> Written:
-        """Folds the other customer into this one. The result is the id under which both are now stored."""
+    def merge(self, customer_id: str, other_id: str) -> WriteResult:
+        """Merges the other customer into this one. The result is the id under which both are now stored."""
         with self._writing(customer_id, deleting=True) as write:
-            owner, other = write.ids[0], write.lock(other_id)[0]
-            if other != owner:
-                merge_customers(write.ledgers, owner, other)
-        return Written(owner, write.epoch)
+            other_owner = write.lock(other_id)[0]
+            if other_owner != write.owner:
+                merge_customers(write.ledgers, write.owner, other_owner)
+        return WriteResult(write.owner, write.epoch)
 
     def put_product(self, fields: Fields) -> None:
         with self._database.writing(None) as connection:
-            fields = {**fields, "described_at": clock.now()} if fields.keys() & TEXTS else fields
+            if fields.keys() & TEXTS:
+                fields = {**fields, "described_at": clock.now()}
             put_products(connection, [fields])
             keep_past_undo(self._database, connection, fields)
 
     def claim_cache(self, identity: str, epoch: int) -> None:
-        """Starts a new epoch in which that Redis is the cache, unless another worker has just started one."""
+        """Starts a new epoch with that Redis as the cache, unless another worker has already replaced `epoch`."""
         with self._database.writing(None) as connection:
             claim = schema.shop.update().values(cache=identity, epoch=new_epoch())
             connection.execute(claim.where(schema.shop.c.epoch == epoch))
 
     def erased_since(self, time: int) -> list[bytes]:
+        """Returns the keyed hashes of the customers who were erased at or after that time."""
         with self._database.transaction() as connection:
             c = schema.tombstones.c
             return list(connection.scalars(sa.select(c.keyed_hash).where(c.erased_at >= time)))
@@ -147,17 +168,22 @@ class Writer:
             write = _Write(self._database, connection, customer_id)
             yield write
             if self._database.is_importing(connection):
-                self._database.upsert(connection, schema.unsettled_customers, [(one,) for one in write.owners])
-            write.epoch = self._empty_cache(write)
+                # The import may not have seen this write, so it must work out these customers' orders again.
+                self._database.upsert(connection, schema.unsettled_customers, [(owner,) for owner in write.owners])
+            write.epoch = self._invalidate(write)
 
-    def _empty_cache(self, write: _Write) -> int:
-        """Empties the customers' keys, before the commit. If that fails, an epoch with no cache begins.
+    def _invalidate(self, write: _Write) -> int:
+        """Deletes the customers' cache keys before the commit, and returns the epoch that the write belongs to.
 
-        The shop is read under the customers' locks, so a cache that is claimed after it cannot fill past us.
+        If a key cannot be deleted, it starts a new epoch with no cache.
         """
+        # The shop row must be read while all the customers' locks are held. A cache that is turned on after that read
+        # cannot store their old histories, because readers cache only the customers whose lock is free.
         shop = read_shop(write.connection) if len(write.owners) > 1 else write.shop
-        hashes = (keyed_hash(shop.secret, owner) for owner in write.owners)
-        if not shop.cache or (self._forget and all(self._forget(one, shop.cache) for one in hashes)):
+        if not shop.cache:
+            return shop.epoch
+        invalidate = self._invalidate_cache
+        if invalidate and all(invalidate(keyed_hash(shop.secret, owner), shop.cache) for owner in write.owners):
             return shop.epoch
         epoch = new_epoch()
         write.connection.execute(schema.shop.update().values(cache=None, epoch=epoch))
@@ -167,52 +193,67 @@ class Writer:
 def _put_order(write: _Write, new: NewOrder) -> PutStatus:
     product_ids = [item.product_id for item in new.items]
     keys = put_products(write.connection, [{"id": product_id} for product_id in product_ids]).keys
-    content = new.placed_at, clock.now(), _packed(new, keys)
-    sent = Version(new.customer_id, new.order_id, *content, NEVER, 0, from_api=True, updated_at=new.updated_at)
-    ledger, changes = write.ledgers.read_one(write.ids[0], new.order_id), Changes()
+    sent = Version(
+        sent_for=new.customer_id,
+        order_id=new.order_id,
+        placed_at=new.placed_at,
+        sequence=clock.now(),  # Orders that were placed at the same time sort by arrival.
+        packed=_pack_order(new, keys),
+        as_of=NEVER,  # `put_version` sets this and the serial.
+        serial=0,
+        from_api=True,
+        updated_at=new.updated_at,
+    )
+    ledger = write.ledgers.read_one(write.owner, new.order_id)
     if write.tombstones.refuses_put(sent, write.ids, product_ids) and not ledger.holds(sent):
         raise deleted_error()
     order = ledger.find(new.customer_id, new.order_id, sent)
     latest_time = write.shop.last_export_at if write.shop.calendar == "sequence" else END_OF_TIME
+    changes = Changes()
     status, version = put_version(ledger, order, sent, latest_time, changes)
     if status == "created":
         changes.deleted[schema.orders_to_predict].append((ledger.customer_id, new.order_id))
-        # This is newer than the export that moved the order away, so the order comes back.
-        for other_ledger, same_order in write.follow(order):
-            notice = moved_away(same_order, ledger.customer_id, max(version.as_of, same_order.latest.as_of), 0)
-            notice = notice._replace(from_api=True, serial=1 + max(one.serial for one in same_order.versions))
-            other_ledger.versions[notice.digest] = notice
+        # If an export had moved this order to another customer, this write is newer, so the order moves back.
+        for other_ledger, copy in write.moved_copies(order):
+            as_of = max(version.as_of, copy.latest.as_of)
+            serial = 1 + max(stored.serial for stored in copy.versions)
+            move = moved_away(copy, ledger.customer_id, as_of, serial)._replace(from_api=True)
+            other_ledger.versions[move.digest] = move
             other_ledger.settle(changes)
     changes.apply(write.database, write.connection)
     return status
 
 
 def _delete_order(write: _Write, customer_id: str, order_id: str) -> None:
-    ledger = write.ledgers.read_one(write.ids[0], order_id)
+    ledger = write.ledgers.read_one(write.owner, order_id)
     order = ledger.find(customer_id, order_id)
-    # A repeated DELETE must not go on to another order that once had the same receipt number.
-    if order and order.name != order_id and write.tombstones.has_order(order_id, [customer_id]):
-        return
-    for one, same_order in [(ledger, order), *write.follow(order)] if order else []:
-        delete_with_former_copies(write.ledgers, one, same_order)
-    # The ledger now keeps a known order out of exports. An unknown one may have any date up to now.
+    if order:
+        # A repeated DELETE must not go on to delete another order that once had the same receipt number.
+        if order.name != order_id and write.tombstones.has_order(order_id, [customer_id]):
+            return
+        copies = [(ledger, order), *write.moved_copies(order)]
+        for copy_ledger, copy in copies:
+            delete_with_former_copies(write.ledgers, copy_ledger, copy)
+    # The ledger itself stops an export from bringing back a known order. The date of an unknown order could be any
+    # that is not in the future, so its tombstone must cover them all.
     until = None if order else clock.latest_possible()
     write.tombstones.add({order_subject(customer_id, order_id): Tombstone(None, until)})
     for table in (schema.orders_to_predict, schema.replaced_orders_to_predict):
-        write.connection.execute(
-            table.delete().where(table.c.customer_id == write.ids[0], table.c.order_id == order_id)
-        )
+        write.connection.execute(table.delete().where(table.c.customer_id == write.owner, table.c.order_id == order_id))
 
 
-def _packed(order: NewOrder, keys: list[int]) -> bytes:
+def _pack_order(order: NewOrder, keys: list[int]) -> bytes:
     quantities = np.array([item.quantity for item in order.items], np.float32)
-    prices = np.array([item.price for item in order.items], np.float32)  # None becomes NaN
-    lines = merge_lines(np.zeros(len(keys), np.int32), np.array(keys, np.int32), quantities, prices)
-    times, offsets = np.array([order.placed_at], np.int64), np.array([order.offset], np.int32)
+    prices = np.array([item.price for item in order.items], np.float32)  # None becomes NaN.
+    order_indices = np.zeros(len(keys), np.int32)  # All the lines belong to one order.
+    lines = merge_lines(order_indices, np.array(keys, np.int32), quantities, prices)
+    times = np.array([order.placed_at], np.int64)
+    offsets = np.array([order.offset], np.int32)
     starts = np.array([0, len(lines.products)], np.int64)
     return pack(Orders(times, offsets, starts, lines.products, lines.quantities, lines.prices))[0]
 
 
 def warm_kernels() -> None:
-    """Or the first write would wait for the compiler, holding its lock."""
-    unpack(_packed(NewOrder("", "", 0, 0, [Item("", 1, None)], None), [1]))
+    """Compiles the kernels that a write uses. Otherwise the first write would hold its lock while they compile."""
+    dummy_order = NewOrder("", "", 0, 0, [Item("", 1, None)], None)
+    unpack(_pack_order(dummy_order, [1]))

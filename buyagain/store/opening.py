@@ -1,4 +1,4 @@
-"""From a URL to a database that is ready to use."""
+"""Opens a database from its URL, and brings its tables up to date."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,18 +15,20 @@ from buyagain.store.migrating import migrate
 if TYPE_CHECKING:
     from buyagain.store.backends.postgres import Postgres
 
-_SHARED = "every worker must reach the same database by BUYAGAIN_DATABASE_URL."
+_SAME_DATABASE_ADVICE = "every worker must reach the same database by BUYAGAIN_DATABASE_URL."
 _BAD_URL = "BUYAGAIN_DATABASE_URL must look like sqlite:///buyagain.db or postgresql://user:password@host/name"
 
 
 def open_database(url: str, create: bool = False, may_be_empty: bool = False) -> "Sqlite | Postgres":
-    """Without `create` the tables must be there, and unless it `may_be_empty` they must have had an import."""
-    database = _database(url)
+    """`create` makes any missing tables. Without it they must exist and, unless `may_be_empty`, hold data."""
+    database = _database_from_url(url)
     try:
         migrate(database, create)
-        if not (create or may_be_empty) and database.shop().calendar is None:
+        needs_data = not (create or may_be_empty)
+        if needs_data and database.shop().calendar is None:
+            # There has been no import, or it was undone. Orders from the API survive an undo, so look for those.
             with database.transaction() as connection:
-                if not has_orders(connection):  # The API's orders stay when the only import is undone.
+                if not has_orders(connection):
                     raise database.empty()
     except BaseException:
         database.__exit__()
@@ -36,50 +38,51 @@ def open_database(url: str, create: bool = False, may_be_empty: bool = False) ->
 
 @dataclass(frozen=True)
 class Address:
-    """How another process finds the same shop."""
+    """What another process needs to open the same database."""
 
     url: str = field(repr=False)
-    anchor: int | None
+    anchor: int | None  # The time of the first import, which tells this shop from another one at the same URL.
 
     @classmethod
     def of(cls, database: Database) -> "Address":
         return cls(database.engine.url.render_as_string(hide_password=False), database.shop().anchor)
 
 
-_kept: dict[Address, Database] = {}
-_opening = Lock()
+_open_databases: dict[Address, Database] = {}
+_open_lock = Lock()
 
 
 def database_at(address: Address) -> Database:
-    """Kept open for the process's next task."""
-    with _opening:
-        if address not in _kept:
+    """Opens the database in a worker process, and keeps it open for that process's later tasks."""
+    with _open_lock:
+        if address not in _open_databases:
             try:
                 database = open_database(address.url)
             except BuyagainError as error:
-                raise UnavailableError(f"{_SHARED} A worker says: {error}") from error
+                raise UnavailableError(f"{_SAME_DATABASE_ADVICE} A worker says: {error}") from error
             if database.shop().anchor != address.anchor:
-                raise InputError(f"{_SHARED} To a worker, {database.name} is another shop's.")
-            _kept[address] = database
-        return _kept[address]
+                raise InputError(f"{_SAME_DATABASE_ADVICE} To a worker, {database.name} is another shop's.")
+            _open_databases[address] = database
+        return _open_databases[address]
 
 
 def close_kept_databases() -> None:
-    """Frees its connections, which the service may need. A task that is still running opens others."""
-    while _kept:
-        _kept.popitem()[1].__exit__()
+    """Closes what `database_at` opened, since the service may need the connections. A running task opens new ones."""
+    while _open_databases:
+        _, database = _open_databases.popitem()
+        database.__exit__()
 
 
-def _database(url: str) -> "Sqlite | Postgres":
+def _database_from_url(url: str) -> "Sqlite | Postgres":
     try:
         parsed = sa.make_url(url)
     except (sa.exc.ArgumentError, ValueError):
-        raise InputError(_BAD_URL) from None  # the cause would show the password
+        raise InputError(_BAD_URL) from None  # The original error could show the password.
     backend = parsed.get_backend_name()
     if backend == "sqlite" and parsed.database and parsed.database != ":memory:":
         return Sqlite(Path(parsed.database))
     if backend in ("postgresql", "postgres"):
-        from buyagain.store.backends.postgres import Postgres  # psycopg is slow to import
+        from buyagain.store.backends.postgres import Postgres  # psycopg is slow to import.
 
         return Postgres(parsed)
     raise InputError(_BAD_URL)

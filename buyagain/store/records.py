@@ -3,21 +3,24 @@
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
-# What the imported orders say of time: real dates, Instacart's weekdays and gaps, or only which came first.
+# What the imported orders record about time: real dates, Instacart's weekdays and gaps, or only their sequence.
 Calendar = Literal["dates", "weekdays", "sequence"]
 
 
 class Shop(NamedTuple):
-    secret: bytes  # keys the hashes that stand for customers outside the orders table
-    epoch: int  # a cached history counts only if it carries this
-    cache: str | None  # the identity of the one Redis that may be read in this epoch
+    """The one row of the `shop` table."""
+
+    secret: bytes  # The key for the hashes that replace ids in Redis and in tombstones.
+    epoch: int  # A cached history is valid only if it carries this number.
+    cache: str | None  # The identity of the one Redis that may be read in this epoch, or None if there is no cache.
     catalogue_version: int
-    timezone: str | None  # None where no import has said
-    calendar: Calendar | None  # None until the first import
-    anchor: int | None  # when the first import ran: shifted data ends just before it
+    timezone: str | None  # None until an import gives one.
+    calendar: Calendar | None  # None until the first import.
+    anchor: int | None  # When the first import ran. Orders without real dates are shifted to end just before it.
     last_serial: int  # Exports are numbered as they are imported, and this is the latest number.
     last_export_at: int  # The time of the newest export so far.
-    migrated_as_of: int  # The same when revision 1 was left. It stands for the time of the orders stored then.
+    # `last_export_at` as it was set by the migration from revision 1. It is the `as_of` of the orders stored before.
+    migrated_as_of: int
 
     @property
     def zone(self) -> ZoneInfo | None:
@@ -27,11 +30,11 @@ class Shop(NamedTuple):
 class Product(NamedTuple):
     id: str  # This is empty for a key that stands for no product.
     name: str | None = None
-    category: str | None = None  # Instacart's aisle
+    category: str | None = None  # Instacart calls this the aisle.
     department: str | None = None
     available: bool = True
     recommendable: bool = True
-    described_at: int | None = None  # the time that the three texts are from
+    described_at: int | None = None  # The time that the name, category and department date from.
 
 
 NO_PRODUCT = Product("", available=False, recommendable=False)

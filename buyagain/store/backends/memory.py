@@ -1,4 +1,4 @@
-"""A database that lives in memory, so that the library can import as the commands do and leave no file."""
+"""An in-memory database. It lets the library run the same import as the commands, without leaving a file."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -13,11 +13,14 @@ from buyagain.store.records import Shop
 
 
 class InMemory(Sqlite):
+    """SQLite, without the checks and upkeep that a file needs."""
+
     def __init__(self) -> None:
         connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-        # There is one connection, so threads take turns at it.
-        pool = {"poolclass": sa.QueuePool, "pool_size": 1, "max_overflow": 0}
-        Database.__init__(self, sa.create_engine("sqlite://", creator=lambda: connection, **pool), "in memory")
+        # The data lives in this one connection, so the pool lends it to one thread at a time.
+        pool_options = {"poolclass": sa.QueuePool, "pool_size": 1, "max_overflow": 0}
+        engine = sa.create_engine("sqlite://", creator=lambda: connection, **pool_options)
+        Database.__init__(self, engine, "in memory")
         migrate(self, create=True)
 
     def around_migration(self, create: bool) -> AbstractContextManager[None]:  # type: ignore[override]
@@ -30,6 +33,6 @@ class InMemory(Sqlite):
         return Database.shop(self)
 
     @contextmanager
-    def _locked(self, milliseconds: int, reader_milliseconds: int) -> Iterator[sa.Connection]:
+    def _write_transaction(self, lock_milliseconds: int, checkpoint_milliseconds: int) -> Iterator[sa.Connection]:
         with self.snapshot() as connection:
             yield connection

@@ -1,4 +1,4 @@
-"""The embedded default. It reads a history faster than Redis can, so it takes no cache."""
+"""The SQLite backend, which is the default. It reads a history faster than Redis does, so it is never cached."""
 
 import sqlite3
 from collections.abc import Collection, Iterator, Sequence
@@ -18,12 +18,13 @@ from buyagain.store.records import Shop
 _HISTORY = """
     SELECT packed FROM (
         SELECT packed, placed_at, sequence, order_id FROM orders
-        WHERE customer_id = coalesce((SELECT customer_id FROM aliases WHERE alias = :id), :id) LIMIT :most
+        WHERE customer_id = coalesce((SELECT customer_id FROM aliases WHERE alias = :id), :id) LIMIT :max_orders
     ) ORDER BY placed_at, sequence, order_id
 """
-_SHORT = 500  # orders
+_LONG_HISTORY_ORDERS = 500  # A history with this many orders is too long to read on the event loop.
 _IMPORT_LOCK_MILLISECONDS = 60_000
-_READER_MILLISECONDS = 100  # How long a deletion waits for readers, so that it can empty the write-ahead log.
+# After a deletion or an import, the checkpoint waits this long for readers, so that it can empty the write-ahead log.
+_CHECKPOINT_MILLISECONDS = 100
 
 
 class Sqlite(Database):
@@ -34,9 +35,9 @@ class Sqlite(Database):
         super().__init__(sa.create_engine(url, creator=self._connect, hide_parameters=True), str(path))
 
     def _connect(self) -> sqlite3.Connection:
-        # The driver's own transactions leave out DDL and take the write lock late, so we begin our own.
-        address = f"{self.path.as_uri()}?mode=rw"
-        connection = sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False)
+        # The driver's implicit transactions leave out DDL and take the write lock late, so we begin our own.
+        uri = f"{self.path.as_uri()}?mode=rw"
+        connection = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA secure_delete = ON")
         return connection
@@ -48,18 +49,18 @@ class Sqlite(Database):
 
     @contextmanager
     def around_migration(self, create: bool) -> Iterator[None]:
-        if not create and not self.path.exists():
-            raise self.empty()
         if not self.path.exists():
+            if not create:
+                raise self.empty()
             self._file.create()
         yield
         with self.transaction() as connection:
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL")  # readers never wait for a writer
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")  # In this mode readers never wait for a writer.
 
     def check(self) -> None:
         if self._file.is_gone():
-            # While our connections are open, SQLite's shared index of the old file would be used for a new one.
-            # The reader may be in use on another thread, so it is left to close when that has let go of it.
+            # Drop our connections. While they are open, SQLite would use the old file's shared index for a new file.
+            # Another thread may be using the reader, so it is left to close when its last reference goes.
             self.__dict__.pop("_reader", None)
             self.engine.dispose()
             raise UnavailableError(
@@ -74,49 +75,59 @@ class Sqlite(Database):
             yield connection
 
     def shop(self) -> Shop:
-        """A service calls this several times a second, which makes it the place to look after the file."""
+        """A service calls this several times a second, so it also checks the file and empties any leftover log."""
         with self.transaction() as connection:
-            self._file.compare(_driver(connection))
-            if self._file.has_log():
-                _empty_log(_driver(connection), 0)
+            self._file.check_header(_driver(connection))
+            if self._file.has_wal():
+                _checkpoint(_driver(connection), wait_milliseconds=0)
         return super().shop()
 
     @cached_property
     def _reader(self) -> sqlite3.Connection:
-        """The raw driver, for the event loop alone: SQLAlchemy would take longer than the query."""
+        """The event loop's own connection. It bypasses SQLAlchemy, which would take longer than the query."""
         return self._connect()
 
     def short_histories(self, customer_ids: Sequence[str]) -> list[bytes | None]:
-        """None where a history is too long to read on an event loop."""
+        """Like `histories`, but quick enough for the event loop. It returns None for a history that is too long."""
         self.check()
-        with self.explaining(), self._reader as reader:
-            reader.execute("BEGIN")  # takes the file's locks once for all
-            found = [reader.execute(_HISTORY, {"id": one, "most": _SHORT}).fetchall() for one in customer_ids]
-        return [b"".join([row[0] for row in rows]) if len(rows) < _SHORT else None for rows in found]
+        histories: list[bytes | None] = []
+        with self.translating_errors(), self._reader as reader:
+            reader.execute("BEGIN")  # One transaction takes the file's locks once for all the reads.
+            for customer_id in customer_ids:
+                rows = reader.execute(_HISTORY, {"id": customer_id, "max_orders": _LONG_HISTORY_ORDERS}).fetchall()
+                histories.append(b"".join([row[0] for row in rows]) if len(rows) < _LONG_HISTORY_ORDERS else None)
+        return histories
 
     def histories(self, customer_ids: Sequence[str]) -> list[bytes]:
-        with self.transaction() as connection:
-            read = _driver(connection).execute
-            return [b"".join([row[0] for row in read(_HISTORY, {"id": one, "most": -1})]) for one in customer_ids]
-
-    def exclusively(self) -> AbstractContextManager[sa.Connection]:
-        return self._locked(_IMPORT_LOCK_MILLISECONDS, _READER_MILLISECONDS)
-
-    def writing(self, customer_id: str | None, deleting: bool = False) -> AbstractContextManager[sa.Connection]:
-        return self._locked(LOCK_MILLISECONDS, _READER_MILLISECONDS if deleting else 0)
-
-    @contextmanager
-    def _locked(self, milliseconds: int, reader_milliseconds: int) -> Iterator[sa.Connection]:
-        """SQLite has one lock for everything. The block succeeds only if the write is in the file at our path."""
+        histories = []
         with self.transaction() as connection:
             driver = _driver(connection)
-            driver.execute(f"PRAGMA busy_timeout = {milliseconds}")
-            self._file.compare(driver)
+            for customer_id in customer_ids:
+                rows = driver.execute(_HISTORY, {"id": customer_id, "max_orders": -1})  # -1 means no limit.
+                histories.append(b"".join([row[0] for row in rows]))
+        return histories
+
+    def exclusively(self) -> AbstractContextManager[sa.Connection]:
+        return self._write_transaction(_IMPORT_LOCK_MILLISECONDS, _CHECKPOINT_MILLISECONDS)
+
+    def writing(self, customer_id: str | None, deleting: bool = False) -> AbstractContextManager[sa.Connection]:
+        return self._write_transaction(LOCK_MILLISECONDS, _CHECKPOINT_MILLISECONDS if deleting else 0)
+
+    @contextmanager
+    def _write_transaction(self, lock_milliseconds: int, checkpoint_milliseconds: int) -> Iterator[sa.Connection]:
+        """Holds SQLite's one write lock, and commits at the end of the block.
+
+        It checks the file before and after, so that a write to a deleted or replaced file is not taken for a success.
+        """
+        with self.transaction() as connection:
+            driver = _driver(connection)
+            driver.execute(f"PRAGMA busy_timeout = {lock_milliseconds}")
+            self._file.check_header(driver)
             driver.execute("BEGIN IMMEDIATE")
             self.check()
             yield connection
             self._file.commit(driver)
-            _empty_log(driver, reader_milliseconds)
+            _checkpoint(driver, checkpoint_milliseconds)
         self.check()
 
     @contextmanager
@@ -129,20 +140,22 @@ class Sqlite(Database):
         return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
 
     def among(self, column: sa.ColumnElement[str], values: Collection[str]) -> sa.ColumnElement[bool]:
-        listed = sa.func.json_each(orjson.dumps(list(values)).decode()).table_valued("value")
-        return column.in_(sa.select(listed.c.value))
+        # SQLite limits the number of parameters, so the values travel as one JSON array.
+        values_table = sa.func.json_each(orjson.dumps(list(values)).decode()).table_valued("value")
+        return column.in_(sa.select(values_table.c.value))
 
     def upsert(self, connection: sa.Connection, table: sa.Table, rows: Sequence[tuple[Any, ...]]) -> None:
-        _driver(connection).executemany(upsert_sql(table, f"VALUES ({', '.join('?' * len(table.c))})"), rows)
+        placeholders = ", ".join(["?"] * len(table.c))
+        _driver(connection).executemany(upsert_sql(table, f"VALUES ({placeholders})"), rows)
 
 
-def _empty_log(driver: sqlite3.Connection, milliseconds: int) -> None:
-    """Moves the write-ahead log into the file. While it is being read, it stays for next time.
+def _checkpoint(driver: sqlite3.Connection, wait_milliseconds: int) -> None:
+    """Moves the write-ahead log into the database file and empties it. If readers prevent that, a later call does it.
 
-    The file alone is then the whole database. A log that was left would also hold erased pages, and would damage
-    another file that is put in this one's place.
+    The file alone is then the whole database. A leftover log would also keep copies of erased data, and would corrupt
+    any other database file that is put at this path.
     """
-    driver.execute(f"PRAGMA busy_timeout = {milliseconds}")
+    driver.execute(f"PRAGMA busy_timeout = {wait_milliseconds}")
     with suppress(sqlite3.OperationalError):
         driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
     driver.execute(f"PRAGMA busy_timeout = {LOCK_MILLISECONDS}")
