@@ -1,4 +1,4 @@
-"""Puts the FastAPI app together."""
+"""Builds the FastAPI app."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -12,7 +12,7 @@ from buyagain.settings import Settings
 from buyagain_service import logs
 from buyagain_service.app_state import AppState
 from buyagain_service.http.auth import Auth
-from buyagain_service.http.errors import explain_failures
+from buyagain_service.http.errors import add_error_handlers
 from buyagain_service.http.fast_path import FastPath
 from buyagain_service.http.middleware import RequestMiddleware
 from buyagain_service.routes import baskets, console, operation, orders, products, suggestions
@@ -21,10 +21,11 @@ from buyagain_service.routes.declaring import SECURITY_SCHEMES
 
 class _App(FastAPI):
     def build_middleware_stack(self) -> ASGIApp:
-        """The fast path would skip any middleware that is added to the app, so it is used only where there is none."""
         stack = super().build_middleware_stack()
-        inner = stack if self.user_middleware else FastPath(stack, self.routes)
-        return RequestMiddleware(inner, self.state.settings, self.state.auth)
+        # The fast path would bypass any middleware that is added to the app, so it is used only if there is none.
+        if not self.user_middleware:
+            stack = FastPath(stack, self.routes)
+        return RequestMiddleware(stack, self.state.settings, self.state.auth)
 
     def openapi(self) -> dict[str, Any]:
         schema = super().openapi()
@@ -34,7 +35,8 @@ class _App(FastAPI):
 
 def create_app(settings: Settings) -> FastAPI:
     logs.start()
-    auth, state = Auth(settings.roles()), AppState(settings)
+    auth = Auth(settings.roles())
+    state = AppState(settings)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, AppState]]:
@@ -52,10 +54,11 @@ def create_app(settings: Settings) -> FastAPI:
         # FastAPI's own telemetry would record paths, and paths hold customer ids.
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    explain_failures(app)
-    app.state.settings, app.state.auth = settings, auth
+    add_error_handlers(app)
+    app.state.settings = settings
+    app.state.auth = auth
     for path in ("/docs", "/openapi.json"):
-        auth.require("GET", path, None)
-    for routes in (baskets, suggestions, products, orders, operation, console):
-        routes.add_routes(app)
+        auth.require("GET", path, role=None)
+    for module in (baskets, suggestions, products, orders, operation, console):
+        module.add_routes(app)
     return app

@@ -1,4 +1,4 @@
-"""One serving process: its parts, and the chores that run beside the requests."""
+"""Creates the parts of one worker process, and runs its background tasks."""
 
 import asyncio
 import gc
@@ -21,81 +21,95 @@ from buyagain.store.live import Writer, warm_kernels
 from buyagain.store.opening import open_database
 from buyagain_service.background.cache_monitor import CacheMonitor
 from buyagain_service.background.live_accuracy import LiveAccuracy
-from buyagain_service.background.model_monitor import ModelMonitor, announce, first_bundle
-from buyagain_service.handlers.histories import CachedHistories, Histories, PostgresHistories, SqliteHistories
+from buyagain_service.background.model_monitor import ModelMonitor, load_initial_bundle, log_served_model
+from buyagain_service.handlers.histories import (
+    CachedHistoryReader,
+    HistoryReader,
+    PostgresHistoryReader,
+    SqliteHistoryReader,
+)
 from buyagain_service.handlers.orders import OrderService
 from buyagain_service.handlers.products import ProductService
 from buyagain_service.handlers.recommender import Recommender
 from buyagain_service.shop_state import ShopState
-from buyagain_service.threads import Threads
+from buyagain_service.threads import ThreadPool
 
 log = logging.getLogger(__name__)
 
 
 class AppState:
     def __init__(self, settings: Settings) -> None:
-        """Loads and warms the model, so that whatever is wrong shows before the port opens."""
+        """Loads and warms up the model, so that any problem is reported before the port opens."""
         start_without_blas()
-        database, registry = open_database(settings.database_url), ModelRegistry(settings.models_dir)
-        embedded = isinstance(database, Sqlite)
-        if embedded and settings.redis_url:
+        database = open_database(settings.database_url)
+        registry = ModelRegistry(settings.models_dir)
+        is_sqlite = isinstance(database, Sqlite)
+        if is_sqlite and settings.redis_url:
             log.warning("BUYAGAIN_REDIS_URL is not used: SQLite is faster without a cache")
-        cache = HistoryCache(settings.redis_url) if settings.redis_url and not embedded else None
-        shop_state, writer = (
-            ShopState(database, first_bundle(registry)),
-            Writer(database, cache.forget if cache else None),
-        )
+        cache = HistoryCache(settings.redis_url) if settings.redis_url and not is_sqlite else None
+        shop_state = ShopState(database, load_initial_bundle(registry))
+        writer = Writer(database, cache.invalidate if cache else None)
         warm_kernels()
-        reads, writes = Threads(4), Threads(1 if embedded else 8)
-        histories: Histories
+
+        read_pool = ThreadPool(4)
+        write_pool = ThreadPool(1 if is_sqlite else 8)  # SQLite allows only one writer at a time.
+        histories: HistoryReader
         if isinstance(database, Sqlite):
-            histories = SqliteHistories(database, reads)
+            histories = SqliteHistoryReader(database, read_pool)
+        elif cache:
+            histories = CachedHistoryReader(database, read_pool, cache, shop_state)
         else:
-            histories = (
-                CachedHistories(database, reads, cache, shop_state) if cache else PostgresHistories(database, reads)
-            )
-        self.shop_state, self.recommender = shop_state, Recommender(shop_state, histories)
+            histories = PostgresHistoryReader(database, read_pool)
+
+        self.database = database
+        self.shop_state = shop_state
+        self.recommender = Recommender(shop_state, histories)
         self._accuracy = LiveAccuracy(shop_state, histories, self.recommender)
-        self.orders = OrderService(database, writer, shop_state, self._accuracy, reads, writes)
-        self.products = ProductService(writer, shop_state, writes)
-        self._model_monitor, self._cache_monitor = (
-            ModelMonitor(registry, shop_state),
-            CacheMonitor(cache, writer, shop_state) if cache else None,
-        )
-        self.database, self._cache = database, cache
+        self.orders = OrderService(database, writer, shop_state, self._accuracy, read_pool, write_pool)
+        self.products = ProductService(writer, shop_state, write_pool)
+        self._cache = cache
+        self._model_monitor = ModelMonitor(registry, shop_state)
+        self._cache_monitor = CacheMonitor(cache, writer, shop_state) if cache else None
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        gc.freeze()  # or each full collection would walk the catalogue and Numba's objects
-        tasks = [(self.shop_state.refresh, LEASE / 4), (self._model_monitor.check, 0.5), (self._accuracy.score_next, 0)]
-        tasks.append((_stop_if_orphaned, 0.5))
-        with suppress(UnavailableError):  # the chores will report it
+        """Runs the background tasks during the block, and closes the connections after it."""
+        # Without this, every full garbage collection would walk the catalogue and Numba's objects.
+        gc.freeze()
+        # If the database or Redis is down now, the background tasks will log it.
+        with suppress(UnavailableError):
             await self.shop_state.refresh()
             if self._cache_monitor:
-                await self._cache_monitor.check(at_once=True)
+                await self._cache_monitor.check(at_startup=True)
+        jobs = [
+            _repeat(self.shop_state.refresh, interval=LEASE / 4),
+            _repeat(self._model_monitor.check, interval=0.5),
+            _repeat(self._accuracy.score_next, interval=0),
+            _repeat(_stop_if_orphaned, interval=0.5),
+        ]
         if self._cache_monitor:
-            tasks.append((self._cache_monitor.check, 0.5))
-        repeating = [asyncio.create_task(_repeat(*task)) for task in tasks]
-        announce(self.shop_state.predictor)
+            jobs.append(_repeat(self._cache_monitor.check, interval=0.5))
+        tasks = [asyncio.create_task(job) for job in jobs]
+        log_served_model(self.shop_state.predictor)
         with self.database:
             yield
-            for one in repeating:
-                one.cancel()
+            for task in tasks:
+                task.cancel()
             if self._cache:
                 await self._cache.close()
 
 
-def state_of(request: Request) -> AppState:
-    """FastAPI's `Depends` would add to the cost of every request."""
+def get_state(request: Request) -> AppState:
+    """Routes call this instead of using FastAPI's `Depends`, which would slow down every request."""
     state: AppState = request.scope["state"]["app"]
     return state
 
 
-async def _repeat(task: Callable[[], Awaitable[None]], pause: float) -> None:
-    """Logs when a chore starts to fail, and when it works again."""
+async def _repeat(task: Callable[[], Awaitable[None]], interval: float) -> None:
+    """Calls `task` for ever, `interval` seconds apart. It logs once when the task starts to fail, and on recovery."""
     failure = None
     while True:
-        await asyncio.sleep(pause)
+        await asyncio.sleep(interval)
         try:
             await task()
         except UnavailableError as error:
@@ -113,6 +127,7 @@ async def _repeat(task: Callable[[], Awaitable[None]], pause: float) -> None:
 
 
 async def _stop_if_orphaned() -> None:
-    """A worker that outlived a killed supervisor would keep the port from its successor."""
-    if (supervisor := multiprocessing.parent_process()) and not supervisor.is_alive():
+    """Stops this worker if its supervisor was killed. Otherwise it would hold the port and block a restart."""
+    supervisor = multiprocessing.parent_process()
+    if supervisor and not supervisor.is_alive():
         signal.raise_signal(signal.SIGTERM)

@@ -19,13 +19,13 @@ from buyagain.settings import Settings
 from buyagain_service import logs, metrics
 from buyagain_service.app import create_app
 from buyagain_service.http.auth import is_loopback
-from buyagain_service.http.protocol import GatheringProtocol
+from buyagain_service.http.protocol import BufferedHttpProtocol
 
 _DRAIN_SECONDS = 20
 
 
 def reserve(settings: Settings, host: str, port: int) -> socket.socket:
-    """Binds without listening, so that what is wrong with the address is found before minutes of training."""
+    """Binds the port without listening yet, so that a bad address is reported before minutes of training."""
     has_keys = bool(settings.roles())
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -47,13 +47,14 @@ def reserve(settings: Settings, host: str, port: int) -> socket.socket:
 
 class _Supervisor(Multiprocess):
     def terminate_all(self) -> None:
-        for listener in self.sockets:  # or the kernel would go on accepting connections while the workers drain
+        # Close the sockets first, or the kernel would keep accepting connections while the workers drain.
+        for listener in self.sockets:
             listener.close()
         super().terminate_all()
 
 
-def _app_when_possible(settings: Settings) -> FastAPI:
-    """A worker that replaces a dead one during an outage waits for its end."""
+def _create_app_with_retries(settings: Settings) -> FastAPI:
+    """A worker that is restarted during an outage waits here until the outage ends."""
     while True:
         try:
             return create_app(settings)
@@ -63,23 +64,26 @@ def _app_when_possible(settings: Settings) -> FastAPI:
 
 
 def serve(settings: Settings, listener: socket.socket, workers: int, announce: Callable[[], None]) -> None:
-    # Also with several workers: it finds what is wrong once, and compiles the kernels for all of them.
+    """Serves until the process is told to stop. `announce` is called once the port is listening."""
+    # With several workers this app serves nothing. Creating it still reports a bad setup once, and compiles the
+    # kernels for all the workers.
     app = create_app(settings)
     config = uvicorn.Config(
-        (lambda: app) if workers == 1 else partial(_app_when_possible, settings),
+        (lambda: app) if workers == 1 else partial(_create_app_with_retries, settings),
         factory=True,
         workers=workers,
-        http=GatheringProtocol,
+        http=BufferedHttpProtocol,
         ws="none",
         log_config=None,
-        access_log=False,  # paths hold customer ids
+        access_log=False,  # Paths hold customer ids.
         proxy_headers=False,
         server_header=False,
-        timeout_keep_alive=75,  # longer than a proxy's or a client's, so that they close first
+        timeout_keep_alive=75,  # This is longer than proxies and clients usually wait, so that they close first.
         timeout_graceful_shutdown=_DRAIN_SECONDS,
         timeout_worker_healthcheck=60,
     )
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn drains first, then passes the signal on
+    # On SIGTERM uvicorn drains its requests and then raises the signal again. This handler makes that a clean exit.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     listener.listen(config.backlog)
     announce()
     if workers == 1:
@@ -90,5 +94,5 @@ def serve(settings: Settings, listener: socket.socket, workers: int, announce: C
             raise UnavailableError("the service did not start")
         return
     with TemporaryDirectory(prefix="buyagain-metrics-") as folder:
-        os.environ[metrics.SHARED_FOLDER] = folder
+        os.environ[metrics.MULTIPROCESS_DIR_VARIABLE] = folder
         _Supervisor(config, sockets=[listener]).run()

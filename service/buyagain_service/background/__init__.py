@@ -1,1 +1,1 @@
-"""Tasks that run beside the requests."""
+"""Tasks that run in the background of each worker."""

@@ -1,4 +1,4 @@
-"""Live accuracy: how the model would have done on each order that arrives. No request waits for it."""
+"""Scores the served model on each new order. This runs in the background, so no request waits for it."""
 
 import asyncio
 
@@ -10,26 +10,28 @@ from buyagain.errors import UnavailableError
 from buyagain.inference.predictor import Predictor
 from buyagain.store.live import NewOrder
 from buyagain_service import metrics
-from buyagain_service.handlers.histories import Histories
+from buyagain_service.handlers.histories import HistoryReader
 from buyagain_service.handlers.recommender import Recommender
 from buyagain_service.shop_state import ShopState
 
-_MAX_WAITING = 500
+_MAX_QUEUED = 500
 
 
 class LiveAccuracy:
-    def __init__(self, shop_state: ShopState, histories: Histories, recommender: Recommender) -> None:
-        self._shop_state, self._histories, self._recommender = shop_state, histories, recommender
-        self._waiting: asyncio.Queue[NewOrder] = asyncio.Queue(_MAX_WAITING)
+    def __init__(self, shop_state: ShopState, histories: HistoryReader, recommender: Recommender) -> None:
+        self._shop_state = shop_state
+        self._histories = histories
+        self._recommender = recommender
+        self._queue: asyncio.Queue[NewOrder] = asyncio.Queue(_MAX_QUEUED)
 
     def submit(self, order: NewOrder) -> None:
         try:
-            self._waiting.put_nowait(order)
+            self._queue.put_nowait(order)
         except asyncio.QueueFull:
             metrics.live_skipped.inc()
 
     async def score_next(self) -> None:
-        order = await self._waiting.get()
+        order = await self._queue.get()
         try:
             (history,) = await self._histories.read((order.customer_id,))
             await self._recommender.predict(_score, order, history)
@@ -39,15 +41,16 @@ class LiveAccuracy:
 
 
 def _score(predictor: Predictor, order: NewOrder, history: bytes) -> None:
-    """The history holds the order by now, but only what was placed strictly before it counts."""
+    """The history already contains the order, but the model sees only the orders placed strictly before it."""
     ranking = predictor.rank(history, order.placed_at, order.offset)
     candidates = predictor.policy.eligible(ranking.keys)
     if not len(candidates):
         return
     prediction = predictor.policy.prediction(ranking, history, order.placed_at)
-    keys = predictor.catalogue.keys
-    bought = np.array(list({keys.get(item.product_id, 0) for item in order.items}), np.int32)
-    # A substitute that was shown and bought is a hit, even if it is new to the customer.
+    key_by_id = predictor.catalogue.keys
+    bought_keys = {key_by_id.get(item.product_id, 0) for item in order.items}
+    bought = np.array(list(bought_keys), np.int32)
+    # A substitute that was shown and bought counts as a hit, even if it is new to the customer.
     reordered = bought[among(bought, candidates) | among(bought, prediction.default)]
     outcome = score_order(prediction, reordered)
     metrics.live_kaggle_f1.labels(predictor.version).observe(outcome.kaggle_f1)

@@ -1,4 +1,4 @@
-"""Follows the models folder. A new bundle is checked and warmed beside the old one, then takes its place."""
+"""Watches the model registry. A newly activated model is loaded and warmed up while the old one keeps serving."""
 
 import logging
 import time
@@ -9,44 +9,55 @@ from buyagain.errors import BundleError
 from buyagain.inference.predictor import Predictor
 from buyagain_service import metrics
 from buyagain_service.shop_state import ShopState
-from buyagain_service.threads import Threads
+from buyagain_service.threads import ThreadPool
 
 log = logging.getLogger(__name__)
 
-_RETRY = 5.0  # seconds; a bundle that was refused may still be on its way to a shared folder
+# A bundle that fails to load is tried again, because it may still be being copied to a shared folder.
+_RETRY_SECONDS = 5.0
 
 
-def first_bundle(registry: ModelRegistry) -> Bundle:
-    """The active one or, if that is damaged, the one that running workers will have kept."""
+def load_initial_bundle(registry: ModelRegistry) -> Bundle:
+    """Loads the active bundle. If it is damaged, falls back to the last good one, as running workers do."""
     return registry.latest_loadable(registry.activated()) or registry.load_active()
 
 
-def announce(predictor: Predictor) -> None:
+def log_served_model(predictor: Predictor) -> None:
     rule = predictor.bundle.manifest.rule
     log.info("Serving model %s%s", predictor.version, f", with baskets by the rule {rule!r}" if rule else "")
 
 
 class ModelMonitor:
     def __init__(self, registry: ModelRegistry, shop_state: ShopState) -> None:
-        self._registry, self._shop_state, self._threads = registry, shop_state, Threads(1)
-        self._loaded = shop_state.predictor.bundle.name
-        self._refused, self._retry_at = "", 0.0
+        self._registry = registry
+        self._shop_state = shop_state
+        self._pool = ThreadPool(1)
+        self._served_version = shop_state.predictor.bundle.name
+        self._failed_version = ""
+        self._retry_at = 0.0
 
     async def check(self) -> None:
-        activated = await self._threads.run(self._registry.activated, timeout=60)
-        wanted = activated[-1] if activated else self._loaded
-        if wanted == self._loaded or (wanted == self._refused and time.monotonic() < self._retry_at):
+        """Switches to the active model if it is not the one being served."""
+        activated = await self._pool.run(self._registry.activated, timeout=60)
+        version = activated[-1] if activated else self._served_version
+        if version == self._served_version:
+            return
+        if version == self._failed_version and time.monotonic() < self._retry_at:
             return
         try:
-            predictor = await self._threads.run(
-                lambda: self._shop_state.warm_predictor(self._registry.load(wanted)), timeout=600
-            )
+            predictor = await self._pool.run(self._load, version, timeout=600)
         except BundleError as error:
-            if wanted != self._refused:
+            if version != self._failed_version:
                 metrics.refused_models.inc()
-                log.error("Model %s goes on: %s", self._loaded, error)
-            self._refused, self._retry_at = wanted, time.monotonic() + _RETRY
+                log.error("Model %s goes on: %s", self._served_version, error)
+            self._failed_version = version
+            self._retry_at = time.monotonic() + _RETRY_SECONDS
             return
-        predictor.catch_up()
-        self._shop_state.predictor, self._loaded, self._refused = predictor, wanted, ""
-        announce(predictor)
+        predictor.catch_up()  # The catalogue may have changed while the model was loading.
+        self._shop_state.predictor = predictor
+        self._served_version = version
+        self._failed_version = ""
+        log_served_model(predictor)
+
+    def _load(self, version: str) -> Predictor:
+        return self._shop_state.warm_predictor(self._registry.load(version))

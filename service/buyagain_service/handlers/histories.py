@@ -1,4 +1,4 @@
-"""Where a request gets its histories: SQLite, Postgres, or Redis in front of Postgres."""
+"""Reads customers' histories from SQLite, from Postgres, or from Redis in front of Postgres."""
 
 import time
 from collections.abc import Sequence
@@ -13,95 +13,107 @@ from buyagain.store.cache import HistoryCache, Miss
 from buyagain_service import metrics
 from buyagain_service.handlers.batcher import Batcher
 from buyagain_service.shop_state import ShopState
-from buyagain_service.threads import Threads
+from buyagain_service.threads import ThreadPool
 
-_REST = 1.0  # seconds for which a Redis that failed is left alone
+_REDIS_BACKOFF_SECONDS = 1.0  # After Redis fails, reads go straight to Postgres for this long.
 
 
-class Histories(Protocol):
+class HistoryReader(Protocol):
     @property
-    def cached(self) -> bool:
-        """Whether a read may come from Redis."""
+    def uses_cache(self) -> bool:
+        """Whether a read that starts now may be answered from Redis."""
 
-    async def read(self, customer_ids: Sequence[str]) -> Sequence[bytes]: ...
+    async def read(self, customer_ids: Sequence[str]) -> Sequence[bytes]:
+        """Returns each customer's packed history, which is empty for an unknown customer."""
 
 
-class SqliteHistories:
-    """Reads on the event loop: handing over to a thread costs more than an ordinary read."""
+class SqliteHistoryReader:
+    """Reads short histories on the event loop, because switching to a thread costs more than the read itself."""
 
-    cached = False
+    uses_cache = False
 
-    def __init__(self, database: Sqlite, threads: Threads) -> None:
-        self._database, self._threads = database, threads
+    def __init__(self, database: Sqlite, pool: ThreadPool) -> None:
+        self._database = database
+        self._pool = pool
         self._batcher = Batcher[str, bytes | None](self._read_short)
 
     async def _read_short(self, customer_ids: list[str]) -> list[bytes | None]:
         return self._database.short_histories(customer_ids)
 
     async def read(self, customer_ids: Sequence[str]) -> Sequence[bytes]:
-        found = await self._batcher.read(customer_ids)
-        if None in found:
-            return await self._threads.run(self._database.histories, customer_ids)
-        return cast(Sequence[bytes], found)
+        histories = await self._batcher.read(customer_ids)
+        if None in histories:  # At least one is too long to read on the event loop.
+            return await self._pool.run(self._database.histories, customer_ids)
+        return cast(Sequence[bytes], histories)
 
 
-class PostgresHistories:
-    cached = False
+class PostgresHistoryReader:
+    uses_cache = False
 
-    def __init__(self, database: Postgres, threads: Threads) -> None:
-        self._batcher = Batcher[str, bytes](lambda ids: threads.run(database.histories, ids))
+    def __init__(self, database: Postgres, pool: ThreadPool) -> None:
+        self._batcher = Batcher[str, bytes](lambda customer_ids: pool.run(database.histories, customer_ids))
 
     async def read(self, customer_ids: Sequence[str]) -> Sequence[bytes]:
         return await self._batcher.read(customer_ids)
 
 
-class CachedHistories:
-    def __init__(self, database: Postgres, threads: Threads, cache: HistoryCache, shop_state: ShopState) -> None:
-        self._database, self._threads, self._cache, self._shop_state = database, threads, cache, shop_state
-        self._resting_until = 0.0
-        self._uncached = PostgresHistories(database, threads)
-        self._from_redis = Batcher[str, bytes | Miss](self._look_up)
-        self._filled = Batcher[Miss, bytes](self._fill)
+class CachedHistoryReader:
+    """Reads from Redis, and fills its misses from Postgres. See the cache protocol in docs/architecture.md."""
+
+    def __init__(self, database: Postgres, pool: ThreadPool, cache: HistoryCache, shop_state: ShopState) -> None:
+        self._database = database
+        self._pool = pool
+        self._cache = cache
+        self._shop_state = shop_state
+        self._backoff_until = 0.0
+        self._uncached = PostgresHistoryReader(database, pool)
+        self._lookup_batcher = Batcher[str, bytes | Miss](self._look_up)
+        self._fill_batcher = Batcher[Miss, bytes](self._fill)
 
     @property
-    def cached(self) -> bool:
+    def uses_cache(self) -> bool:
         return (
             self._shop_state.shop.cache is not None
             and self._cache.reachable
-            and time.monotonic() >= self._resting_until
+            and time.monotonic() >= self._backoff_until
         )
 
     async def read(self, customer_ids: Sequence[str]) -> Sequence[bytes]:
-        if not self.cached:
+        if not self.uses_cache:
             return await self._uncached.read(customer_ids)
         try:
-            found = await self._from_redis.read(customer_ids)
+            entries = await self._lookup_batcher.read(customer_ids)
         except RedisError:
-            self._resting_until = time.monotonic() + _REST
+            self._backoff_until = time.monotonic() + _REDIS_BACKOFF_SECONDS
             return await self._uncached.read(customer_ids)
-        misses = [value for value in found if isinstance(value, Miss)]
+        misses = [entry for entry in entries if isinstance(entry, Miss)]
         if not misses:
-            return cast(Sequence[bytes], found)
-        filled = iter(await self._filled.read(misses))
-        return [next(filled) if isinstance(value, Miss) else value for value in found]
+            return cast(Sequence[bytes], entries)
+        from_database = iter(await self._fill_batcher.read(misses))
+        return [next(from_database) if isinstance(entry, Miss) else entry for entry in entries]
 
     async def _look_up(self, customer_ids: list[str]) -> list[bytes | Miss]:
-        found = await self._cache.look_up(customer_ids, self._shop_state.shop)
-        metrics.cache_hits.inc(sum(isinstance(value, bytes) for value in found))
-        return found
+        entries = await self._cache.look_up(customer_ids, self._shop_state.shop)
+        metrics.cache_hits.inc(sum(isinstance(entry, bytes) for entry in entries))
+        return entries
 
     async def _fill(self, misses: list[Miss]) -> list[bytes]:
+        """Returns the missing histories from Postgres, and caches those that are safe to cache."""
         metrics.cache_misses.inc(len(misses))
-        cacheable, histories = await self._threads.run(self._read_for_cache, [miss.customer_id for miss in misses])
+        customer_ids = [miss.customer_id for miss in misses]
+        cacheable, histories = await self._pool.run(self._read_for_cache, customer_ids)
+        to_store = [history if safe else b"" for safe, history in zip(cacheable, histories, strict=True)]
         with suppress(RedisError):
-            await self._cache.fill(misses, [h if safe else b"" for safe, h in zip(cacheable, histories, strict=True)])
+            await self._cache.fill(misses, to_store)
         return histories
 
     def _read_for_cache(self, customer_ids: list[str]) -> tuple[list[bool], list[bytes]]:
-        """Whether each history may be cached, and the histories. The order of the three queries matters."""
-        # A write that had already emptied the key must have ended before the read starts.
-        at_rest = self._database.at_rest(customer_ids)
+        """Returns whether each history may be cached, and the histories. The order of the three queries matters."""
+        # A write deletes the Redis key before it commits. If one is in progress, the read below may miss its change,
+        # and nothing would delete the stale entry afterwards.
+        unlocked = self._database.are_unlocked(customer_ids)
         histories = self._database.histories(customer_ids)
-        # A write empties only its owner's key, so a history that was read through an alias is not cached.
+        # A write deletes only the key of the customer's main id, so an entry under an alias would go stale.
         aliases = self._database.are_aliases(customer_ids)
-        return [resting and not alias for resting, alias in zip(at_rest, aliases, strict=True)], histories
+        cacheable = [is_unlocked and not is_alias for is_unlocked, is_alias in zip(unlocked, aliases, strict=True)]
+        return cacheable, histories

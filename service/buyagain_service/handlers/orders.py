@@ -1,4 +1,4 @@
-"""Takes a storefront's orders, and shows them again."""
+"""Writes and lists orders and customers."""
 
 import asyncio
 from collections.abc import Callable
@@ -10,14 +10,14 @@ from buyagain.inference.listings import stored_order
 from buyagain.inference.predictor import Json
 from buyagain.schemas import CustomerQuery, HistoryQuery, Order
 from buyagain.store.database import Database
-from buyagain.store.live import NewOrder, Writer, Written
+from buyagain.store.live import NewOrder, Writer, WriteResult
 from buyagain_service.background.live_accuracy import LiveAccuracy
 from buyagain_service.shop_state import ShopState
-from buyagain_service.threads import Threads
+from buyagain_service.threads import ThreadPool
 
 Arguments = TypeVarTuple("Arguments")
 
-_PAGE_LINES = 5_000  # a page of a history ends early once it has so many
+_MAX_PAGE_LINES = 5_000  # A page of a history ends early once it has this many order lines.
 
 
 class OrderService:
@@ -27,17 +27,21 @@ class OrderService:
         writer: Writer,
         shop_state: ShopState,
         accuracy: LiveAccuracy,
-        reads: Threads,
-        writes: Threads,
+        read_pool: ThreadPool,
+        write_pool: ThreadPool,
     ) -> None:
-        self._database, self._writer, self._shop_state, self._accuracy = database, writer, shop_state, accuracy
-        self._reads, self._writes = reads, writes
+        self._database = database
+        self._writer = writer
+        self._shop_state = shop_state
+        self._accuracy = accuracy
+        self._read_pool = read_pool
+        self._write_pool = write_pool
 
     async def put(self, user_id: str, order_id: str, order: Order) -> str:
-        new = NewOrder.of(user_id, order_id, order, self._shop_state.shop.zone)
-        status = await self._write(self._writer.put_order, new)
+        new_order = NewOrder.of(user_id, order_id, order, self._shop_state.shop.zone)
+        status = await self._write(self._writer.put_order, new_order)
         if status == "created":
-            self._accuracy.submit(new)
+            self._accuracy.submit(new_order)
         return status
 
     async def delete(self, user_id: str, order_id: str) -> None:
@@ -50,29 +54,36 @@ class OrderService:
         owner = await self._write(self._writer.merge, stored_id(user_id), stored_id(other_id))
         return {"user_id": user_id, "merged_user_id": other_id, "stored_as": owner}
 
-    async def _write(self, write: Callable[[*Arguments], Written], *arguments: *Arguments) -> str:
-        """Returns when the write is durable, and no worker can give an unmarked answer without it."""
-        result, epoch = await self._writes.run(write, *arguments)
-        if (remaining := self._database.lease - self._shop_state.epoch_age(epoch)) > 0:
-            await asyncio.sleep(remaining)
+    async def _write(self, write: Callable[[*Arguments], WriteResult], *arguments: *Arguments) -> str:
+        """Returns once the write is durable, and every later read either reflects it or is marked `degraded`."""
+        result, epoch = await self._write_pool.run(write, *arguments)
+        # Until the epoch is one lease old, another worker may still be reading the previous epoch's cache entries.
+        lease_left = self._database.lease - self._shop_state.epoch_age(epoch)
+        if lease_left > 0:
+            await asyncio.sleep(lease_left)
         return result
 
     async def customers(self, query: CustomerQuery) -> Json:
-        found = await self._reads.run(self._database.customers_starting, stored_id(query.prefix), query.limit)
-        return {"users": [{"user_id": user_id, "orders": orders} for user_id, orders in found]}
+        found = await self._read_pool.run(self._database.customers_starting, stored_id(query.prefix), query.limit)
+        return {"users": [{"user_id": user_id, "orders": order_count} for user_id, order_count in found]}
 
     async def history(self, user_id: str, query: HistoryQuery) -> Json:
-        rows = await self._reads.run(self._database.latest_orders, stored_id(user_id), query.offset, query.limit + 1)
-        page, lines = [], 0
+        # The one extra row tells whether there is a next page.
+        rows = await self._read_pool.run(
+            self._database.latest_orders, stored_id(user_id), query.offset, query.limit + 1
+        )
+        page = []
+        line_count = 0
         for order_id, packed in rows[: query.limit]:
-            if lines >= _PAGE_LINES:
+            if line_count >= _MAX_PAGE_LINES:
                 break
             order = unpack(packed)
-            if order.products.max() >= len(self._shop_state.catalogue.products):
+            has_unknown_product = order.products.max() >= len(self._shop_state.catalogue.products)
+            if has_unknown_product:
                 await self._shop_state.refresh_for_request()
             page.append(stored_order(self._shop_state.catalogue, order_id, order))
-            lines += len(order.products)
+            line_count += len(order.products)
             if len(page) % 50 == 0:
-                await asyncio.sleep(0)
+                await asyncio.sleep(0)  # Let other requests run.
         next_offset = query.offset + len(page) if len(page) < len(rows) else None
         return {"user_id": user_id, "orders": page, "next_offset": next_offset}

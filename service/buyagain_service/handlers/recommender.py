@@ -1,4 +1,4 @@
-"""Answers the reads: fetches histories and hands them to the model."""
+"""Serves recommendations: it fetches the customers' histories and runs the model on them."""
 
 import asyncio
 import time
@@ -13,46 +13,49 @@ from buyagain.ids import stored_id
 from buyagain.inference.predictor import Json, PredictionRequest, Predictor
 from buyagain.schemas import BasketOptions
 from buyagain_service import metrics
-from buyagain_service.handlers.histories import Histories
+from buyagain_service.handlers.histories import HistoryReader
 from buyagain_service.shop_state import ShopState
-from buyagain_service.threads import Threads
+from buyagain_service.threads import ThreadPool
 
 Result = TypeVar("Result")
 
-_LONG_HISTORY = 64 * 1024  # bytes; the model takes a few milliseconds on one that is longer
-_SLICE = 32  # histories of a batch that are read at once
-_TURN = 0.0005  # seconds that a batch works before other requests get their turn
+_LONG_HISTORY_BYTES = 64 * 1024  # On a longer history the model would block the event loop for milliseconds.
+_CHUNK_SIZE = 32  # A batch request reads this many histories at a time.
+_TIME_SLICE_SECONDS = 0.0005  # A batch request runs for this long before it lets other requests run.
 _MAX_BATCHES = 8
 
 
 class Recommender:
-    def __init__(self, shop_state: ShopState, histories: Histories) -> None:
-        self._shop_state, self._histories = shop_state, histories
-        self._threads, self._batches = Threads(1), asyncio.Semaphore(_MAX_BATCHES)
+    def __init__(self, shop_state: ShopState, histories: HistoryReader) -> None:
+        self._shop_state = shop_state
+        self._histories = histories
+        self._pool = ThreadPool(1)
+        self._batch_slots = asyncio.Semaphore(_MAX_BATCHES)
 
-    async def answer(self, work: Callable[..., Json], request: PredictionRequest, *arguments: object) -> Json:
-        """`work` takes the predictor, the question, the customer's history and then the arguments."""
-        if not request.user_id:
-            return work(self._shop_state.predictor, request, b"", *arguments)
+    async def recommend(self, function: Callable[..., Json], request: PredictionRequest, *arguments: object) -> Json:
+        """Reads the customer's history, and returns `function(predictor, request, history, *arguments)`."""
+        if not request.user_id:  # An anonymous visitor has no history.
+            return function(self._shop_state.predictor, request, b"", *arguments)
         degraded = self.degraded
         (history,) = await self._histories.read((stored_id(request.user_id),))
-        return _marked(await self.predict(work, request, history, *arguments), degraded)
+        result = await self.predict(function, request, history, *arguments)
+        return _mark_if_degraded(result, degraded)
 
     async def next_baskets(self, requests: Sequence[PredictionRequest], options: BasketOptions) -> list[Json]:
-        if self._batches.locked():
+        if self._batch_slots.locked():
             raise BusyError(f"{_MAX_BATCHES} batches are running already")
-        baskets, turn_ends = [], time.monotonic() + _TURN
-        async with self._batches:
-            for some in in_chunks(requests, _SLICE):
+        baskets = []
+        yield_at = time.monotonic() + _TIME_SLICE_SECONDS
+        async with self._batch_slots:
+            for chunk in in_chunks(requests, _CHUNK_SIZE):
                 degraded = self.degraded
-                histories = await self._histories.read([stored_id(request.user_id) for request in some])
-                for request, history in zip(some, histories, strict=True):
-                    baskets.append(
-                        _marked(await self.predict(Predictor.next_basket, request, history, options), degraded)
-                    )
-                    if time.monotonic() > turn_ends:
+                histories = await self._histories.read([stored_id(request.user_id) for request in chunk])
+                for request, history in zip(chunk, histories, strict=True):
+                    basket = await self.predict(Predictor.next_basket, request, history, options)
+                    baskets.append(_mark_if_degraded(basket, degraded))
+                    if time.monotonic() > yield_at:
                         await asyncio.sleep(0)
-                        turn_ends = time.monotonic() + _TURN
+                        yield_at = time.monotonic() + _TIME_SLICE_SECONDS
         return baskets
 
     async def kaggle_file(self, requests: Sequence[PredictionRequest], options: BasketOptions) -> str:
@@ -62,24 +65,28 @@ class Recommender:
             raise InputError("the Kaggle file needs an order_id in every request")
         baskets = await self.next_baskets(requests, options.model_copy(update={"none": True}))
         if any("degraded" in basket for basket in baskets):
-            raise UnavailableError  # the file has no way to mark an answer
+            raise UnavailableError  # The file format has no way to mark a row as possibly stale.
         return kaggle_csv.HEADER + kaggle_csv.rows(baskets)
 
     @property
     def degraded(self) -> bool:
-        """Whether a history that is read now may be stale."""
-        return not self._shop_state.in_touch and self._histories.cached
+        """Whether a history that is read now may be stale: it may come from the cache, and the lease has expired."""
+        return not self._shop_state.lease_valid and self._histories.uses_cache
 
-    async def predict(self, work: Callable[..., Result], subject: object, history: bytes, *arguments: object) -> Result:
-        """Runs the model on a history: off the loop if it is long, and again if it has products new to us."""
+    async def predict(
+        self, function: Callable[..., Result], request: object, history: bytes, *arguments: object
+    ) -> Result:
+        """Returns `function(predictor, request, history, *arguments)`, computed in a thread if the history is long.
+
+        If the history has a product that this worker has not seen yet, it refreshes the catalogue and retries once.
+        """
         refreshed = False
         while True:
+            predictor = self._shop_state.predictor
             try:
-                if len(history) < _LONG_HISTORY:
-                    return work(self._shop_state.predictor, subject, history, *arguments)
-                return await self._threads.run(
-                    work, self._shop_state.predictor, subject, history, *arguments, timeout=10
-                )
+                if len(history) < _LONG_HISTORY_BYTES:
+                    return function(predictor, request, history, *arguments)
+                return await self._pool.run(function, predictor, request, history, *arguments, timeout=10)
             except UnknownProductError:
                 if refreshed:
                     raise
@@ -87,8 +94,8 @@ class Recommender:
                 refreshed = True
 
 
-def _marked(answer: Json, degraded: bool) -> Json:
+def _mark_if_degraded(result: Json, degraded: bool) -> Json:
     if degraded:
-        answer["degraded"] = True
+        result["degraded"] = True
         metrics.degraded_answers.inc()
-    return answer
+    return result

@@ -1,1 +1,1 @@
-"""What a request passes on its way to a route, and its answer on the way back."""
+"""The HTTP layer around the routes: middleware, authentication, errors and encoding."""

@@ -1,4 +1,4 @@
-"""Who may call: holders of an API key or, where there are no keys, programs on this machine."""
+"""Decides who may call the service: holders of an API key or, if no keys are set, programs on this machine."""
 
 import hashlib
 import hmac
@@ -12,8 +12,9 @@ from starlette.types import Scope
 from buyagain.settings import Role
 
 Headers = dict[bytes, bytes]
+Rejection = tuple[int, str]  # An HTTP status and a message.
 
-_GET_KEYS = "Set BUYAGAIN_API_KEYS to serve others."
+_SET_KEYS_ADVICE = "Set BUYAGAIN_API_KEYS to serve others."
 
 
 @lru_cache(maxsize=64)
@@ -25,49 +26,61 @@ def is_loopback(host: str) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _names_this_machine(authority: bytes) -> bool:
-    host = authority.decode("latin-1")
-    return is_loopback(host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0])
+def _is_loopback_host_header(header: bytes) -> bool:
+    """The header looks like `name:port` or `[IPv6 address]:port`, and the port is optional."""
+    authority = header.decode("latin-1")
+    host = authority[1:].partition("]")[0] if authority.startswith("[") else authority.partition(":")[0]
+    return is_loopback(host)
 
 
 class Auth:
     def __init__(self, roles: dict[str, Role]) -> None:
-        # Digests, so that the comparison gives away neither a key's text nor its length.
+        # Keys are compared as digests, so that timing reveals neither a key's text nor its length.
         self._keys = [(hashlib.sha256(key.encode()).digest(), role) for key, role in roles.items()]
-        self.open_paths: set[str] = set()
-        self._for_writers: dict[str, list[re.Pattern[str]]] = {}
+        self.public_paths: set[str] = set()
+        self._write_paths_by_method: dict[str, list[re.Pattern[str]]] = {}
 
     def require(self, method: str, path: str, role: Role | None) -> None:
-        """Records the role that a route needs. A path with no route needs a key, and then gets 404."""
+        """Records the role that a route needs. Any path that is not recorded needs a read key, even to get a 404."""
         if role is None:
-            self.open_paths.add(path)
+            self.public_paths.add(path)
         elif role == "write":
-            self._for_writers.setdefault(method, []).append(compile_path(path)[0])
+            pattern = compile_path(path)[0]
+            self._write_paths_by_method.setdefault(method, []).append(pattern)
 
-    def refusal(self, scope: Scope, headers: Headers) -> tuple[int, str] | None:
+    def check(self, scope: Scope, headers: Headers) -> Rejection | None:
+        """Returns None if the request is allowed."""
         if not self._keys:
-            return _refusal_without_keys(scope, headers, self.open_paths)
-        if scope["path"] in self.open_paths:
+            return _check_local_request(scope, headers, self.public_paths)
+        if scope["path"] in self.public_paths:
             return None
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-        given = hashlib.sha256(
-            token.strip() if scheme.lower() == b"bearer" else headers.get(b"x-api-key", b"")
-        ).digest()
-        roles = [role for digest, role in self._keys if hmac.compare_digest(digest, given)]
+        key = token.strip() if scheme.lower() == b"bearer" else headers.get(b"x-api-key", b"")
+        key_digest = hashlib.sha256(key).digest()
+        roles = [role for digest, role in self._keys if hmac.compare_digest(digest, key_digest)]
         if not roles:
             return 401, "send a valid API key, as `Authorization: Bearer KEY`"
-        if "write" not in roles and any(one.match(scope["path"]) for one in self._for_writers.get(scope["method"], ())):
-            return 403, "this needs a write key"
+        if "write" not in roles:
+            write_paths = self._write_paths_by_method.get(scope["method"], ())
+            if any(pattern.match(scope["path"]) for pattern in write_paths):
+                return 403, "this needs a write key"
         return None
 
 
-def _refusal_without_keys(scope: Scope, headers: Headers, open_paths: set[str]) -> tuple[int, str] | None:
-    """A web page can make the browser call localhost, or point its own host name there."""
+def _check_local_request(scope: Scope, headers: Headers, public_paths: set[str]) -> Rejection | None:
+    """Without API keys, allows only requests from this machine that no other web site has caused.
+
+    The client's address alone is not enough. A web page can make the user's browser call localhost, or point its own
+    host name at this machine (DNS rebinding).
+    """
     host = headers.get(b"host", b"localhost")
-    if not _names_this_machine(host) or not is_loopback((scope["client"] or ["localhost"])[0]):
-        return 403, f"without API keys the service answers only as localhost. {_GET_KEYS}"
-    foreign_origin = headers.get(b"origin", b"http://" + host) != b"http://" + host
-    foreign_page = headers.get(b"sec-fetch-site", b"none") not in (b"none", b"same-origin")
-    if foreign_origin or (foreign_page and scope["path"] not in open_paths):
+    client_address = scope["client"][0] if scope["client"] else "localhost"
+    if not _is_loopback_host_header(host) or not is_loopback(client_address):
+        return 403, f"without API keys the service answers only as localhost. {_SET_KEYS_ADVICE}"
+    own_origin = b"http://" + host
+    cross_origin = headers.get(b"origin", own_origin) != own_origin
+    from_other_site = headers.get(b"sec-fetch-site", b"none") not in (b"none", b"same-origin")
+    # Another site may link to a public path, such as the console or the docs.
+    if cross_origin or (from_other_site and scope["path"] not in public_paths):
         return 403, "the service does not answer web pages from another origin"
     return None

@@ -1,4 +1,4 @@
-"""How ids travel in a path, and answers in a body."""
+"""Decodes the ids in a path, and encodes JSON responses."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,24 +15,22 @@ from buyagain.limits import MAX_ID_LENGTH
 
 class JsonResponse(Response):
     def __init__(self, content: Any, status_code: int = 200, headers: Mapping[str, str] | None = None) -> None:
-        """Without the steps that `Response` takes for other kinds of content."""
-        self.status_code, self.background, self.body = (
-            status_code,
-            None,
-            orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY),
-        )
+        """For speed, this skips `Response.__init__`, which has extra steps for other kinds of content."""
+        self.status_code = status_code
+        self.background = None
+        self.body = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
         self.raw_headers = [(b"content-length", b"%d" % len(self.body)), (b"content-type", b"application/json")]
         if headers:
             self.headers.update(headers)
 
 
 def keep_path_escaped(scope: Scope) -> None:
-    """The server unescapes the path before routing, which would make an id's %2F a separator."""
+    """Restores the percent-encoded path. The server decodes it, which would turn a %2F in an id into a separator."""
     scope["path"] = scope["raw_path"].decode("latin-1")
 
 
-class _IdInPath(Convertor[str]):
-    """Routes write `{name:id}`."""
+class _IdConvertor(Convertor[str]):
+    """Decodes and validates a path parameter that a route declares as `{name:id}`."""
 
     regex = "[^/]+"
 
@@ -46,4 +44,4 @@ class _IdInPath(Convertor[str]):
         return identifier
 
 
-register_url_convertor("id", _IdInPath())
+register_url_convertor("id", _IdConvertor())

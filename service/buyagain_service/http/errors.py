@@ -1,4 +1,4 @@
-"""Maps every failure to an HTTP status and the one error body."""
+"""Maps every error to an HTTP status and a JSON body of one common shape."""
 
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -18,44 +18,45 @@ from buyagain.errors import (
 from buyagain.schemas import first_mistake
 from buyagain_service.http.encoding import JsonResponse
 
-EXPLAINED = RequestValidationError, HTTPException, BuyagainError
+HANDLED_ERRORS = RequestValidationError, HTTPException, BuyagainError
+# Any other status takes its standard name as its code, such as "not_found".
 _CODES = {413: "too_large", 422: "invalid_request", 500: "internal_error", 503: "unavailable"}
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_DEFAULT_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
-def problem(status: int, message: str, headers: Mapping[str, str] | None = None) -> JsonResponse:
+def error_response(status: int, message: str, headers: Mapping[str, str] | None = None) -> JsonResponse:
     code = _CODES.get(status) or HTTPStatus(status).name.lower()
-    usual = _HEADERS.get(status, {})
-    return JsonResponse({"error": {"code": code, "message": message}}, status, {**usual, **(headers or {})})
+    all_headers = {**_DEFAULT_HEADERS.get(status, {}), **(headers or {})}
+    return JsonResponse({"error": {"code": code, "message": message}}, status, all_headers)
 
 
-async def explain(request: Request, error: Exception) -> JsonResponse:
+async def handle_error(request: Request, error: Exception) -> JsonResponse:
     match error:
         case RequestValidationError(body=bytes()):
-            return problem(422, "send the body as JSON, with the header Content-Type: application/json")
+            return error_response(422, "send the body as JSON, with the header Content-Type: application/json")
         case RequestValidationError():
-            return problem(422, first_mistake(error.errors()))
+            return error_response(422, first_mistake(error.errors()))
         case HTTPException():
-            return problem(error.status_code, error.detail, error.headers)
+            return error_response(error.status_code, error.detail, error.headers)
         case InputError():
-            return problem(422, str(error))
+            return error_response(422, str(error))
         case NotFoundError():
-            return problem(404, str(error))
+            return error_response(404, str(error))
         case DeletedError():
-            return problem(410, str(error))
+            return error_response(410, str(error))
         case BusyError():
-            return problem(503, str(error))
+            return error_response(503, str(error))
         case UnavailableError():
-            # The error's own text names hosts and users, which are not the caller's business.
-            return problem(503, "the database is busy or down")
+            # The error's own message may name database hosts and users, which callers must not see.
+            return error_response(503, "the database is busy or down")
     raise error
 
 
-async def failure(*_: object) -> JsonResponse:
-    return problem(500, "the service failed; its log has the cause")
+async def handle_unexpected_error(*_: object) -> JsonResponse:
+    return error_response(500, "the service failed; its log has the cause")
 
 
-def explain_failures(app: FastAPI) -> None:
-    for kind in EXPLAINED:
-        app.add_exception_handler(kind, explain)
-    app.add_exception_handler(Exception, failure)
+def add_error_handlers(app: FastAPI) -> None:
+    for error_type in HANDLED_ERRORS:
+        app.add_exception_handler(error_type, handle_error)
+    app.add_exception_handler(Exception, handle_unexpected_error)

@@ -1,4 +1,4 @@
-"""A quick way in for the routes that are called most. FastAPI's own takes longer than a prediction."""
+"""A fast path for the busiest routes. FastAPI's routing and parameter handling take longer than a prediction."""
 
 from collections.abc import Callable, Coroutine, Sequence
 from functools import lru_cache
@@ -14,37 +14,40 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from buyagain_service.http.errors import EXPLAINED, explain
+from buyagain_service.http.errors import HANDLED_ERRORS, handle_error
 
-_KEPT_QUERIES = 16  # a storefront sends the same few again and again
+_QUERY_CACHE_SIZE = 16  # A storefront sends the same few query strings again and again.
 
 
 class FastRoute(APIRoute):
-    """For an endpoint that takes `request`, ids from the path, and models named `query` and perhaps `body`.
+    """A route that FastAPI documents as usual, but that parses its own parameters.
 
-    FastAPI still documents it, but does not solve its parameters.
+    The endpoint must take `request`, any ids from the path, a pydantic model named `query`, and optionally one named
+    `body`. Requests with the same query string share one `query` object, so the endpoint must not change it.
     """
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        endpoint, hints = self.endpoint, get_type_hints(self.endpoint)
-        model, body = hints["query"], hints.get("body")
-        lists = {name for name, field in model.model_fields.items() if get_origin(field.annotation) is list}
+        endpoint = self.endpoint
+        parameter_types = get_type_hints(endpoint)
+        query_model = parameter_types["query"]
+        body_model = parameter_types.get("body")
+        list_fields = {name for name, field in query_model.model_fields.items() if get_origin(field.annotation) is list}
 
-        @lru_cache(_KEPT_QUERIES)
-        def options(query: bytes) -> BaseModel:
+        @lru_cache(_QUERY_CACHE_SIZE)
+        def parse_query(query_string: bytes) -> BaseModel:
             fields: dict[str, Any] = {}
-            for name, value in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
-                if name in lists:
+            for name, value in parse_qsl(query_string.decode("latin-1"), keep_blank_values=True):
+                if name in list_fields:
                     fields.setdefault(name, []).append(value)
                 else:
                     fields[name] = value
-            return cast(BaseModel, model.model_validate(fields))
+            return cast(BaseModel, query_model.model_validate(fields))
 
         async def handle(request: Request) -> Response:
             try:
-                arguments = {"query": options(request.scope["query_string"]), **request.scope["path_params"]}
-                if body:
-                    arguments["body"] = body.model_validate_json(await request.body())
+                arguments = {"query": parse_query(request.scope["query_string"]), **request.scope["path_params"]}
+                if body_model:
+                    arguments["body"] = body_model.model_validate_json(await request.body())
             except ValidationError as error:
                 raise RequestValidationError(error.errors()) from None
             except ClientDisconnect:
@@ -56,7 +59,7 @@ class FastRoute(APIRoute):
 
 
 class FastPath:
-    """Middleware that takes a request for a lean route past the router and the layers around it."""
+    """Middleware that calls a `FastRoute` directly, bypassing FastAPI's router and its built-in middleware."""
 
     def __init__(self, app: ASGIApp, routes: Sequence[BaseRoute]) -> None:
         self._app = app
@@ -64,14 +67,20 @@ class FastPath:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         for route, handle in self._routes:
-            if scope.get("method") in (route.methods or ()) and (match := route.path_regex.match(scope["path"])):
-                request, convertors = Request(scope, receive), route.param_convertors
-                try:
-                    ids = {name: convertors[name].convert(text) for name, text in match.groupdict().items()}
-                    scope["route"], scope["path_params"] = route, ids
-                    response = await handle(request)
-                except EXPLAINED as error:
-                    response = await explain(request, error)
-                await response(scope, receive, send)
-                return
+            if scope.get("method") not in (route.methods or ()):
+                continue
+            match = route.path_regex.match(scope["path"])
+            if not match:
+                continue
+            request = Request(scope, receive)
+            convertors = route.param_convertors
+            try:
+                path_params = {name: convertors[name].convert(text) for name, text in match.groupdict().items()}
+                scope["route"] = route
+                scope["path_params"] = path_params
+                response = await handle(request)
+            except HANDLED_ERRORS as error:
+                response = await handle_error(request, error)
+            await response(scope, receive, send)
+            return
         await self._app(scope, receive, send)

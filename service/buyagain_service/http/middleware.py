@@ -1,4 +1,4 @@
-"""What every request passes on its way to a route: access, limits, and the record of it."""
+"""The outermost middleware: authentication, size limits, load shedding, request ids, metrics and the request log."""
 
 import asyncio
 import logging
@@ -12,97 +12,102 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from buyagain.limits import MAX_BODY_BYTES
 from buyagain.settings import Settings
 from buyagain_service import logs, metrics
-from buyagain_service.http.auth import Auth, Headers
+from buyagain_service.http.auth import Auth, Headers, Rejection
 from buyagain_service.http.encoding import keep_path_escaped
-from buyagain_service.http.errors import failure, problem
+from buyagain_service.http.errors import error_response, handle_unexpected_error
 
 log = logging.getLogger(__name__)
 
-_PLAIN_ID = re.compile(rb"[\w.:-]{1,64}")
-_UPLOAD_SECONDS = 10
+_VALID_REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
+_BODY_TIMEOUT_SECONDS = 10
 _TOO_LARGE = f"the body is over the limit of {MAX_BODY_BYTES:,} bytes"
 
 
 class RequestMiddleware:
     def __init__(self, app: ASGIApp, settings: Settings, auth: Auth) -> None:
-        self._app, self._settings, self._auth = app, settings, auth
+        self._app = app
+        self._settings = settings
+        self._auth = auth
         self._in_flight = 0
-        self._probes = {*auth.open_paths, "/metrics"}
+        # Probes, metrics, the docs and the console's files are served even under overload, and logged only on failure.
+        self._exempt_paths = {*auth.public_paths, "/metrics"}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        started, headers, status = time.perf_counter(), dict(scope["headers"]), 0
+        started = time.perf_counter()
+        headers = dict(scope["headers"])
+        status = 0  # It stays 0 until the response has started.
         request_id = _request_id(headers)
         logs.request_id.set(request_id)
         keep_path_escaped(scope)
 
-        async def marked(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                message["headers"] += [
-                    (b"x-request-id", request_id.encode()),
-                    (b"cache-control", b"no-store"),
-                ]
+                message["headers"] += [(b"x-request-id", request_id.encode()), (b"cache-control", b"no-store")]
             await send(message)
 
-        if refusal := self._refusal(scope, headers):
-            await problem(*refusal)(scope, receive, marked)
+        if rejection := self._check(scope, headers):
+            response = error_response(*rejection)
+            await response(scope, receive, send_with_headers)
         else:
             self._in_flight += 1
             try:
-                # Lets in the others that have arrived. Otherwise they would queue unseen, and none be turned away.
+                # Many requests finish without ever waiting. Yield once, so that the others that have arrived are
+                # counted as in flight. Otherwise they would queue up unseen, and the limit would never reject any.
                 await asyncio.sleep(0)
-                await self._app(scope, receive if scope["method"] == "GET" else _limited(receive), marked)
+                receive_body = receive if scope["method"] == "GET" else _with_body_limits(receive)
+                await self._app(scope, receive_body, send_with_headers)
             except Exception:
                 log.exception("A request failed")
                 if not status:
-                    await (await failure())(scope, receive, marked)
+                    response = await handle_unexpected_error()
+                    await response(scope, receive, send_with_headers)
             finally:
                 self._in_flight -= 1
-        route, seconds = getattr(scope.get("route"), "name", "none"), time.perf_counter() - started
+        route = getattr(scope.get("route"), "name", "none")
+        seconds = time.perf_counter() - started
         metrics.count_request(route, status, seconds)
-        if self._settings.log_requests and (status != 200 or scope["path"] not in self._probes):
-            logs.emit(
-                "info",
-                "request",
-                request_id=request_id,
-                route=route,
-                status=status,
-                ms=round(seconds * 1000, 2),
-            )
+        if self._settings.log_requests and (status != 200 or scope["path"] not in self._exempt_paths):
+            logs.emit("info", "request", request_id=request_id, route=route, status=status, ms=round(seconds * 1000, 2))
 
-    def _refusal(self, scope: Scope, headers: Headers) -> tuple[int, str] | None:
-        if refusal := self._auth.refusal(scope, headers):
-            return refusal
+    def _check(self, scope: Scope, headers: Headers) -> Rejection | None:
+        """Returns None if the request may go on to its route."""
+        if rejection := self._auth.check(scope, headers):
+            return rejection
         if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
             return 413, _TOO_LARGE
-        if self._in_flight >= self._settings.max_in_flight and scope["path"] not in self._probes:
+        if self._in_flight >= self._settings.max_in_flight and scope["path"] not in self._exempt_paths:
             return 503, "the service is overloaded"
         return None
 
 
 def _request_id(headers: Headers) -> str:
+    """Returns the caller's X-Request-ID if it is safe to log, and a random id otherwise."""
     given = headers.get(b"x-request-id")
-    return given.decode() if given and _PLAIN_ID.fullmatch(given) else f"{random.getrandbits(64):016x}"
+    if given and _VALID_REQUEST_ID.fullmatch(given):
+        return given.decode()
+    return f"{random.getrandbits(64):016x}"
 
 
-def _limited(receive: Receive) -> Receive:
-    """FastAPI's own limit answers in plain text, not in our error format."""
-    size, deadline = 0, asyncio.get_running_loop().time() + _UPLOAD_SECONDS
+def _with_body_limits(receive: Receive) -> Receive:
+    """Limits the body's size and upload time. FastAPI's own limit would answer in plain text, not our error format."""
+    size = 0
+    deadline = asyncio.get_running_loop().time() + _BODY_TIMEOUT_SECONDS
 
-    async def counted() -> Message:
+    async def limited_receive() -> Message:
         nonlocal size
         try:
             async with asyncio.timeout_at(deadline):
                 message = await receive()
         except TimeoutError:
-            raise HTTPException(408, f"the body did not arrive in {_UPLOAD_SECONDS} s") from None
+            raise HTTPException(408, f"the body did not arrive in {_BODY_TIMEOUT_SECONDS} s") from None
         size += len(message.get("body", b""))
         if size > MAX_BODY_BYTES:
             raise HTTPException(413, _TOO_LARGE)
         return message
 
-    return counted
+    return limited_receive

@@ -1,1 +1,1 @@
-"""Routes only translate: HTTP in, one call, HTTP out."""
+"""The routes. Each only turns a request into one call to a handler, and its result into a response."""
