@@ -1,4 +1,4 @@
-"""Where an export gets its baskets: from a running service, or from the model, here or on a Dask cluster."""
+"""The sources of an export's baskets: a running service, or the model itself, locally or on a Dask cluster."""
 
 import secrets
 from collections.abc import Callable, Iterable, Iterator
@@ -30,110 +30,124 @@ if TYPE_CHECKING:
     from buyagain.client import Client
 
 Chunk = TypeVar("Chunk")
-Piece = TypeVar("Piece")
+Result = TypeVar("Result")
 
-_WORTH_A_PROCESS = 15_000  # baskets
+_WORTH_A_PROCESS = 15_000  # An export starts at most one process for every so many baskets.
 
 
 class Origin(NamedTuple):
+    """The options that say where an export's predictions come from."""
+
     url: str | None
     scheduler: str | None
     ensemble: bool
 
 
-class Source(Protocol):
+class BasketSource(Protocol):
     def baskets(self, requests: list[PredictionRequest], options: BasketOptions) -> list[Json]: ...
 
     def kaggle_rows(self, requests: list[PredictionRequest]) -> str: ...
 
 
-class Pieces(Protocol):
-    def __call__(self, work: Callable[[Source, Chunk], Piece], chunks: Iterable[Chunk]) -> Iterable[Piece]:
-        """In order."""
+class ChunkMapper(Protocol):
+    def __call__(self, function: Callable[[BasketSource, Chunk], Result], chunks: Iterable[Chunk]) -> Iterable[Result]:
+        """Calls `function(source, chunk)` for each chunk, perhaps in other processes. The results keep their order."""
 
 
 @contextmanager
-def open_pieces(settings: Settings, database: Database, origin: Origin, baskets: int) -> Iterator[Pieces]:
-    each: Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+def open_chunk_mapper(
+    settings: Settings, database: Database, origin: Origin, basket_count: int
+) -> Iterator[ChunkMapper]:
+    parallel_map: Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
     with ExitStack() as stack:
         if origin.url:
             from buyagain.client import Client
 
             roles = settings.roles()
-            key = min(roles, key=roles.__getitem__, default=None)  # a read key, if any
-            remote = _Remote(stack.enter_context(Client(origin.url, key, timeout=60)))
-            yield lambda work, chunks: map(partial(work, remote), chunks)
+            # Prefer a read key to a write key: "read" sorts before "write".
+            api_key = min(roles, key=roles.__getitem__, default=None)
+            client = stack.enter_context(Client(origin.url, api_key, timeout=60))
+            source = _ServiceSource(client)
+            yield lambda function, chunks: map(partial(function, source), chunks)
             return
         registry = ModelRegistry(settings.models_dir)
-        job = _Job(Address.of(database), (registry.folder / registry.active()).absolute(), origin.ensemble)
+        bundle_path = (registry.folder / registry.active()).absolute()
+        job = _Job(Address.of(database), bundle_path, origin.ensemble)
         if origin.scheduler:
             cluster = stack.enter_context(open_cluster(origin.scheduler))
             if any(worker["nthreads"] > 1 for worker in cluster.workers().values()):
                 note("An export uses one thread a worker, so `dask worker --nworkers N --nthreads 1` is faster.")
-            each = cluster.map
-        else:  # the ensemble has threads of its own
-            count = 1 if origin.ensemble else min(cores(), baskets // _WORTH_A_PROCESS)
-            each = stack.enter_context(processes(count)) if count > 1 else map
+            parallel_map = cluster.map
+        else:
+            # The ensemble already uses several threads, so it stays in this process.
+            process_count = 1 if origin.ensemble else min(cores(), basket_count // _WORTH_A_PROCESS)
+            parallel_map = stack.enter_context(processes(process_count)) if process_count > 1 else map
         stack.callback(close_kept_databases)
-        yield lambda work, chunks: each(partial(job.run, work), chunks)
+        yield lambda function, chunks: parallel_map(partial(job.run, function), chunks)
 
 
 @dataclass(frozen=True)
 class _Job:
-    """All that another process needs. It names a version, so a model that is activated meanwhile does not get in."""
+    """All that another process needs to predict. It names one bundle, so activating another does not affect it."""
 
     address: Address
-    bundle: Path
+    bundle_path: Path
     ensemble: bool
-    name: str = field(default_factory=secrets.token_hex)  # so that a worker keeps nothing from an earlier export
+    # This makes each job unique, so that a worker does not reuse the source that it cached for an earlier export.
+    nonce: str = field(default_factory=secrets.token_hex)
 
-    def run(self, work: Callable[[Source, Chunk], Piece], chunk: Chunk) -> Piece:
-        with _one_at_a_time:
-            return work(_source_for(self), chunk)
+    def run(self, function: Callable[[BasketSource, Chunk], Result], chunk: Chunk) -> Result:
+        with _predictor_lock:
+            return function(_source_for(self), chunk)
 
 
-_one_at_a_time = Lock()  # a Dask worker's threads share the predictor
+_predictor_lock = Lock()  # A Dask worker's threads share one predictor.
 
 
 @lru_cache(maxsize=1)
-def _source_for(job: _Job) -> Source:
+def _source_for(job: _Job) -> BasketSource:
     start_without_blas()
-    if not job.bundle.parent.is_dir():
-        raise InputError(f"every worker needs the models folder at the same path, and one has no {job.bundle.parent}")
-    return _InProcess(database_at(job.address), read_bundle(job.bundle), job.ensemble)
+    models_folder = job.bundle_path.parent
+    if not models_folder.is_dir():
+        raise InputError(f"every worker needs the models folder at the same path, and one has no {models_folder}")
+    return _ModelSource(database_at(job.address), read_bundle(job.bundle_path), job.ensemble)
 
 
-class _Remote:
+class _ServiceSource:
     def __init__(self, client: "Client") -> None:
         self._client = client
 
     def baskets(self, requests: list[PredictionRequest], options: BasketOptions) -> list[Json]:
-        given = options.model_dump(include=set(BasketOptions.model_fields))
-        baskets = self._client.next_baskets(map(_request, requests), **given)
+        # `options` may be a subclass with more fields, which the batch route does not take.
+        option_values = options.model_dump(include=set(BasketOptions.model_fields))
+        baskets = self._client.next_baskets(map(_as_basket_request, requests), **option_values)
         if any(basket.degraded for basket in baskets):
             raise UnavailableError("the service has lost its database, so its answers may be stale")
         return [basket.model_dump() for basket in baskets]
 
     def kaggle_rows(self, requests: list[PredictionRequest]) -> str:
-        return self._client.kaggle_file(map(_request, requests)).removeprefix(kaggle_csv.HEADER)
+        return self._client.kaggle_file(map(_as_basket_request, requests)).removeprefix(kaggle_csv.HEADER)
 
 
-def _request(request: PredictionRequest) -> BasketRequest:
+def _as_basket_request(request: PredictionRequest) -> BasketRequest:
     return BasketRequest(user_id=request.user_id, order_id=request.order_id, at=request.at)
 
 
-class _InProcess:
+class _ModelSource:
     def __init__(self, database: Database, bundle: Bundle, ensemble: bool) -> None:
-        self._database, self._catalogue_version = database, -1
-        self._predictor, self._ensemble = Predictor(bundle, Catalogue(), None), None
+        self._database = database
+        self._catalogue_version = -1  # The first chunk loads the whole catalogue.
+        self._predictor = Predictor(bundle, Catalogue(), None)
+        self._ensemble = None
         if ensemble:
             from buyagain_training.models.ensemble.teacher import Ensemble
 
             self._ensemble = Ensemble.load(bundle)
 
     def baskets(self, requests: list[PredictionRequest], options: BasketOptions) -> list[Json]:
-        predictor, histories = self._predictor, self._database.histories([one.user_id for one in requests])
-        # After the histories, so that the catalogue covers them while orders go on arriving.
+        predictor = self._predictor
+        histories = self._database.histories([request.user_id for request in requests])
+        # Orders may still be arriving, so read the catalogue after the histories. It then has all their products.
         shop = self._database.shop()
         predictor.follow(shop.zone, self._database.products(self._catalogue_version))
         self._catalogue_version = shop.catalogue_version

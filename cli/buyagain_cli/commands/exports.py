@@ -1,4 +1,4 @@
-"""`export`: asks for baskets a chunk at a time, and hands them to a format."""
+"""The `export` command for baskets. It predicts a chunk of customers at a time, and streams the results to a file."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -20,7 +20,7 @@ from buyagain.schemas import BasketQuery, first_mistake
 from buyagain.settings import Settings
 from buyagain.store.opening import open_database
 from buyagain.store.records import OrderToPredict
-from buyagain_cli.commands.basket_sources import Origin, Source, open_pieces
+from buyagain_cli.commands.basket_sources import BasketSource, Origin, open_chunk_mapper
 from buyagain_training.runtime.progress import Advance, step
 
 if TYPE_CHECKING:
@@ -29,61 +29,67 @@ if TYPE_CHECKING:
 
 def export_kaggle(settings: Settings, out: Path, origin: Origin) -> None:
     with open_database(settings.database_url) as database:
-        if not (orders := database.orders_to_predict()):
+        orders = database.orders_to_predict()
+        if not orders:
             raise TooLittleDataError("there is nothing to predict: the import had no orders marked test")
         with (
-            open_pieces(settings, database, origin, len(orders)) as pieces,
+            open_chunk_mapper(settings, database, origin, len(orders)) as map_chunks,
             replacing(out) as file,
             step("Predicting", len(orders)) as advance,
         ):
             file.write(kaggle_csv.HEADER.encode())
-            for rows in pieces(_kaggle_rows, in_chunks(orders, MAX_BATCH)):
+            for rows in map_chunks(_kaggle_rows, in_chunks(orders, MAX_BATCH)):
                 file.write(rows.encode())
                 advance(rows.count("\n"))
     print(f"Wrote {len(orders):,} orders to {out}.", file=sys.stderr)
 
 
-def _kaggle_rows(source: Source, orders: list[OrderToPredict]) -> str:
-    return source.kaggle_rows(
-        [PredictionRequest(one.customer_id, to_datetime(one.placed_at), (), one.order_id) for one in orders]
-    )
+def _kaggle_rows(source: BasketSource, orders: list[OrderToPredict]) -> str:
+    requests = [
+        PredictionRequest(order.customer_id, at=to_datetime(order.placed_at), order_id=order.order_id)
+        for order in orders
+    ]
+    return source.kaggle_rows(requests)
 
 
-def export_baskets(settings: Settings, out: Path, origin: Origin, file_format: str, **given: object) -> None:
-    """`given` holds fields of `BasketQuery`."""
-    # Polars is slow to import, and the Kaggle file does without it.
+def export_baskets(settings: Settings, out: Path, origin: Origin, file_format: str, **options: object) -> None:
+    """Writes every customer's basket. `options` are fields of `BasketQuery`."""
+    # Polars is slow to import, and the Kaggle export does not need it.
     from buyagain_cli.output import csv_files
     from buyagain_training import basket_tables
 
     try:
-        query = BasketQuery.model_validate(given)
+        query = BasketQuery.model_validate(options)
     except ValidationError as error:
         raise InputError(f"--{first_mistake(error.errors())}") from None
-    query.at, customers = query.at or datetime.now(UTC), 0
+    query.at = query.at or datetime.now(UTC)  # Every chunk is predicted for the same time.
     write = {"csv": csv_files.write_frames, "parquet": basket_tables.write_parquet}[file_format]
+    customers_written = 0
 
-    def tables(pieces: Iterable[tuple[int, "pl.DataFrame"]], advance: Advance) -> Iterator["pl.DataFrame"]:
-        nonlocal customers
-        yield basket_tables.table_of([], query)  # so that an empty file has its columns
-        for asked, table in pieces:
-            customers += table["user_id"].n_unique()
-            advance(asked)
+    def tables(results: Iterable[tuple[int, "pl.DataFrame"]], advance: Advance) -> Iterator["pl.DataFrame"]:
+        nonlocal customers_written
+        yield basket_tables.table_of([], query)  # Even a file with no rows must have its columns.
+        for chunk_size, table in results:
+            customers_written += table["user_id"].n_unique()
+            advance(chunk_size)
             yield table
 
     with open_database(settings.database_url) as database:
-        count = database.customer_count()
+        customer_count = database.customer_count()
         with (
-            open_pieces(settings, database, origin, count) as pieces,
+            open_chunk_mapper(settings, database, origin, customer_count) as map_chunks,
             replacing(out) as file,
-            step("Predicting", count) as advance,
+            step("Predicting", customer_count) as advance,
         ):
-            write(tables(pieces(partial(_basket_table, query), database.customers_in_chunks(MAX_BATCH)), advance), file)
-    print(f"Wrote the baskets of {customers:,} customers to {out}.", file=sys.stderr)
+            results = map_chunks(partial(_basket_table, query), database.customers_in_chunks(MAX_BATCH))
+            write(tables(results, advance), file)
+    print(f"Wrote the baskets of {customers_written:,} customers to {out}.", file=sys.stderr)
 
 
-def _basket_table(query: BasketQuery, source: Source, customer_ids: list[str]) -> tuple[int, "pl.DataFrame"]:
+def _basket_table(query: BasketQuery, source: BasketSource, customer_ids: list[str]) -> tuple[int, "pl.DataFrame"]:
+    """Returns the number of customers in the chunk, for the progress bar, and their baskets as a table."""
     from buyagain_training.basket_tables import table_of
 
-    return len(customer_ids), table_of(
-        source.baskets([PredictionRequest(one, query.at) for one in customer_ids], query), query
-    )
+    requests = [PredictionRequest(customer_id, query.at) for customer_id in customer_ids]
+    baskets = source.baskets(requests, query)
+    return len(customer_ids), table_of(baskets, query)

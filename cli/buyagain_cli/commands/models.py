@@ -1,4 +1,4 @@
-"""`models`."""
+"""The `models list` command."""
 
 import json
 
@@ -8,8 +8,12 @@ from buyagain.inference.predictor import Json
 
 
 def list_models(registry: ModelRegistry, as_json: bool) -> None:
-    active = registry.activated()[-1:]
-    models = [{"version": one, "active": [one] == active, **_facts(registry, one)} for one in registry.versions()]
+    activated = registry.activated()
+    active = activated[-1] if activated else None
+    models = [
+        {"version": version, "active": version == active, **_describe(registry, version)}
+        for version in registry.versions()
+    ]
     if as_json:
         print(json.dumps(models, indent=2))
     elif not models:
@@ -17,15 +21,18 @@ def list_models(registry: ModelRegistry, as_json: bool) -> None:
     else:
         print(f"{'version':<24}{'preset':<9}{'orders':>12}{'f1':>8}{'kaggle_f1':>11}")
         for model in models:
-            orders, f1, kaggle_f1 = (
-                "-" if model.get(name) is None else format(model[name], style)
-                for name, style in (("orders", ","), ("f1", ".4f"), ("kaggle_f1", ".4f"))
-            )
+            orders = _cell(model.get("orders"), ",")
+            f1 = _cell(model.get("f1"), ".4f")
+            kaggle_f1 = _cell(model.get("kaggle_f1"), ".4f")
             notes = "".join(f"  {note}" for note in ("active", "damaged") if model[note])
             print(f"{model['version']:<24}{model.get('preset', '-'):<9}{orders:>12}{f1:>8}{kaggle_f1:>11}{notes}")
 
 
-def _facts(registry: ModelRegistry, version: str) -> Json:
+def _cell(value: float | None, format_spec: str) -> str:
+    return "-" if value is None else format(value, format_spec)
+
+
+def _describe(registry: ModelRegistry, version: str) -> Json:
     try:
         manifest = registry.load(version).manifest
     except BundleError:

@@ -1,4 +1,4 @@
-"""`export --format rules`: the association rules as CSV."""
+"""The `export --format rules` command, which writes the association rules as CSV."""
 
 import sys
 from pathlib import Path
@@ -14,18 +14,28 @@ from buyagain.settings import Settings
 from buyagain.store.opening import open_database
 from buyagain_cli.output.csv_files import write_frames
 
-_TEXTS, _MEASURES = ["product_id", "name", "with_product_id", "with_name"], ["support", "confidence", "lift"]
-_COLUMNS = pl.Schema({name: pl.String if name in _TEXTS else pl.Float64 for name in _TEXTS + _MEASURES})
+_SCHEMA = pl.Schema(
+    {
+        "product_id": pl.String,
+        "name": pl.String,
+        "with_product_id": pl.String,
+        "with_name": pl.String,
+        "support": pl.Float64,
+        "confidence": pl.Float64,
+        "lift": pl.Float64,
+    }
+)
 
 
 def export_rules(settings: Settings, out: Path) -> None:
     with open_database(settings.database_url) as database:
-        predictor = Predictor(ModelRegistry(settings.models_dir).load_active(), Catalogue(database.products()), None)
+        bundle = ModelRegistry(settings.models_dir).load_active()
+        predictor = Predictor(bundle, Catalogue(database.products()), None)
     rows = [
         (product.id, product.name, *rule.values())
         for key, product in enumerate(predictor.catalogue.products)
         for rule in rules_from(predictor, key, set())
     ]
     with replacing(out) as file:
-        write_frames([pl.DataFrame(rows, _COLUMNS, orient="row")], file)
+        write_frames([pl.DataFrame(rows, _SCHEMA, orient="row")], file)
     print(f"Wrote {len(rows):,} rules to {out}.", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""`serve`."""
+"""The `serve` command."""
 
 import socket
 from operator import itemgetter
@@ -15,17 +15,26 @@ __all__ = ["reserve", "serve"]
 
 def serve(settings: Settings, listener: socket.socket, workers: int) -> None:
     with open_database(settings.database_url) as database:
-        customer_id = max(database.customers_starting("", 10), key=itemgetter(1), default=("1", 0))[0]
-        old_end = notices.end_of_old_data(database)
-    host, port = listener.getsockname()[:2]
-    host = {"0.0.0.0": "localhost", "::": "localhost"}.get(host, f"[{host}]" if ":" in host else host)
-    url = f"http://{host}:{port}"
+        # The example request is for a customer who has many orders.
+        order_counts = database.customers_starting("", 10)
+        example_id, _ = max(order_counts, key=itemgetter(1), default=("1", 0))
+        stale_data_end = notices.stale_data_end(database)
+    url = _url_of(listener)
 
     def announce() -> None:
-        if old_end:
-            print(notices.old_data_in_words(old_end))
+        if stale_data_end:
+            print(notices.stale_data_notice(stale_data_end))
         print(f"\nThe console is at {url}/ and the API's docs are at {url}/docs. Try:\n")
-        key = """-H "Authorization: Bearer $KEY" """ if settings.api_keys else ""
-        print(f"    curl {key}{url}/users/{quote(customer_id, safe='')}/next-basket\n", flush=True)
+        auth_option = """-H "Authorization: Bearer $KEY" """ if settings.api_keys else ""
+        print(f"    curl {auth_option}{url}/users/{quote(example_id, safe='')}/next-basket\n", flush=True)
 
     server.serve(settings, listener, workers, announce)
+
+
+def _url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    if host in ("0.0.0.0", "::"):
+        host = "localhost"
+    elif ":" in host:  # A URL has an IPv6 address in brackets.
+        host = f"[{host}]"
+    return f"http://{host}:{port}"

@@ -1,4 +1,4 @@
-"""`train` and `evaluate`."""
+"""The `train` and `evaluate` commands."""
 
 import json
 from contextlib import ExitStack
@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pydantic import TypeAdapter, ValidationError
 
 from buyagain.bundle.contents import SUGGESTION_FORESTS
+from buyagain.bundle.manifest import Manifest
 from buyagain.bundle.registry import ModelRegistry
 from buyagain.errors import InputError
 from buyagain.schemas import Time, first_mistake
@@ -28,16 +29,18 @@ from buyagain_training.runtime.progress import note
 
 def train(
     settings: Settings,
-    name: str,
+    preset_name: str,
     activate: bool | None = None,
     tuning_minutes: float = 0,
-    gib: float | None = None,
+    memory_gib: float | None = None,
     scheduler: str | None = None,
 ) -> None:
-    preset, budget = PRESETS[name], MemoryBudget(gib) if gib else MemoryBudget.usual()
+    """If `activate` is None, the new model is activated unless it is clearly worse than the active one."""
+    preset = PRESETS[preset_name]
+    budget = MemoryBudget(memory_gib) if memory_gib else MemoryBudget.usual()
     if scheduler and preset.ensemble:
-        raise InputError(f"--preset {name} trains its ensemble on one machine, so it cannot go with --scheduler")
-    check_installed(name)
+        raise InputError(f"--preset {preset_name} trains its ensemble on one machine, so it cannot go with --scheduler")
+    check_installed(preset_name)
     with open_database(settings.database_url) as database, ExitStack() as stack:
         backend: TrainingBackend = LOCAL_BACKEND
         if scheduler:
@@ -45,42 +48,52 @@ def train(
             from buyagain_training.distributed.backend import DaskBackend
 
             backend = DaskBackend(cluster, Address.of(database))
-        dataset, old_end = read_dataset(database, budget.history_bytes(preset)), notices.end_of_old_data(database)
-        fitting = budget.shrink(preset, sum(map(len, dataset.histories)))
-        fitting = fitting._replace(max_rows=backend.max_rows(fitting))
-        if fitting.max_rows < preset.max_rows:
-            note(f"Memory leaves room for {fitting.max_rows:,} training rows, of the preset's {preset.max_rows:,}.")
+        dataset = read_dataset(database, budget.history_bytes(preset))
+        stale_data_end = notices.stale_data_end(database)
+        history_bytes = sum(map(len, dataset.histories))
+        limited = budget.shrink(preset, history_bytes)
+        limited = limited._replace(max_rows=backend.max_rows(limited))
+        if limited.max_rows < preset.max_rows:
+            note(f"Memory leaves room for {limited.max_rows:,} training rows, of the preset's {preset.max_rows:,}.")
         bundle, evaluation, activated, trials = pipeline.train(
-            dataset, ModelRegistry(settings.models_dir), fitting, activate, 60 * tuning_minutes, backend
+            dataset, ModelRegistry(settings.models_dir), limited, activate, 60 * tuning_minutes, backend
         )
     manifest = bundle.manifest
-    state = "It is now the active model."
-    if not activated:
-        why = ", because it is clearly worse than the active one" if activate is None else ""
-        state = f"It is NOT active{why}.\nTo serve it, run `buyagain models activate {manifest.version}`."
+    if activated:
+        state = "It is now the active model."
+    else:
+        reason = ", because it is clearly worse than the active one" if activate is None else ""
+        state = f"It is NOT active{reason}.\nTo serve it, run `buyagain models activate {manifest.version}`."
     print(f"Wrote {settings.models_dir / manifest.version}. {state}")
     print(f"Annoy finds {manifest.search.recall:.1%} of the 10 nearest products that exact search does.")
     if tuning_minutes:
-        found = ", ".join(f"{name} {value:.3g}" for name, value in (manifest.tuned or {}).items())
-        print(f"Tuning finished {trials} trials, and " + (f"chose {found}." if found else "none beat the preset."))
-    for level, guesses in zip(("category", "department"), dataset.texts.inferred, strict=True):
-        if inferred := sum(map(bool, guesses)):
-            print(f"{inferred:,} products have no {level}, and the model infers one from their names.")
+        tuned = ", ".join(f"{name} {value:.3g}" for name, value in (manifest.tuned or {}).items())
+        outcome = f"chose {tuned}" if tuned else "none beat the preset"
+        print(f"Tuning finished {trials} trials, and {outcome}.")
+    for level, inferred_names in zip(("category", "department"), dataset.texts.inferred, strict=True):
+        if inferred_count := sum(map(bool, inferred_names)):
+            print(f"{inferred_count:,} products have no {level}, and the model infers one from their names.")
+    _print_model_limits(manifest)
+    if stale_data_end:
+        print(notices.stale_data_notice(stale_data_end))
+    print_scores(evaluation, in_full=False)
+
+
+def _print_model_limits(manifest: Manifest) -> None:
+    """Tells the user which features and suggestion models the data could not support."""
     if missing := notices.missing_traits(manifest.traits):
         print(f"The orders have no {', '.join(missing)}, so those features are off.")
     for forest in SUGGESTION_FORESTS:
         if forest not in manifest.features:
             print(f"There is too little to fit a {forest} model on, so its probabilities are rough guesses.")
-    if old_end:
-        print(notices.old_data_in_words(old_end))
-    print_scores(evaluation, in_full=False)
 
 
 def evaluate(settings: Settings, as_json: bool, k: int) -> None:
     with open_database(settings.database_url) as database:
         bundle = ModelRegistry(settings.models_dir).load_active()
         dataset = read_dataset(database, bundle.manifest.most_history_bytes)
-    evaluation, manifest = evaluate_bundle(dataset, bundle, k), bundle.manifest
+    evaluation = evaluate_bundle(dataset, bundle, k)
+    manifest = bundle.manifest
     same_data = dataset.summary() == manifest.data
     if as_json:
         about = {"model_version": manifest.version, "same_data_as_training": same_data}
@@ -92,20 +105,25 @@ def evaluate(settings: Settings, as_json: bool, k: int) -> None:
     print_scores(evaluation, in_full=True)
 
 
-def backtest(settings: Settings, cutoffs: list[str], name: str | None, as_json: bool, k: int) -> None:
-    """Without a preset's `name` it takes the active model's, so that the scores are those to expect of that."""
+def backtest(settings: Settings, cutoffs: list[str], preset_name: str | None, as_json: bool, k: int) -> None:
+    """The preset defaults to the active model's, so that the scores show what to expect of that model."""
     try:
         times = TypeAdapter(list[Time]).validate_python(cutoffs)
     except ValidationError as error:
-        raise InputError(f"--cutoff {first_mistake(error.errors()).partition(': ')[2]}") from None
+        _, _, reason = first_mistake(error.errors()).partition(": ")  # The part before it is an index into the list.
+        raise InputError(f"--cutoff {reason}") from None
     registry = ModelRegistry(settings.models_dir)
     active = registry.latest_loadable(registry.activated())
-    preset, budget = PRESETS[name or (active.manifest.preset if active else "default")], MemoryBudget.usual()
+    default_preset_name = active.manifest.preset if active else "default"
+    preset = PRESETS[preset_name or default_preset_name]
+    budget = MemoryBudget.usual()
     check_installed(preset.name)
     with open_database(settings.database_url) as database:
-        dataset, zone = read_dataset(database, budget.history_bytes(preset)), database.shop().zone
+        dataset = read_dataset(database, budget.history_bytes(preset))
+        zone = database.shop().zone
     splits = [cutoff_split(dataset, time, zone) for time in times]
-    preset = budget.shrink(preset, sum(map(len, dataset.histories)))
+    history_bytes = sum(map(len, dataset.histories))
+    preset = budget.shrink(preset, history_bytes)
     evaluations = [backtest_at(dataset, split, preset, k) for split in splits]
     if as_json:
         results = [{"preset": preset.name} | evaluation.as_json() for evaluation in evaluations]

@@ -1,4 +1,4 @@
-"""CSV for people: it will be opened in a spreadsheet."""
+"""Writes CSV that is safe to open in a spreadsheet."""
 
 from collections.abc import Iterable
 from typing import BinaryIO
@@ -7,8 +7,10 @@ import polars as pl
 
 
 def write_frames(frames: Iterable[pl.DataFrame], file: BinaryIO) -> None:
-    # A spreadsheet would run a cell that starts like a formula. The apostrophe keeps it text.
-    as_text = pl.col(pl.String).str.replace(r"^(\s*[=+\-@]|[\t\r])", "'$1")
-    for number, frame in enumerate(frames):
-        rounded = frame.with_columns(as_text, pl.col(pl.Float64).exclude("quantity").round_sig_figs(4))
-        file.write(rounded.write_csv(include_header=number == 0).encode())
+    """Writes the frames one after another, under one header."""
+    # A spreadsheet would run a cell that starts like a formula. A leading apostrophe keeps it as text.
+    escape_formulas = pl.col(pl.String).str.replace(r"^(\s*[=+\-@]|[\t\r])", "'$1")
+    round_scores = pl.col(pl.Float64).exclude("quantity").round_sig_figs(4)
+    for index, frame in enumerate(frames):
+        cleaned = frame.with_columns(escape_formulas, round_scores)
+        file.write(cleaned.write_csv(include_header=index == 0).encode())

@@ -1,4 +1,4 @@
-"""What `train` and `serve` point out about the data."""
+"""The notices about the data that `train` and `serve` print."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -8,18 +8,21 @@ from buyagain.engine.history import DAY
 from buyagain.engine.reorder.columns import Clock
 from buyagain.store.database import Database
 
-_LONG_AGO = 30 * DAY
+_STALE_AFTER = 30 * DAY
 
 
-def end_of_old_data(database: Database) -> datetime | None:
-    """When the orders end, if that was long ago."""
-    long_ago = now() - _LONG_AGO
-    if database.shop().calendar == "sequence" or (time := database.last_order_time(long_ago)) is None:
+def stale_data_end(database: Database) -> datetime | None:
+    """Returns the time of the last order if it was long ago, and None otherwise."""
+    if database.shop().calendar == "sequence":  # Such orders have no real dates.
         return None
-    return None if time > long_ago else to_datetime(time)
+    threshold = now() - _STALE_AFTER
+    last_order_time = database.last_order_time(threshold)
+    if last_order_time is None or last_order_time > threshold:
+        return None
+    return to_datetime(last_order_time)
 
 
-def old_data_in_words(end: datetime) -> str:
+def stale_data_notice(end: datetime) -> str:
     return (
         f"Note: the orders end on {end:%Y-%m-%d}, {(datetime.now(UTC) - end).days:,} days ago, so a prediction for "
         "now takes every customer to have been away that long. "
@@ -28,7 +31,8 @@ def old_data_in_words(end: datetime) -> str:
 
 
 def missing_traits(traits: Traits) -> list[str]:
-    has = {
+    """Names the kinds of information that the orders lack."""
+    is_present = {
         "dates": traits.clock >= Clock.days,
         "time of day": traits.clock >= Clock.hours,
         "categories": traits.categories,
@@ -36,4 +40,4 @@ def missing_traits(traits: Traits) -> list[str]:
         "quantities": traits.quantities,
         "prices": traits.prices,
     }
-    return [name for name, present in has.items() if not present]
+    return [name for name, present in is_present.items() if not present]

@@ -4,22 +4,29 @@ from buyagain.bundle.manifest import Split
 from buyagain_training.evaluation.aggregate import Scores
 from buyagain_training.evaluation.scoring import MODEL, Evaluation
 
-_BRIEF = ["f1", "kaggle_f1"]
-_FULL = [*_BRIEF, "precision", "recall", "recall_at_k", "ndcg_at_k"]
+_BRIEF_METRICS = ["f1", "kaggle_f1"]
+_COMPARED_METRICS = [*_BRIEF_METRICS, "precision", "recall", "recall_at_k", "ndcg_at_k"]
 
 
 def print_scores(evaluation: Evaluation, in_full: bool) -> None:
-    split, scores = evaluation.split, evaluation.scores
     if not evaluation.orders:
         print("There are no held-out orders to score.", flush=True)
         return
-    print_held_out(split, evaluation.orders, evaluation.orders_with_a_reorder)
-    metrics = [*_FULL, "basket_size"] if in_full else _BRIEF
+    print_held_out(evaluation.split, evaluation.orders, evaluation.orders_with_a_reorder)
+    metrics = [*_COMPARED_METRICS, "basket_size"] if in_full else _BRIEF_METRICS
     titles = [metric.replace("_at_k", f"@{evaluation.k}") for metric in metrics]
-    _table("", titles, {name: [_number(row[m], m) for m in metrics] for name, row in scores.items()})
+    rows = {
+        method: [_format_score(scores[metric], metric) for metric in metrics]
+        for method, scores in evaluation.scores.items()
+    }
+    _print_table("", titles, rows)
     if in_full:
-        deltas = {name: [delta_of(row, m) for m in _FULL] for name, row in scores.items() if name != MODEL}
-        _table(f"{MODEL}'s lead", titles[:-1], deltas)
+        deltas = {
+            method: [format_delta(scores, metric) for metric in _COMPARED_METRICS]
+            for method, scores in evaluation.scores.items()
+            if method != MODEL
+        }
+        _print_table(f"{MODEL}'s lead", titles[: len(_COMPARED_METRICS)], deltas)
         _print_calibration(evaluation)
         if evaluation.suggestions:
             _print_suggestions(evaluation)
@@ -38,40 +45,42 @@ def print_held_out(split: Split, orders: int, with_a_reorder: int) -> None:
 
 def _print_calibration(evaluation: Evaluation) -> None:
     reports = evaluation.calibration
-    _table(
-        "calibration",
-        ["error", "Brier"],
-        {name: [f"{one['error']:.4f}", f"{one['brier']:.4f}"] for name, one in reports.items()},
-    )
+    errors = {name: [f"{report['error']:.4f}", f"{report['brier']:.4f}"] for name, report in reports.items()}
+    _print_table("calibration", ["error", "Brier"], errors)
     bins = {
-        f"{one['predicted']:.3f}": [f"{one['actual']:.3f}", f"{one['count']:,}"]
-        for one in reports["reorder model"]["bins"]
+        f"{row['predicted']:.3f}": [f"{row['actual']:.3f}", f"{row['count']:,}"]
+        for row in reports["reorder model"]["bins"]
     }
-    _table("predicted chance", ["bought", "candidates"], bins)
+    _print_table("predicted chance", ["bought", "candidates"], bins)
 
 
 def _print_suggestions(evaluation: Evaluation) -> None:
-    print(
-        f"{f'recall@{evaluation.k}':<24}{'orders':>8}{MODEL:>10}{'baseline':>10}{'ratio':>7}{'lead':>16}  the baseline"
-    )
+    title = f"recall@{evaluation.k}"
+    print(f"{title:<24}{'orders':>8}{MODEL:>10}{'baseline':>10}{'ratio':>7}{'lead':>16}  the baseline")
     for task, row in evaluation.suggestions.items():
-        ours, theirs = row["recall"], row["baseline_recall"]
-        figures = f"{row['orders']:8,}{ours:10.4f}{theirs:10.4f}{f'{ours / theirs:.2f}' if theirs else '-':>7}"
-        print(f"{task:<24}{figures}{delta_of(row, 'recall'):>16}  {row['baseline']}")
+        recall = row["recall"]
+        baseline_recall = row["baseline_recall"]
+        ratio = f"{recall / baseline_recall:.2f}" if baseline_recall else "-"
+        figures = f"{row['orders']:8,}{recall:10.4f}{baseline_recall:10.4f}{ratio:>7}"
+        print(f"{task:<24}{figures}{format_delta(row, 'recall'):>16}  {row['baseline']}")
     print()
 
 
-def _number(value: float | None, metric: str) -> str:
-    return "-" if value is None else f"{value:.{1 if metric == 'basket_size' else 4}f}"
+def _format_score(value: float | None, metric: str) -> str:
+    digits = 1 if metric == "basket_size" else 4
+    return "-" if value is None else f"{value:.{digits}f}"
 
 
-def delta_of(row: Scores, metric: str, digits: int = 4) -> str:
-    delta, error = row[f"{metric}_lead"], row[f"{metric}_lead_error"]
+def format_delta(scores: Scores, metric: str, digits: int = 4) -> str:
+    """Formats a metric's paired difference and its standard error, such as +0.0123±0.0010."""
+    delta = scores[f"{metric}_lead"]
+    error = scores[f"{metric}_lead_error"]
     return "-" if delta is None or error is None else f"{delta:+.{digits}f}±{error:.{digits}f}"
 
 
-def _table(corner: str, titles: list[str], rows: dict[str, list[str]]) -> None:
+def _print_table(first_title: str, titles: list[str], rows: dict[str, list[str]]) -> None:
+    """`rows` holds each row's cells by its name, and `first_title` heads the column of names."""
     width = max(len(cell) for cells in (titles, *rows.values()) for cell in cells) + 2
-    for name, cells in ((corner, titles), *rows.items()):
+    for name, cells in ((first_title, titles), *rows.items()):
         print(f"{name:<19}" + "".join(cell.rjust(width) for cell in cells))
     print()
