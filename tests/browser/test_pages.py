@@ -21,7 +21,8 @@ expect.set_options(timeout=20_000)
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not program:
         pytest.skip("Chromium is not installed: no chromium on PATH")
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as running:
         yield running
@@ -29,20 +30,27 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """Fails the test if a script throws, a policy is broken or a product's name runs."""
+    """Fails the test if a script throws, the content security policy is violated, or a product's name runs as code."""
     with browser.new_context(timezone_id="Asia/Tokyo") as context:
-        page, faults = context.new_page(), []
+        page = context.new_page()
         page.requests = []
+        errors = []
+
+        def record_policy_violation(message):
+            if "Security Policy" in message.text:
+                errors.append(message.text)
+
         page.on("request", lambda request: page.requests.append(request.url))
-        page.on("pageerror", faults.append)
-        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+        page.on("pageerror", errors.append)
+        page.on("console", record_policy_violation)
         yield page
-        assert faults == []
+        assert errors == []
         assert page.evaluate("window.ran") is None
 
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory, trained):
+    """A running service in which some products have HTML and scripts in their names."""
     path = shutil.copytree(trained.path, tmp_path_factory.mktemp("store") / "work")
     with Service(cwd=path) as service, Client(service.url) as client:
         for product in range(2, shop.PRODUCTS, 8):
@@ -54,14 +62,14 @@ def names(page, panel):
     return page.locator(f"#{panel} li .name")
 
 
-def opened(page, store, customer="1"):
+def open_console(page, store, customer="1"):
     page.goto(f"{store.url}/#customer={customer}")
     expect(page.locator("#history table")).to_be_visible()
 
 
 def test_the_console_shows_a_customers_basket_and_history(page, store):
     assert f"The console is at {store.url}/ " in store.log()
-    opened(page, store)
+    open_console(page, store)
     basket = store.client.next_basket("1", at=page.input_value("#at"), explain=True)
     expect(names(page, "basket")).to_have_text([item.name for item in basket.items])
     expect(page.locator("#basket .reason")).to_have_text([item.explanation.text for item in basket.items])
@@ -72,8 +80,8 @@ def test_the_console_shows_a_customers_basket_and_history(page, store):
     assert all(url.startswith(store.url) for url in page.requests)
 
 
-def test_time_and_replay_by_keyboard(page, store):
-    opened(page, store)
+def test_changing_the_time_and_replaying_an_order_by_keyboard(page, store):
+    open_console(page, store)
     probabilities = page.locator("#basket .number")
     for key in ("Home", "End"):
         page.focus("#days")
@@ -95,15 +103,16 @@ def test_time_and_replay_by_keyboard(page, store):
 
 
 def test_filling_a_cart(page, store):
-    opened(page, store)
+    open_console(page, store)
     page.fill("#product", 'no. 17"')
     page.press("#product", "Enter")
-    (first, *_), at = store.client.find_products('no. 17"'), page.input_value("#at")
+    first = store.client.find_products('no. 17"')[0]
+    at = page.input_value("#at")
     expect(names(page, "cart")).to_have_text([first.name])
     for checkout in (False, True):
         page.set_checked("#checkout", checkout)
-        following = store.client.cart_next("1", [first.product_id], at=at, limit=8, checkout=checkout).items
-        expect(names(page, "next")).to_contain_text([item.name for item in following])
+        suggestions = store.client.cart_next("1", [first.product_id], at=at, limit=8, checkout=checkout).items
+        expect(names(page, "next")).to_contain_text([item.name for item in suggestions])
     expect(names(page, "similar").first).to_have_text(store.client.similar(first.product_id).items[0].name)
     expect(names(page, "discover")).to_have_count(8)
     page.locator("#cart button").click()
@@ -111,14 +120,14 @@ def test_filling_a_cart(page, store):
 
 
 def test_names_and_ids_stay_text_and_a_phone_needs_no_sideways_scroll(page, store):
-    odd = "<i>a/b?#&"
-    store.client.put_order(odd, "1", "2020-01-01T10:00", ["2", "10"])
+    odd_id = "<i>a/b?#&"
+    store.client.put_order(odd_id, "1", "2020-01-01T10:00", ["2", "10"])
     page.set_viewport_size({"width": 360, "height": 700})
     page.goto(store.url)
     page.fill("#customer", "<i>")
     expect(page.locator(".chip")).to_have_count(1)
     page.locator(".chip").click()
-    expect(page.locator("#basket-title")).to_have_text(f"Next basket of {odd}")
+    expect(page.locator("#basket-title")).to_have_text(f"Next basket of {odd_id}")
     for panel in ("basket", "history", "next", "discover"):
         expect(page.locator(f"#{panel}")).to_contain_text(HOSTILE)
     assert page.locator("main img, main script, main i").count() == 0
@@ -135,13 +144,13 @@ def test_empty_loading_and_error_states(page, store):
         page.press("#customer", "Enter")
     expect(page.locator("#customers[aria-busy=false]")).to_contain_text("No customer")
     assert "ana" not in page.url
-    held = []
-    page.route("**/next-basket?*", lambda route: held.append(route))
+    held_requests = []
+    page.route("**/next-basket?*", lambda route: held_requests.append(route))
     page.fill("#customer", "3")
     with page.expect_request("**/next-basket?*"):
         page.press("#customer", "Enter")
     expect(page.locator("#basket[aria-busy=true]")).to_contain_text("Loading")
-    held[0].abort()
+    held_requests[0].abort()
     expect(page.locator("#basket [role=alert]")).to_contain_text("cannot be reached")
     expect(page.locator("#history table")).to_be_visible()
     page.unroute("**/next-basket?*")
@@ -163,7 +172,7 @@ def test_the_console_asks_for_a_key_and_shows_live_accuracy(page, work):
 
 
 def charts_of(page, file):
-    """Each chart's traces, by title."""
+    """Opens a report, checks that it loads nothing else, and returns each chart's traces by its title."""
     page.goto(file.as_uri())
     expect(page.locator("figure:has(.main-svg)")).to_have_count(page.locator("figure").count())
     assert page.requests == [file.as_uri()]
@@ -172,25 +181,31 @@ def charts_of(page, file):
         figure.querySelector("[data-figure]")._fullData.map(({x, y}) => ({x: [...x ?? []], y: [...y ?? []]}))]))""")
 
 
-def test_the_report(page, store, orders, tmp_path):
+def test_the_reports_charts_match_the_data(page, store, orders, tmp_path):
     assert buyagain("report", tmp_path / "report.html", cwd=store.path).returncode == 0
     charts = charts_of(page, tmp_path / "report.html")
     assert len(charts) == 21
     known = [order for order in orders if order.kind != "test"]
-    seen, hours = set(), np.zeros((2, 24))
+    seen = set()
+    reorders_by_hour = np.zeros(24)
+    lines_by_hour = np.zeros(24)
     for order in known:
         lines = {(order.user_id, product) for product in order.products}
-        hours[:, order.hour] += len(lines & seen), len(lines) * (order.number > 1)
+        if order.number > 1:  # A customer's first order cannot have a reorder.
+            reorders_by_hour[order.hour] += len(lines & seen)
+            lines_by_hour[order.hour] += len(lines)
         seen |= lines
-    (by_hour,) = charts["Reorder rate by hour"]
-    assert by_hour["y"] == pytest.approx(hours[0, by_hour["x"]] / hours[1, by_hour["x"]])
+    (trace,) = charts["Reorder rate by hour"]
+    assert trace["y"] == pytest.approx(reorders_by_hour[trace["x"]] / lines_by_hour[trace["x"]])
     assert max(charts["F1 against the baselines"][0]["x"]) == store.client.model().scores["buyagain"]["f1"]
     expect(page.locator(".ytick", has_text="<script>window.ran=1").first).to_be_visible()
     assert_refused(buyagain("report", "no/such/report.html", cwd=store.path), "cannot write")
 
 
-def test_a_report_of_bare_orders_without_a_model(page, orders, tmp_path):
-    rows = [(f"someone-{o.user_id}", o.number, product) for o in orders for product in sorted(o.products)]
+def test_a_report_of_orders_without_dates_or_a_model(page, orders, tmp_path):
+    rows = [
+        (f"someone-{order.user_id}", order.number, product) for order in orders for product in sorted(order.products)
+    ]
     shop.write_csv(tmp_path / "orders.csv", "customer,sequence,sku", rows)
     assert buyagain("import", "orders.csv", cwd=tmp_path).returncode == 0
     assert "only the shop" in buyagain("report", "report.html", cwd=tmp_path).stdout

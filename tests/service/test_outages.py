@@ -1,4 +1,4 @@
-"""Redis and Postgres fail in each way that they can, under two real services."""
+"""Failures of Redis and Postgres, while two real services share them."""
 
 import asyncio
 import secrets
@@ -27,7 +27,8 @@ def fleet(postgres, redis, trained, folder):
     settings = {"database_url": postgres.new_database(), "redis_url": redis.url, "cwd": trained.path}
     import_folder(folder, settings["database_url"])
     with Service(**settings) as first, Service(**settings) as second:
-        writer, reader = Client(first.url, retries=0), Client(second.url, retries=0)
+        writer = Client(first.url, retries=0)
+        reader = Client(second.url, retries=0)
         yield SimpleNamespace(services=[first, second], writer=writer, reader=reader, settings=settings)
 
 
@@ -44,7 +45,7 @@ def key_of(fleet, user):
 
 @pytest.fixture
 def user(fleet):
-    """Has bought product 1, and Redis knows it."""
+    """A new customer who has bought product 1, and whose history is in Redis."""
     name = secrets.token_hex(4)
     eventually(lambda: fleet.writer.put_order(name, "1", THEN, ["1"]), ignoring=[UnavailableError])
     eventually(lambda: is_cached(fleet.reader, name), ignoring=[UnavailableError])
@@ -63,7 +64,7 @@ def test_redis_fails_and_comes_back_with_old_contents(fleet, redis, user, fault)
         eventually(lambda: is_cached(fleet.reader, user))
 
 
-def test_redis_restarts_from_before_a_write_and_an_erasure(fleet, redis, user):
+def test_redis_restarts_from_a_snapshot_taken_before_an_erasure(fleet, redis, user):
     key = key_of(fleet, user)
     redis.client.save()
     fleet.writer.erase_user(user)
@@ -87,7 +88,10 @@ def test_a_writer_with_no_redis_or_another_leaves_nothing_stale(fleet, user):
     with Redis() as other:
         for product, redis_url in (("2", ""), ("3", other.url)):
             eventually(lambda: is_cached(fleet.reader, user))
-            with Service(**fleet.settings | {"redis_url": redis_url}) as odd, Client(odd.url) as client:
+            with (
+                Service(**fleet.settings | {"redis_url": redis_url}) as misconfigured,
+                Client(misconfigured.url) as client,
+            ):
                 client.put_order(user, product, THEN, [product])
                 assert product in bought(fleet.reader, user)
 
@@ -103,9 +107,10 @@ def test_a_slow_read_cannot_store_over_a_write(fleet, redis, user):
     async def slow_read():
         cache = HistoryCache(redis.url)
         with open_database(fleet.settings["database_url"]) as database:
-            misses, old = await cache.look_up([user], database.shop()), database.histories([user])
+            misses = await cache.look_up([user], database.shop())
+            old_histories = database.histories([user])
         fleet.writer.put_order(user, "2", THEN, ["2"])
-        await cache.fill(misses, old)
+        await cache.fill(misses, old_histories)
         await cache.close()
 
     redis.client.delete(key_of(fleet, user))
@@ -140,7 +145,7 @@ def test_kill_9_under_load(fleet, postgres, redis):
     assert (report.lost, report.stale, report.unexpected) == (0, 0, [])
 
 
-def test_with_redis_down_too_it_is_not_ready(fleet, postgres, redis, user):
+def test_with_postgres_and_redis_down_the_service_is_not_ready(fleet, postgres, redis, user):
     with postgres.down(), redis.down():
         eventually(lambda: fleet.services[1].http.get("/readyz").status_code == 503)
 
@@ -155,7 +160,7 @@ def test_a_redis_that_refuses_scripts_is_reported(fleet, redis, user):
         redis.client.execute_command("ACL SETUSER default +@all")
 
 
-def test_connections_that_go_silent_are_replaced(fleet, postgres, user):
+def test_hung_database_connections_are_replaced(fleet, postgres, user):
     with psycopg.connect(fleet.settings["database_url"]) as connection:
         query = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
         backends = [psutil.Process(pid) for (pid,) in connection.execute(query)]
@@ -163,13 +168,17 @@ def test_connections_that_go_silent_are_replaced(fleet, postgres, user):
         backend.suspend()
     try:
         eventually(lambda: fleet.reader.ready().status == "degraded")
-        eventually(lambda: fleet.reader.ready().status == "ok" and fleet.reader.orders(user), 60, [UnavailableError])
+        eventually(
+            lambda: fleet.reader.ready().status == "ok" and fleet.reader.orders(user),
+            seconds=60,
+            ignoring=[UnavailableError],
+        )
     finally:
         for backend in backends:
             backend.resume()
 
 
-def test_erasure_reaches_the_planners_samples(fleet, user):
+def test_erasure_removes_the_id_from_the_planners_statistics(fleet, user):
     query = "SELECT DISTINCT unnest(most_common_vals::text::text[]) FROM pg_stats WHERE attname = 'customer_id'"
     with psycopg.connect(fleet.settings["database_url"], autocommit=True) as connection:
         connection.execute("ANALYZE")

@@ -26,15 +26,17 @@ def client(service):
         yield connected
 
 
-def test_a_basket(service, client, orders):
-    answer = service.http.get("/users/1/next-basket").json()
-    assert list(answer) == ["user_id", "items", "none_probability", "include_none", "expected_f1", "model_version"]
-    assert list(answer["items"][0]) == ["product_id", "name", "probability", "quantity"]
-    assert answer["items"][0]["name"] == f'Crème, "no. {answer["items"][0]["product_id"]}"'
-    assert bought(client, "1") == {str(p) for order in orders if order.user_id == 1 for p in order.products}
+def test_a_basket_has_the_documented_fields(service, client, orders):
+    basket = service.http.get("/users/1/next-basket").json()
+    assert list(basket) == ["user_id", "items", "none_probability", "include_none", "expected_f1", "model_version"]
+    item = basket["items"][0]
+    assert list(item) == ["product_id", "name", "probability", "quantity"]
+    assert item["name"] == f'Crème, "no. {item["product_id"]}"'
+    purchases = {str(product) for order in orders if order.user_id == 1 for product in order.products}
+    assert bought(client, "1") == purchases
 
 
-def test_every_default_basket_has_items_and_coherent_chances(client):
+def test_every_default_basket_has_items_and_consistent_probabilities(client):
     for basket in client.next_baskets(BasketRequest(user_id=user) for user in range(1, 301)):
         probabilities = [item.probability for item in basket.items]
         assert probabilities == sorted(probabilities, reverse=True)
@@ -44,12 +46,16 @@ def test_every_default_basket_has_items_and_coherent_chances(client):
 
 
 def test_none_is_an_item_only_when_asked(client):
-    soon = [BasketRequest(user_id=u, at=client.orders(str(u))[-1].placed_at + timedelta(days=1)) for u in range(1, 40)]
-    assert any(basket.include_none for basket in client.next_baskets(soon, none=True))
+    requests = []
+    for user in range(1, 40):
+        first_order = client.orders(str(user))[-1]
+        requests.append(BasketRequest(user_id=user, at=first_order.placed_at + timedelta(days=1)))
+    assert any(basket.include_none for basket in client.next_baskets(requests, none=True))
 
 
 def test_top_and_limit(client):
-    ranked, best = client.next_basket("2", at=AT, top=500).items, client.next_basket("2", at=AT)
+    ranked = client.next_basket("2", at=AT, top=500).items
+    best = client.next_basket("2", at=AT)
     assert best.items == ranked[: len(best.items)]
     assert len(best.items) > 1
     assert client.next_basket("2", at=AT, limit=1).items == ranked[:1]
@@ -64,10 +70,10 @@ def test_at_counts_only_orders_strictly_before_it(service, client):
     later = first.placed_at + timedelta(microseconds=1)
     basket = client.next_basket("3", at=later, top=500)
     assert {item.product_id for item in basket.items} == {item.product_id for item in first.items}
-    elsewhere = later.astimezone(timezone(timedelta(hours=9)))
-    assert client.next_basket("3", at=elsewhere, top=500) == basket
+    in_another_zone = later.astimezone(timezone(timedelta(hours=9)))
+    assert client.next_basket("3", at=in_another_zone, top=500) == basket
     assert client.next_basket("3", at=later.replace(tzinfo=None), top=500) == basket
-    unescaped = service.http.get(f"/users/3/next-basket?top=500&at={elsewhere.isoformat()}")
+    unescaped = service.http.get(f"/users/3/next-basket?top=500&at={in_another_zone.isoformat()}")
     assert unescaped.json()["expected_f1"] == basket.expected_f1
 
 
@@ -76,7 +82,7 @@ def test_a_customer_with_no_history(service):
     assert (response.status_code, response.json()["items"], response.json()["none_probability"]) == (200, [], 1)
 
 
-def test_exclude_comes_before_sizing(service, client):
+def test_exclude_applies_before_the_basket_is_sized(service, client):
     best = client.next_basket("2", at=AT)
     cart = [item.product_id for item in best.items]
     rest = client.next_basket("2", at=AT, exclude=[*cart, "unknown"])
@@ -89,7 +95,8 @@ def test_exclude_comes_before_sizing(service, client):
 
 @pytest.mark.parametrize("options", [{}, {"none": True}, {"top": 3, "explain": True}])
 def test_batch_equals_single_requests(replicas, options):
-    client, users = replicas.reader, [*map(str, range(40, 0, -1)), "nobody", "40"]
+    client = replicas.reader
+    users = [*map(str, range(40, 0, -1)), "nobody", "40"]
     requests = [BasketRequest(user_id=user, at=AT, exclude=["9"]) for user in users]
     with ThreadPoolExecutor(8) as pool:
         singles = pool.map(lambda user: client.next_basket(user, at=AT, exclude=["9"], **options), users)
@@ -98,17 +105,19 @@ def test_batch_equals_single_requests(replicas, options):
 
 def test_the_kaggle_file_is_the_batch_with_none(client):
     requests = [BasketRequest(user_id=user % 320, order_id=f"o{user}", at=AT) for user in range(MAX_BATCH + 5)]
-    expected = [
-        f"{basket.order_id},{' '.join([item.product_id for item in basket.items] + ['None'] * basket.include_none)}"
-        for basket in client.next_baskets(requests, none=True)
-    ]
+    expected = []
+    for basket in client.next_baskets(requests, none=True):
+        products = [item.product_id for item in basket.items]
+        if basket.include_none:
+            products.append("None")
+        expected.append(f"{basket.order_id},{' '.join(products)}")
     assert client.kaggle_file(requests).splitlines() == ["order_id,products", *expected]
     for order_id, message in ((None, "needs an order_id"), ("=1+1", "cannot hold"), ("a\nb", "cannot hold")):
         with pytest.raises(InputError, match=message):
             client.kaggle_file([BasketRequest(user_id="1", order_id=order_id)])
 
 
-def test_the_curve_peaks_at_the_basket(client):
+def test_the_expected_f1_curve_peaks_at_the_baskets_size(client):
     for none in (False, True):
         basket = client.next_basket("2", at=AT, curve=True, none=none)
         assert (np.argmax(basket.curve) + 1, max(basket.curve)) == (len(basket.items), basket.expected_f1)
@@ -117,13 +126,11 @@ def test_the_curve_peaks_at_the_basket(client):
 def test_finding_customers_and_products(replicas, orders):
     client = replicas.reader
     counts = Counter(str(order.user_id) for order in orders if order.kind != "test")
-    assert [(one.user_id, one.orders) for one in client.find_users("29", limit=3)] == [
-        (user, counts[user]) for user in ("29", "290", "291")
-    ]
+    found = [(customer.user_id, customer.orders) for customer in client.find_users("29", limit=3)]
+    assert found == [(user, counts[user]) for user in ("29", "290", "291")]
     assert client.find_users("%") == []
-    assert {one.product_id for one in client.find_products("CRÈME 23", limit=100)} == {
-        str(product) for product in range(1, shop.PRODUCTS + 1) if "23" in str(product)
-    }
+    matches = {product.product_id for product in client.find_products("CRÈME 23", limit=100)}
+    assert matches == {str(product) for product in range(1, shop.PRODUCTS + 1) if "23" in str(product)}
     assert client.find_products("23")[0].product_id == "23"
     assert client.model().orders == counts.total()
     with pytest.raises(NotFoundError):
@@ -131,8 +138,9 @@ def test_finding_customers_and_products(replicas, orders):
 
 
 def test_explanations():
-    days = [0, 5, 10, 20, 30, 35, 40, 45, 50, 55, 60, 63]
-    history = shop.history_of(*((day * DAY, [1] if day % 10 == 0 else [3] if day == 5 else [2]) for day in days))
+    days_by_product = {1: [0, 10, 20, 30, 40, 50, 60], 2: [35, 45, 55, 63], 3: [5]}
+    purchases = sorted((day * DAY, [product]) for product, days in days_by_product.items() for day in days)
+    history = shop.history_of(*purchases)
     assert [facts["text"] for facts in explain(history, 64 * DAY, 0, [1, 2, 3], True)] == [
         "in 6 of the last 10 orders, about every 10 days, last 4 days ago",
         "in 4 of the last 10 orders, about every 9 days, last bought yesterday",
@@ -157,16 +165,19 @@ def test_probes_and_docs(service, client):
     assert "swagger" in service.http.get("/docs").text
     schema = service.http.get("/openapi.json").json()
     parameters = schema["paths"]["/users/{user_id}/next-basket"]["get"]["parameters"]
-    assert {one["name"] for one in parameters} == {"user_id", *BasketQuery.model_fields}
+    assert {parameter["name"] for parameter in parameters} == {"user_id", *BasketQuery.model_fields}
     assert "key" in schema["components"]["securitySchemes"]
     example = schema["components"]["schemas"]["Batch"]["examples"][0]
     assert service.http.post("/next-basket/batch", json=example).json()["results"][0]["items"]
 
 
-def test_the_async_client_gives_the_same(service, client):
-    async def ask():
+def test_the_async_client_matches_the_sync_client(service, client):
+    async def read_async():
         async with AsyncClient(service.url) as other:
             return await asyncio.gather(other.next_basket("1", at=AT), other.orders("1"), other.similar("1"))
 
-    assert asyncio.run(ask()) == [client.next_basket("1", at=AT), client.orders("1"), client.similar("1")]
-    assert [name for name in dir(Client) if name[0] != "_"] == [name for name in dir(AsyncClient) if name[0] != "_"]
+    def public_names(client_class):
+        return [name for name in dir(client_class) if not name.startswith("_")]
+
+    assert asyncio.run(read_async()) == [client.next_basket("1", at=AT), client.orders("1"), client.similar("1")]
+    assert public_names(Client) == public_names(AsyncClient)

@@ -1,4 +1,4 @@
-"""New products, the cart, rules and substitutes, on a shop whose habits are known."""
+"""Discovery, cart suggestions, association rules and substitutes, on a simulated shop with known patterns."""
 
 import csv
 import json
@@ -43,31 +43,42 @@ PARTNER = dict(PAIRS) | {second: first for first, second in PAIRS}
 AT = "2020-04-01T10:00"
 
 
-def kind(item):
+def kind_of(item):
+    """A product's id is its brand and its kind, such as Acme-pasta."""
     return item.product_id.split("-")[1]
 
 
 def simulate():
-    """Products go in pairs, the second straight after the first. Customers mostly keep to a brand."""
-    random, orders = np.random.default_rng(0), []
+    """Products are bought in pairs, the second straight after the first. Customers mostly keep to one brand."""
+    random = np.random.default_rng(0)
+    orders = []
     for user in range(400):
-        brand, liked = BRANDS[user % 4], random.dirichlet(np.full(len(PAIRS), 0.4))
+        brand = BRANDS[user % 4]
+        pair_probabilities = random.dirichlet(np.full(len(PAIRS), 0.4))
         for number in range(8):
-            pairs = random.choice(len(PAIRS), random.integers(1, 4), replace=False, p=liked)
-            kinds = [one for pair in pairs for one in PAIRS[pair] if random.random() < 0.9] or ["tea"]
-            products = [f"{brand if random.random() < 0.85 else random.choice(BRANDS)}-{one}" for one in kinds]
-            products += ["Xmas-pudding"] * (number > 5 and random.random() < 0.2)
-            orders.append((str(user), datetime(2020, 1, 1, 10) + timedelta(10 * number + user % 7), products))  # noqa: DTZ001
+            pairs = random.choice(len(PAIRS), random.integers(1, 4), replace=False, p=pair_probabilities)
+            kinds = [kind for pair in pairs for kind in PAIRS[pair] if random.random() < 0.9] or ["tea"]
+            products = [f"{brand if random.random() < 0.85 else random.choice(BRANDS)}-{kind}" for kind in kinds]
+            if number > 5 and random.random() < 0.2:  # This product becomes popular only at the end.
+                products.append("Xmas-pudding")
+            placed_at = datetime(2020, 1, 1, 10) + timedelta(days=10 * number + user % 7)  # noqa: DTZ001
+            orders.append((str(user), placed_at, products))
     return orders
 
 
 @pytest.fixture(scope="module")
 def grocer(tmp_path_factory):
-    path, orders = tmp_path_factory.mktemp("grocer"), simulate()
-    rows = [(user, time, p, p.replace("-", " "), p.split("-")[1]) for user, time, products in orders for p in products]
+    path = tmp_path_factory.mktemp("grocer")
+    orders = simulate()
+    rows = [
+        (user, placed_at, product, product.replace("-", " "), product.split("-")[1])
+        for user, placed_at, products in orders
+        for product in products
+    ]
     shop.write_csv(path / "orders.csv", "customer,date,sku,product name,category", rows)
     for command in (["import", "orders.csv"], ["train"]):
-        assert (result := buyagain(*command, cwd=path)).returncode == 0, result.stderr
+        result = buyagain(*command, cwd=path)
+        assert result.returncode == 0, result.stderr
     with Service(cwd=path) as service, Client(service.url) as client:
         yield SimpleNamespace(path=path, orders=orders, client=client, http=service.http)
 
@@ -79,6 +90,7 @@ def client(grocer):
 
 @pytest.fixture
 def withdraw(client):
+    """A function that takes a product off offer until the end of the test."""
     withdrawn = []
 
     def put(product_id, field="available"):
@@ -90,19 +102,20 @@ def withdraw(client):
         client.put_product(product_id, available=True, recommendable=True)
 
 
-def ids(answer):
-    return [item.product_id for item in answer.items]
+def ids(response):
+    return [item.product_id for item in response.items]
 
 
-def test_discover_offers_the_customers_brand_and_nothing_that_they_know(grocer, client):
-    brands = Counter()
+def test_discover_favours_the_customers_brand_and_offers_only_new_products(grocer, client):
+    all_products = {product for *_, products in grocer.orders for product in products}
+    is_own_brand = Counter()
     for user in range(40):
-        known = {p for one, _, products in grocer.orders if one == str(user) for p in products}
+        purchased = {product for buyer, _, products in grocer.orders if buyer == str(user) for product in products}
         items = client.discover(str(user), at=AT, limit=100).items
-        assert {item.product_id for item in items} == {p for *_, products in grocer.orders for p in products} - known
+        assert {item.product_id for item in items} == all_products - purchased
         assert [item.probability for item in items] == sorted((item.probability for item in items), reverse=True)
-        brands.update(item.product_id.startswith(BRANDS[user % 4]) for item in items[:3])
-    assert brands[True] > brands[False]
+        is_own_brand.update(item.product_id.startswith(BRANDS[user % 4]) for item in items[:3])
+    assert is_own_brand[True] > is_own_brand[False]
 
 
 def test_a_customer_with_no_history_gets_what_is_popular_now(client):
@@ -112,7 +125,7 @@ def test_a_customer_with_no_history_gets_what_is_popular_now(client):
     assert client.next_basket("nobody", include_new=True).items[0].new
 
 
-def test_discover_goes_on_to_the_last_product(service):
+def test_discover_can_page_through_the_whole_catalogue(service):
     with Client(service.url) as client:
         seen = []
         while page := ids(client.discover("nobody", limit=30, exclude=seen)):
@@ -121,7 +134,8 @@ def test_discover_goes_on_to_the_last_product(service):
 
 
 def test_include_new_merges_the_two_lists(client):
-    old, new = client.next_basket("1", at=AT, top=500), client.discover("1", at=AT, limit=100)
+    old = client.next_basket("1", at=AT, top=500)
+    new = client.discover("1", at=AT, limit=100)
     both = client.next_basket("1", at=AT, top=100, include_new=True, explain=True).items
     expected = [(item.probability, item.product_id, item in new.items) for item in old.items + new.items]
     assert sorted((item.probability, item.product_id, item.new) for item in both) == sorted(expected)
@@ -134,49 +148,54 @@ def test_include_new_merges_the_two_lists(client):
 
 
 @pytest.mark.parametrize("user", [None, "nobody", "1"])
-def test_the_cart_brings_up_its_partner(client, user):
-    firsts = [client.cart_next(user, ["unknown", f"Bio-{first}", f"Bio-{first}"], at=AT).items[0] for first, _ in PAIRS]
-    assert sum(item.product_id == f"Bio-{second}" for item, (_, second) in zip(firsts, PAIRS, strict=True)) >= 10
+def test_the_cart_suggests_the_other_product_of_a_pair(client, user):
+    hits = 0
+    for first, second in PAIRS:
+        suggestions = client.cart_next(user, ["unknown", f"Bio-{first}", f"Bio-{first}"], at=AT)
+        hits += ids(suggestions)[0] == f"Bio-{second}"
+    assert hits >= 10
 
 
-def test_at_checkout_the_missing_partner_is_forgotten(client):
+def test_checkout_suggests_the_missing_product_of_a_pair(client):
     cart = ["Cheap-gin", "Cheap-tonic", "Cheap-salsa", "Cheap-rice", "Cheap-curry"]
-    answer = client.cart_next(None, cart, checkout=True)
-    assert (ids(answer)[0], answer.user_id) == ("Cheap-chips", None)
-    assert not set(ids(answer)) & set(cart)
+    suggestions = client.cart_next(None, cart, checkout=True)
+    assert (ids(suggestions)[0], suggestions.user_id) == ("Cheap-chips", None)
+    assert not set(ids(suggestions)) & set(cart)
 
 
-def test_bought_with_gives_the_rules_as_counted(grocer, client):
+def test_bought_with_matches_rules_counted_from_the_orders(grocer, client):
     baskets = [set(products) for *_, products in grocer.orders]
-    single = Counter(p for basket in baskets for p in basket)
-    both = Counter(pair for basket in baskets for pair in permutations(basket, 2))
+    product_counts = Counter(product for basket in baskets for product in basket)
+    pair_counts = Counter(pair for basket in baskets for pair in permutations(basket, 2))
 
-    def measures(a, b):
-        confidence = both[a, b] / single[a]
-        return pytest.approx([both[a, b] / len(baskets), confidence, confidence * len(baskets) / single[b]], rel=1e-3)
+    def expected_metrics(product, other):
+        support = pair_counts[product, other] / len(baskets)
+        confidence = pair_counts[product, other] / product_counts[product]
+        lift = confidence * len(baskets) / product_counts[other]
+        return pytest.approx([support, confidence, lift], rel=1e-3)
 
     rules = client.bought_with("Acme-pasta", limit=100).items
     assert rules[0].product_id == "Acme-pesto"
-    assert all([one.support, one.confidence, one.lift] == measures("Acme-pasta", one.product_id) for one in rules)
+    for rule in rules:
+        assert [rule.support, rule.confidence, rule.lift] == expected_metrics("Acme-pasta", rule.product_id)
     assert buyagain("export", "--format", "rules", "rules.csv", cwd=grocer.path).returncode == 0
     with (grocer.path / "rules.csv").open() as file:
         rows = list(csv.DictReader(file))
-    assert [row["with_product_id"] for row in rows if row["product_id"] == "Acme-pasta"] == [
-        r.product_id for r in rules
-    ]
+    exported = [row["with_product_id"] for row in rows if row["product_id"] == "Acme-pasta"]
+    assert exported == [rule.product_id for rule in rules]
     for row in rows:
-        figures = [float(row[name]) for name in ("support", "confidence", "lift")]
-        assert figures == measures(row["product_id"], row["with_product_id"])
-        assert figures[2] > 1
+        support, confidence, lift = (float(row[name]) for name in ("support", "confidence", "lift"))
+        assert [support, confidence, lift] == expected_metrics(row["product_id"], row["with_product_id"])
+        assert lift > 1
     with pytest.raises(NotFoundError):
         client.bought_with("nothing")
 
 
-def test_similar_products_are_to_buy_instead(client):
-    for one in PARTNER:
-        assert [kind(item) for item in client.similar(f"Acme-{one}", limit=3).items] == [one] * 3
+def test_similar_products_are_of_the_same_kind(client):
+    for kind in PARTNER:
+        assert [kind_of(item) for item in client.similar(f"Acme-{kind}", limit=3).items] == [kind] * 3
     client.put_product("new", name="Finest PESTO, 200 g")
-    assert [kind(item) for item in client.similar("new").items] == ["pesto"] * 4
+    assert [kind_of(item) for item in client.similar("new").items] == ["pesto"] * 4
     client.put_product("odd", name="Cheap kennel")
     assert client.similar("odd").items[0].similarity < 0.4
 
@@ -186,53 +205,57 @@ def test_an_unavailable_usual_product_gets_a_substitute(client, withdraw):
     usual = before.items[0]
     withdraw(usual.product_id)
     first, *others = client.next_basket("2", at=AT).items
-    assert (first.substitute_for, kind(first), first.probability) == (usual.product_id, kind(usual), usual.probability)
+    assert first.substitute_for == usual.product_id
+    assert kind_of(first) == kind_of(usual)
+    assert first.probability == usual.probability
     assert others == before.items[1:]
     assert client.next_basket("2", at=AT, limit=1).items == [first]
     everything = ids(client.next_basket("2", at=AT, top=100, include_new=True))
     assert len(set(everything)) == len(everything)
     second = client.next_basket("2", at=AT, exclude=[first.product_id]).items[0]
-    assert (second.substitute_for, second.product_id == first.product_id) == (usual.product_id, False)
+    assert second.substitute_for == usual.product_id
+    assert second.product_id != first.product_id
     for options in ({"substitutes": False}, {"none": True}, {"exclude": [usual.product_id]}):
         assert not any(item.substitute_for for item in client.next_basket("2", at=AT, **options).items)
     withdraw(usual.product_id, "recommendable")
     assert not any(item.substitute_for for item in client.next_basket("2", at=AT).items)
 
 
-def test_nothing_unlike_it_stands_in(client, withdraw):
+def test_there_is_no_substitute_if_no_product_is_similar_enough(client, withdraw):
     usual = client.next_basket("2", at=AT).items[0]
     for brand in BRANDS:
-        withdraw(f"{brand}-{kind(usual)}")
+        withdraw(f"{brand}-{kind_of(usual)}")
     assert not any(item.substitute_for for item in client.next_basket("2", at=AT).items)
 
 
 @pytest.mark.parametrize("field", ["available", "recommendable"])
 @pytest.mark.parametrize(
-    "ask",
+    "recommend",
     [
-        lambda client, **more: client.discover("3", at=AT, **more),
-        lambda client, **more: client.discover("nobody", **more),
-        lambda client, **more: client.next_basket("3", at=AT, include_new=True, top=5, **more),
-        lambda client, **more: client.cart_next("3", ["Bio-gin"], at=AT, **more),
-        lambda client, **more: client.cart_next("3", [], at=AT, **more),
-        lambda client, **more: client.cart_next(None, ["Bio-gin"], checkout=True, **more),
-        lambda client, **more: client.similar("Bio-gin", **more),
-        lambda client, **more: client.bought_with("Bio-gin", limit=2, **more),
+        lambda client, **options: client.discover("3", at=AT, **options),
+        lambda client, **options: client.discover("nobody", **options),
+        lambda client, **options: client.next_basket("3", at=AT, include_new=True, top=5, **options),
+        lambda client, **options: client.cart_next("3", ["Bio-gin"], at=AT, **options),
+        lambda client, **options: client.cart_next("3", [], at=AT, **options),
+        lambda client, **options: client.cart_next(None, ["Bio-gin"], checkout=True, **options),
+        lambda client, **options: client.similar("Bio-gin", **options),
+        lambda client, **options: client.bought_with("Bio-gin", limit=2, **options),
     ],
 )
-def test_every_list_honours_exclude_and_availability(client, withdraw, ask, field):
-    before = ids(ask(client))
-    without = ids(ask(client, exclude=before[:1]))
-    assert (before[0] in without, len(without)) == (False, len(before))
+def test_every_list_honours_exclude_and_availability(client, withdraw, recommend, field):
+    before = ids(recommend(client))
+    after_excluding = ids(recommend(client, exclude=before[:1]))
     withdraw(before[0], field)
-    without = ids(ask(client))
-    assert (before[0] in without, len(without)) == (False, len(before))
+    after_withdrawing = ids(recommend(client))
+    for after in (after_excluding, after_withdrawing):
+        assert before[0] not in after
+        assert len(after) == len(before)
 
 
 @pytest.mark.parametrize(
     ("body", "words"), [("{", "not JSON"), ("{}", "items"), ('{"items": [{"sku": "1"}]}', "items.0"), ("", "not JSON")]
 )
-def test_a_bad_cart_is_named(grocer, body, words):
+def test_a_bad_cart_gets_a_message_that_says_what_is_wrong(grocer, body, words):
     response = grocer.http.post("/users/1/cart/next", content=body)
     assert response.status_code == 422
     assert words in response.json()["error"]["message"]
@@ -249,43 +272,46 @@ def test_evaluate_scores_the_suggestions(grocer):
     assert report["calibration"]["discovery model"]["error"] < 0.01
 
 
-def test_the_market_knows_nothing_of_held_out_orders(orders):
+def test_the_item_graph_does_not_depend_on_test_orders(orders):
     dataset = shop.dataset_of(orders, dated=True)
     known = select_test_window(dataset, choose_split(dataset)).known
     changed = [order if seen else order._replace(products=[1, 2]) for order, seen in zip(orders, known, strict=True)]
-    markets = [
-        item_graph_of(one, known, item_snapshots(one, [known], [])[0][0].links)
-        for one in (dataset, shop.dataset_of(changed, True))
-    ]
-    for first, second in zip(*markets, strict=True):
+
+    def graph_of(data):
+        snapshot = item_snapshots(data, [known], [])[0][0]
+        return item_graph_of(data, known, snapshot.links)
+
+    for first, second in zip(graph_of(dataset), graph_of(shop.dataset_of(changed, dated=True)), strict=True):
         np.testing.assert_array_equal(first, second)
 
 
-def test_sorted_lines_are_not_taken_for_the_order_of_adding(orders):
-    by_name = [order._replace(products=sorted(order.products, key=str)) for order in orders]
+def test_alphabetically_sorted_lines_are_not_mistaken_for_cart_order(orders):
+    alphabetical = [order._replace(products=sorted(order.products, key=str)) for order in orders]
     everything = np.ones(len(orders), bool)
-    assert [has_cart_order(shop.dataset_of(some, False), everything) for some in (orders, by_name)] == [True, False]
+    assert has_cart_order(shop.dataset_of(orders, dated=False), everything)
+    assert not has_cart_order(shop.dataset_of(alphabetical, dated=False), everything)
 
 
 @given(st.integers(0, 1000), st.booleans())
-def test_partners_equal_the_dense_product(seed, beyond_chance):
+def test_cooccurrence_matches_a_dense_matrix_product(seed, beyond_chance):
     random = np.random.default_rng(seed)
-    dense = random.random((80, 9)) < random.random((80, 1)) * random.random(9)
-    dense[:, 0] = False
-    found, together = (
-        partners_in(sparse.csr_array(dense.astype(np.float32)), 3, beyond_chance),
-        dense.T @ dense.astype(int),
-    )
-    scores = together - np.outer(dense.sum(0), dense.mean(0)) * beyond_chance - np.sqrt(together)
+    baskets = random.random((80, 9)) < random.random((80, 1)) * random.random(9)  # It has a row for each basket.
+    baskets[:, 0] = False
+    found = partners_in(sparse.csr_array(baskets.astype(np.float32)), 3, beyond_chance)
+
+    together = baskets.T @ baskets.astype(int)
+    by_chance = np.outer(baskets.sum(0), baskets.mean(0)) if beyond_chance else 0
+    scores = together - by_chance - np.sqrt(together)
     scores[(together < 3) | np.eye(9, dtype=bool) | (scores < 0)] = 0
-    np.testing.assert_allclose(np.take_along_axis(scores, found.products, 1), -np.sort(-scores)[:, :3], atol=1e-4)
-    np.testing.assert_allclose(
-        found.confidences * dense.sum(0)[:, None], np.take_along_axis(together, found.products, 1), 1e-5
-    )
+    best_scores = -np.sort(-scores)[:, :3]
+    np.testing.assert_allclose(np.take_along_axis(scores, found.products, 1), best_scores, atol=1e-4)
+    found_together = found.confidences * baskets.sum(0)[:, None]
+    np.testing.assert_allclose(found_together, np.take_along_axis(together, found.products, 1), rtol=1e-5)
 
 
 @given(st.lists(st.integers(-2, 5)), st.integers(0, 6))
-def test_largest(values, count):
-    places = largest(np.array(values, np.float32), count)
-    assert len(set(places)) == len(places)
-    assert sorted(values[place] for place in places)[::-1] == sorted((v for v in values if v > 0), reverse=True)[:count]
+def test_largest_finds_the_top_positive_values(values, count):
+    indices = largest(np.array(values, np.float32), count)
+    assert len(set(indices)) == len(indices)
+    expected = sorted((value for value in values if value > 0), reverse=True)[:count]
+    assert sorted((values[index] for index in indices), reverse=True) == expected

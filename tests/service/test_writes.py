@@ -1,4 +1,4 @@
-"""Live data. Each test writes through one service and reads through another."""
+"""The write routes. Each test writes through one service and reads through another."""
 
 import secrets
 from concurrent.futures import ThreadPoolExecutor
@@ -26,9 +26,11 @@ def user():
 
 
 def test_the_next_read_reflects_each_write(replicas, user):
-    writer, reader, new = replicas.writer, replicas.reader, f"new-{user}"
+    writer, reader = replicas.writer, replicas.reader
+    new = f"new-{user}"
     assert bought(reader, user) == set()
     assert writer.put_order(user, "a", datetime.now(UTC), ["1", new]).status == "created"
+    # The first read fills the cache, and the second reads from it.
     assert bought(reader, user) == bought(reader, user) == {"1", new}
     assert writer.put_order(user, "late", THEN, ["2"]).status == "created"
     assert bought(reader, user) == {"1", "2", new}
@@ -40,13 +42,13 @@ def test_the_next_read_reflects_each_write(replicas, user):
     assert bought(reader, user) == {"3"}
 
 
-def test_a_storefront_clock_that_is_a_little_ahead(replicas, user):
+def test_an_order_from_a_slightly_fast_clock_counts_at_once(replicas, user):
     for product, ahead in (("1", timedelta(seconds=20)), ("2", timedelta(hours=1))):
         replicas.writer.put_order(user, product, datetime.now(UTC) + ahead, [product])
     assert bought(replicas.reader, user) == {"1"}
 
 
-def test_the_usual_quantity(replicas, user):
+def test_the_quantity_is_the_median_of_recent_purchases(replicas, user):
     for day, quantity in enumerate([9, 9, 9, 0.3, 6, 0.3, 0.1, 2]):
         replicas.writer.put_order(user, str(day), THEN + timedelta(day), [OrderItem(product_id="1", quantity=quantity)])
     assert replicas.reader.next_basket(user).items[0].quantity == 0.3
@@ -54,8 +56,8 @@ def test_the_usual_quantity(replicas, user):
 
 def test_the_order_of_arrival_does_not_matter(replicas, user):
     orders = [(str(i), THEN + timedelta(days=3 * i), [str(1 + i % 3), "9"]) for i in range(6)]
-    for name, some in ((user, orders), (f"{user}-2", orders[::-1] * 2)):
-        for order in some:
+    for name, arrivals in ((user, orders), (f"{user}-2", orders[::-1] * 2)):
+        for order in arrivals:
             replicas.writer.put_order(name, *order)
     first, second = (replicas.reader.next_basket(name, at=THEN + timedelta(days=20)) for name in (user, f"{user}-2"))
     assert first.items
@@ -72,36 +74,39 @@ def test_a_history_comes_back_as_it_was_sent(replicas, user):
     items = [OrderItem(product_id="5", quantity=1, price=2), OrderItem(product_id="4", quantity=0.1)]
     replicas.writer.put_order(user, "z", THEN, [*items, OrderItem(product_id="5", quantity=3, price=4)])
     replicas.writer.put_order(user, "a", THEN, ["1"])
-    tie, order = replicas.reader.orders(user)
-    assert (tie.order_id, order.placed_at) == ("a", THEN)
-    assert [(i.product_id, i.quantity, i.price) for i in order.items] == [("5", 4, 3.5), ("4", 0.1, None)]
+    tied, order = replicas.reader.orders(user)  # Of two orders with the same time, the later arrival is the newer.
+    assert (tied.order_id, order.placed_at) == ("a", THEN)
+    lines = [(item.product_id, item.quantity, item.price) for item in order.items]
+    assert lines == [("5", 4, 3.5), ("4", 0.1, None)]
     page = replicas.services[1].http.get(f"/users/{user}/orders?limit=1").json()
     assert (len(page["orders"]), page["next_offset"]) == (1, 1)
 
 
 @pytest.mark.parametrize(
-    "odd", ["a/b", "x/orders/1", "#1001 ?&=+", "%2F", "..", "naïve 買", "'; DROP TABLE orders;--", "a,b\n"]
+    "odd_id", ["a/b", "x/orders/1", "#1001 ?&=+", "%2F", "..", "naïve 買", "'; DROP TABLE orders;--", "a,b\n"]
 )
-def test_ids_are_opaque(replicas, odd):
-    replicas.writer.put_order(odd, odd, THEN, [odd, "1"])
-    assert replicas.writer.put_product(odd, name=odd).product_id == odd
-    assert [order.order_id for order in replicas.reader.orders(odd)] == [odd]
-    assert [item.product_id for item in replicas.reader.next_basket(odd, exclude=[odd]).items] == ["1"]
-    assert replicas.reader.similar(odd).items == []
-    replicas.writer.erase_user(odd)
-    assert bought(replicas.reader, odd) == set()
+def test_ids_are_opaque(replicas, odd_id):
+    replicas.writer.put_order(odd_id, odd_id, THEN, [odd_id, "1"])
+    assert replicas.writer.put_product(odd_id, name=odd_id).product_id == odd_id
+    assert [order.order_id for order in replicas.reader.orders(odd_id)] == [odd_id]
+    assert [item.product_id for item in replicas.reader.next_basket(odd_id, exclude=[odd_id]).items] == ["1"]
+    assert replicas.reader.similar(odd_id).items == []
+    replicas.writer.erase_user(odd_id)
+    assert bought(replicas.reader, odd_id) == set()
 
 
-def test_concurrent_writes_with_new_products_all_land(replicas, user):
+def test_concurrent_writes_with_new_products_are_all_stored(replicas, user):
     clients = (replicas.writer, replicas.reader)
+
+    def put(number):
+        """Three customers take turns, and each new product is sent to both services at about the same time."""
+        clients[number % 2].put_order(f"{user}{number % 3}", str(number), THEN, [f"{user}-{number // 2}"])
+
     with ThreadPoolExecutor(6) as pool:
-        list(
-            pool.map(
-                lambda i: clients[i % 2].put_order(f"{user}{i % 3}", str(i), THEN, [f"{user}-{i // 2}"]), range(30)
-            )
-        )
-    for k in range(3):
-        assert bought(replicas.reader, f"{user}{k}") == {f"{user}-{i // 2}" for i in range(k, 30, 3)}
+        list(pool.map(put, range(30)))
+    for customer in range(3):
+        expected = {f"{user}-{number // 2}" for number in range(customer, 30, 3)}
+        assert bought(replicas.reader, f"{user}{customer}") == expected
 
 
 @pytest.mark.parametrize("field", ["available", "recommendable"])
@@ -140,13 +145,15 @@ def test_a_deleted_order_stays_deleted(replicas, folder, user):
     assert replicas.reader.orders("6") == kept
 
 
-def test_erasure(replicas, folder, user, request):
-    writer, reader, url = replicas.writer, replicas.reader, replicas.settings["database_url"]
+def test_erasure_leaves_no_trace_and_refuses_old_orders(replicas, folder, user, request):
+    writer, reader = replicas.writer, replicas.reader
+    url = replicas.settings["database_url"]
     future = datetime.now(UTC) + timedelta(days=1)
     writer.put_order(user, f"order-of-{user}", future, ["1"])
-    for one in (user, "8"):  # 8 also has an order to predict
-        reader.next_basket(one)
-        writer.erase_user(one)
+    erased_ids = (user, "8")  # Customer 8 also has an order to predict.
+    for user_id in erased_ids:
+        reader.next_basket(user_id)  # This puts the history in the cache.
+        writer.erase_user(user_id)
     import_folder(folder, url)
     with open_database(url) as database, database.transaction() as connection:
         rows = [row for table in schema.metadata.tables.values() for row in connection.execute(sa.select(table))]
@@ -154,9 +161,8 @@ def test_erasure(replicas, folder, user, request):
         secret = database.shop().secret
     assert user not in repr(rows)
     if "redis_url" in replicas.settings:
-        assert not request.getfixturevalue("redis").client.exists(
-            *(b"buyagain:" + keyed_hash(secret, one) for one in (user, "8"))
-        )
+        keys = [b"buyagain:" + keyed_hash(secret, user_id) for user_id in erased_ids]
+        assert not request.getfixturevalue("redis").client.exists(*keys)
     assert reader.orders("8") == reader.next_basket("8").items == []
     for order_id, placed_at in ((f"order-of-{user}", future), ("old", THEN)):
         with pytest.raises(DeletedError):
@@ -165,8 +171,9 @@ def test_erasure(replicas, folder, user, request):
     assert bought(reader, user) == {"2"}
 
 
-def test_a_write_that_cannot_get_its_lock(replicas, user):
-    http, body = replicas.services[0].http, {"placed_at": THEN.isoformat(), "items": [{"product_id": 1}]}
+def test_a_write_that_cannot_get_its_lock_gets_503(replicas, user):
+    http = replicas.services[0].http
+    body = {"placed_at": THEN.isoformat(), "items": [{"product_id": 1}]}
     with open_database(replicas.settings["database_url"]) as database, database.writing(user):
         response = http.put(f"/users/{user}/orders/1", json=body)
         assert replicas.writer.next_basket("1").items
@@ -174,7 +181,7 @@ def test_a_write_that_cannot_get_its_lock(replicas, user):
     assert http.put(f"/users/{user}/orders/1", json=body).json()["status"] == "created"
 
 
-def test_a_long_history(replicas, tmp_path):
+def test_a_long_history_is_read_in_full(replicas, tmp_path):
     orders = [
         shop.Order(10_000 + i, 9002, "prior", i, i, 10, 1, list(range(1 + i % 200, 21 + i % 200))) for i in range(1200)
     ]
@@ -184,20 +191,21 @@ def test_a_long_history(replicas, tmp_path):
 
 
 def test_merged_ids_share_one_history(replicas, user):
-    writer, reader, guest = replicas.writer, replicas.reader, f"{user}@example.com"
-    for number, one in enumerate((user, guest), 1):
-        writer.put_order(one, str(number), THEN, [str(number)])
-        assert bought(reader, one) == bought(reader, one) == {str(number)}
+    writer, reader = replicas.writer, replicas.reader
+    guest = f"{user}@example.com"
+    for number, user_id in enumerate((user, guest), 1):
+        writer.put_order(user_id, str(number), THEN, [str(number)])
+        assert bought(reader, user_id) == bought(reader, user_id) == {str(number)}
     for _ in range(2):
         assert writer.merge_users(user, guest).stored_as == user
         assert bought(reader, user) == bought(reader, guest) == {"1", "2"}
-    for number, one in enumerate((user, guest), 3):
-        writer.put_order(one, str(number), THEN, [str(number)])
+    for number, user_id in enumerate((user, guest), 3):
+        writer.put_order(user_id, str(number), THEN, [str(number)])
         assert bought(reader, user) == bought(reader, guest) == {str(product) for product in range(1, number + 1)}
     assert reader.orders(guest) == reader.orders(user)
     assert [(found.user_id, found.orders) for found in reader.find_users(guest)] == [(user, 4)]
     writer.erase_user(guest)
-    for one in (user, guest):
-        assert bought(reader, one) == set()
+    for user_id in (user, guest):
+        assert bought(reader, user_id) == set()
         with pytest.raises(DeletedError):
-            writer.put_order(one, "late", THEN, ["1"])
+            writer.put_order(user_id, "late", THEN, ["1"])

@@ -1,15 +1,15 @@
-"""What tests ask of a client or of a command's result."""
+"""Shared checks on a client's responses and a command's result."""
 
 from prometheus_client.parser import text_string_to_metric_families
 
 
 def bought(client, user_id):
-    """Every product in the history that the model sees."""
+    """Returns the products on offer that the service finds in the customer's history."""
     return {item.product_id for item in client.next_basket(user_id, top=500).items}
 
 
 def assert_refused(result, *words):
-    """One clear message, and no traceback."""
+    """The command must have failed without a traceback, and its last line must be an error with all these words."""
     assert result.returncode != 0
     assert "Traceback" not in result.stderr
     last = result.stderr.splitlines()[-1]
@@ -19,5 +19,10 @@ def assert_refused(result, *words):
 
 
 def metric(client, name, **labels):
-    samples = (one for family in text_string_to_metric_families(client.metrics()) for one in family.samples)
-    return sum(one.value for one in samples if one.name == f"buyagain_{name}" and labels.items() <= one.labels.items())
+    """Sums the samples of the metric `buyagain_NAME` that have these labels."""
+    total = 0
+    for family in text_string_to_metric_families(client.metrics()):
+        for sample in family.samples:
+            if sample.name == f"buyagain_{name}" and labels.items() <= sample.labels.items():
+                total += sample.value
+    return total

@@ -1,4 +1,4 @@
-"""Real servers on loopback, for the tests and the benchmarks: Postgres, Redis and buyagain itself."""
+"""Real servers on loopback, for the tests and the benchmarks: Postgres, Redis, Dask and buyagain itself."""
 
 import os
 import secrets
@@ -27,7 +27,7 @@ def free_port():
 
 
 def eventually(check, seconds=120, ignoring=()):
-    """The first true value that `check` gives."""
+    """Calls `check` until it returns a true value, and returns that. Exceptions in `ignoring` count as false."""
     deadline = time.monotonic() + seconds
     while True:
         with suppress(*ignoring):
@@ -38,7 +38,7 @@ def eventually(check, seconds=120, ignoring=()):
 
 
 def environment(**settings):
-    """With only these settings, so that nothing reaches a database that the developer has configured."""
+    """Drops the developer's own BUYAGAIN_* variables and adds these settings, so that no test uses a real database."""
     others = {name: value for name, value in os.environ.items() if not name.upper().startswith("BUYAGAIN_")}
     return others | {f"BUYAGAIN_{name.upper()}": str(value) for name, value in settings.items()}
 
@@ -51,11 +51,14 @@ def buyagain(*arguments, cwd, **settings):
 class Server:
     """A process and its children, which can be killed, frozen and started again on the same port."""
 
-    not_up_yet = ()
+    startup_errors = ()  # These are the exceptions that `is_up` may raise while the server is still starting.
 
     def __init__(self):
-        self.folder, self.port = Path(tempfile.mkdtemp(prefix="buyagain-")), free_port()
-        self.command, self.options, self.process = [], {}, None
+        self.folder = Path(tempfile.mkdtemp(prefix="buyagain-"))
+        self.port = free_port()
+        self.command = []
+        self.options = {}
+        self.process = None
 
     def __enter__(self):
         try:
@@ -78,27 +81,30 @@ class Server:
             options = {"cwd": self.folder, **self.options}
             self.process = subprocess.Popen(self.command, stdout=log, stderr=log, **options)
 
-        def up():
+        def has_started():
             assert self.process.poll() is None, self.log
-            return self.answers()
+            return self.is_up()
 
-        eventually(up, 300, self.not_up_yet)
+        eventually(has_started, seconds=300, ignoring=self.startup_errors)
 
-    def family(self):
+    def process_tree(self):
+        """Returns the server's process, followed by all its descendants."""
         if self.process is None or self.process.poll() is not None:
             return []
         parent = psutil.Process(self.process.pid)
         return [parent, *parent.children(recursive=True)]
 
     def signal(self, number):
-        family = self.family()
-        for process in family:
+        """Sends the signal to the whole process tree, and returns its processes."""
+        processes = self.process_tree()
+        for process in processes:
             with suppress(psutil.NoSuchProcess):
                 process.send_signal(number)
-        return family
+        return processes
 
     def kill(self):
-        self.signal(signal.SIGSTOP)  # or a parent could start a child between the listing and the kill
+        # Freeze the processes first, or one could start a child between the listing and the kill.
+        self.signal(signal.SIGSTOP)
         for process in self.signal(signal.SIGKILL):
             with suppress(psutil.NoSuchProcess):
                 eventually(lambda process=process: process.status() == psutil.STATUS_ZOMBIE)
@@ -123,43 +129,26 @@ class Server:
 
 
 class Postgres(Server):
-    not_up_yet = (psycopg.OperationalError,)
+    startup_errors = (psycopg.OperationalError,)
 
     @staticmethod
     def binaries():
-        on_path = [Path(found).resolve() for found in [shutil.which("initdb")] if found]
-        found = on_path or sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
-        return found[-1].parent if found else None
+        """Returns the folder of Postgres's programs, or None if it is not installed."""
+        if on_path := shutil.which("initdb"):
+            return Path(on_path).resolve().parent
+        installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+        return installed[-1].parent if installed else None
 
     def __init__(self):
         super().__init__()
-        if os.geteuid() == 0:  # Postgres refuses to run as root
+        if os.geteuid() == 0:  # Postgres refuses to run as root.
             self.options = {"user": "nobody"}
             shutil.chown(self.folder, "nobody")
-        initdb = [
-            self.binaries() / "initdb",
-            "-D",
-            "data",
-            "-U",
-            "shop",
-            "-A",
-            "trust",
-            "-E",
-            "UTF8",
-            "--no-sync",
-        ]
-        subprocess.run([*initdb, "--no-locale"], cwd=self.folder, check=True, capture_output=True, **self.options)
-        self.command = [
-            self.binaries() / "postgres",
-            "-D",
-            "data",
-            "-h",
-            "127.0.0.1",
-            "-k",
-            "",
-            "-p",
-            str(self.port),
-        ]
+        binaries = self.binaries()
+        initdb = [binaries / "initdb", "-D", "data", "-U", "shop", "-A", "trust", "-E", "UTF8"]
+        initdb += ["--no-sync", "--no-locale"]
+        subprocess.run(initdb, cwd=self.folder, check=True, capture_output=True, **self.options)
+        self.command = [binaries / "postgres", "-D", "data", "-h", "127.0.0.1", "-k", "", "-p", str(self.port)]
 
     def url(self, name="postgres"):
         return f"postgresql://shop:hunter2@127.0.0.1:{self.port}/{name}"
@@ -168,13 +157,13 @@ class Postgres(Server):
         (self.folder / "data/postmaster.pid").unlink(missing_ok=True)
         super().start()
 
-    def answers(self):
+    def is_up(self):
         psycopg.connect(self.url()).close()
         return True
 
     @staticmethod
-    def settle(url):
-        """Does now what Postgres would do in the background after an import."""
+    def vacuum_and_checkpoint(url):
+        """Does at once what Postgres would do in the background after an import, so that it cannot skew a timing."""
         with psycopg.connect(url, autocommit=True) as connection:
             connection.execute("VACUUM")
             connection.execute("CHECKPOINT")
@@ -187,7 +176,7 @@ class Postgres(Server):
 
 
 class Redis(Server):
-    not_up_yet = (redis.ConnectionError,)
+    startup_errors = (redis.ConnectionError,)
 
     @staticmethod
     def binary():
@@ -199,12 +188,12 @@ class Redis(Server):
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.client = redis.Redis.from_url(self.url)
 
-    def answers(self):
+    def is_up(self):
         return self.client.ping()
 
 
 class Service(Server):
-    not_up_yet = (httpx.TransportError,)
+    startup_errors = (httpx.TransportError,)
 
     def __init__(self, *arguments, cwd=None, program=(*BUYAGAIN, "serve"), **settings):
         super().__init__()
@@ -217,22 +206,23 @@ class Service(Server):
         self.http.close()
         super().__exit__()
 
-    def answers(self):
+    def is_up(self):
         return self.http.get("/healthz").is_success
 
 
 class Dask(Server):
     """A scheduler, and two worker processes, each with its nanny."""
 
-    not_up_yet = (OSError,)
+    startup_errors = (OSError,)
 
     def __init__(self):
         super().__init__()
-        self.address, self.workers = f"tcp://127.0.0.1:{self.port}", []
-        self._local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-        self.command = [sys.executable, "-m", "dask", "scheduler", "--port", str(self.port), *self._local]
+        self.address = f"tcp://127.0.0.1:{self.port}"
+        self.workers = []
+        self._local_only = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        self.command = [sys.executable, "-m", "dask", "scheduler", "--port", str(self.port), *self._local_only]
 
-    def answers(self):
+    def is_up(self):
         socket.create_connection(("127.0.0.1", self.port)).close()
         return True
 
@@ -242,14 +232,14 @@ class Dask(Server):
 
     def add_workers(self, count):
         started = self.log.count("Registered to")
-        command = [sys.executable, "-m", "dask", "worker", self.address, "--nthreads", "1", *self._local]
+        command = [sys.executable, "-m", "dask", "worker", self.address, "--nthreads", "1", *self._local_only]
         with (self.folder / "log").open("a") as log:
             for _ in range(count):
                 self.workers.append(subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log))
         eventually(lambda: self.log.count("Registered to") == started + count, 120)
 
     def kill_worker(self):
-        """With its nanny, so that nothing takes its place."""
+        """Kills a worker together with its nanny, so that it is not restarted."""
         nanny = self.workers.pop()
         for process in [nanny, *psutil.Process(nanny.pid).children(recursive=True)]:
             with suppress(psutil.NoSuchProcess):
