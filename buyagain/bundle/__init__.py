@@ -1,1 +1,1 @@
-"""A trained model on disk: write, check, load."""
+"""Writes, checks and loads bundles. A bundle is a folder that holds one trained model."""

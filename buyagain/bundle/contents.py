@@ -21,10 +21,11 @@ _MODEL_COLUMNS = {"reorder": REORDER_NAMES, "none": NONE_NAMES, "basket": REORDE
 
 
 class Items(NamedTuple):
-    """What training learned of the products. All of it is by row, and row 0 holds the defaults."""
+    """What training learned about the products. It is all indexed by row, and row 0 holds the defaults."""
 
     product_ids: list[str]
-    inferred: list[list[str | None]]  # A category, then a department, for each product that has none.
+    # Two lists: the categories and the departments that were inferred from names, for products that had none.
+    inferred: list[list[str | None]]
     features: ItemFeatures
     graph: ItemGraph
     names: Names
@@ -35,7 +36,10 @@ class Bundle:
     def __init__(
         self, manifest: Manifest, items: Items, files: Mapping[str, bytes], folder: Path | None = None
     ) -> None:
-        """`files` holds each forest as `NAME.txt`, and what serving does not read. `folder` is where it is stored."""
+        """`files` holds each forest as `NAME.txt`, and any other files that go with the model, such as its evaluation.
+
+        `folder` is where the bundle was read from. It is None for one that has just been trained.
+        """
         self.manifest, self.items, self.files, self.folder = manifest, items, files, folder
         forests = {name: self.forest_text(name) for name in manifest.features}
         self.model = parse_model(forests)
@@ -44,11 +48,11 @@ class Bundle:
 
     @property
     def name(self) -> str:
-        """What the registry calls it. A bundle that was copied in may have a folder of any name."""
+        """The bundle's name in the registry. A bundle that was copied in may have a folder of any name."""
         return self.folder.name if self.folder else self.manifest.version
 
     def forest_text(self, name: str) -> str:
-        """In LightGBM's format."""
+        """Returns a forest in LightGBM's text format."""
         return self.files[forest_file(name)].decode()
 
 
@@ -63,6 +67,7 @@ def parse_model(forests: Mapping[str, str]) -> Model:
 
 
 def parse_suggestion_forests(forests: Mapping[str, str]) -> tuple[Forest, Forest]:
+    """Returns the discovery and cart forests. One that was not trained has no trees."""
     discovery, cart = (
         parse_forest(forests[name], SUGGESTION_NAMES) if name in forests else NO_TREES for name in SUGGESTION_FORESTS
     )

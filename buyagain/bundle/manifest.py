@@ -1,4 +1,4 @@
-"""What a bundle says about itself."""
+"""The manifest, which records how a bundle was trained, how it scored and which files it holds."""
 
 from datetime import datetime
 from typing import Literal
@@ -12,7 +12,7 @@ UNLIMITED = 2**53
 
 
 class Split(BaseModel):
-    """Which orders the forests never saw: a fixed seventh of customers, or all orders from a time on."""
+    """How the test orders were chosen: from a fixed seventh of the customers, or from a time on."""
 
     by: Literal["customer", "time"]
     time: datetime | None = None
@@ -29,7 +29,7 @@ class DataSummary(BaseModel):
 
 
 class Traits(BaseModel):
-    """What the orders told the model. It is shown no more than that, whatever arrives later."""
+    """Which kinds of data the model was trained with. Serving hides any others that the shop adds later."""
 
     clock: Clock
     categories: bool
@@ -39,7 +39,7 @@ class Traits(BaseModel):
 
 
 class Search(BaseModel):
-    """How hard Annoy has to look, and the share of the true 10 nearest that it then finds."""
+    """How many nodes Annoy searches, and the share of the true 10 nearest neighbours that it then finds."""
 
     nodes_per_result: int
     recall: float
@@ -50,16 +50,16 @@ class Manifest(BaseModel):
     version: str
     trained_at: datetime
     preset: str
-    tuned: dict[str, float] | None  # the tree settings, where a search beat the preset's
+    tuned: dict[str, float] | None  # The tuned GBDT parameters, if tuning beat those of the preset.
     data: DataSummary
     split: Split
     traits: Traits
-    rule: str | None  # of `engine.rules`; it chooses the default basket, as the model did not beat it
-    always_none: bool  # with None as an item, the model did not beat None alone
-    features: dict[str, list[str]]  # by forest
-    tables_as_of: int
-    most_history_bytes: int = UNLIMITED  # that training would read; past that it took a sample of the customers
+    rule: str | None  # If the model did not beat one of the `BASELINES`, that one chooses the default basket.
+    always_none: bool  # If true, the Kaggle basket is only None, since the model did not beat that.
+    features: dict[str, list[str]]  # The names of the features that each forest uses, by the forest's name.
+    tables_as_of: int  # See `ProductTables.as_of`.
+    most_history_bytes: int = UNLIMITED  # If the histories were larger than this, training sampled the customers.
     search: Search
-    scores: dict[str, dict[str, float | None]]  # by method, then by measure, on the held-out orders
+    scores: dict[str, dict[str, float | None]]  # The scores on the test orders, by method and then by metric.
     columns: dict[str, list[str]] = {}  # The names of the product tables' columns, by table.
-    checksums: dict[str, str] = {}  # SHA-256, by file name
+    checksums: dict[str, str] = {}  # The SHA-256 of each file, by its name.

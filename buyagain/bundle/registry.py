@@ -1,4 +1,4 @@
-"""The models folder: bundles by version, and which of them is active."""
+"""The model registry, a folder that holds bundles by version and records which of them is active."""
 
 import os
 import re
@@ -14,8 +14,8 @@ from buyagain.bundle.storage import MANIFEST, read_bundle, write_bundle
 from buyagain.errors import BundleError
 from buyagain.files import replacing
 
-_ACTIVE = "active"  # the versions that have been activated, one a line; the last is active now
-_VERSION = re.compile(r"\d{8}-\d{6}-\w+")  # nothing else in the folder is ours to prune
+_ACTIVE = "active"  # This file lists the versions that have been activated, one a line. The last is active now.
+_VERSION = re.compile(r"\d{8}-\d{6}-\w+")  # Only folders with such a name are ever pruned.
 
 
 def new_version(trained_at: datetime) -> str:
@@ -27,7 +27,7 @@ class ModelRegistry:
         self.folder = folder
 
     def check_writable(self) -> None:
-        """Finds out before minutes of training that a model could not be added."""
+        """Raises if a model could not be added, so that training can fail at its start and not at its end."""
         self.folder.mkdir(parents=True, exist_ok=True)
         with TemporaryFile(dir=self.folder):
             pass
@@ -47,11 +47,13 @@ class ModelRegistry:
             shutil.rmtree(draft, ignore_errors=True)
 
     def versions(self) -> list[str]:
-        """By name, so ours come oldest first. One that was copied in may have any name."""
+        """Returns the bundles' names in sorted order, which is oldest first unless a bundle was renamed."""
+        # A hidden folder is a draft, and a name with whitespace could not be read back from the `active` file.
         folders = (path for path in self.folder.glob("[!.]*") if path.is_dir() and path.name.split() == [path.name])
         return sorted(path.name for path in folders if _VERSION.fullmatch(path.name) or (path / MANIFEST).exists())
 
     def activated(self) -> list[str]:
+        """Returns the versions that have been activated, with the current one last."""
         try:
             return (self.folder / _ACTIVE).read_text(errors="replace").split()
         except FileNotFoundError:
@@ -71,38 +73,42 @@ class ModelRegistry:
         return self.load(self.active())
 
     def activate(self, version: str) -> None:
-        """Running services change over within a second or two."""
+        """Checks that a model loads and makes it active. Running services switch to it within a second or two."""
         if version not in self.versions():
             raise BundleError(f"there is no model {version!r} in {self.folder}. `buyagain models` lists them.")
         self.load(version)
-        self._record([*(one for one in self.activated() if one != version), version])
+        others = [other for other in self.activated() if other != version]
+        self._write_activated([*others, version])
 
     def latest_loadable(self, versions: list[str]) -> Bundle | None:
-        """The last of these that loads."""
+        """Returns the last of these versions that loads, or None if none does."""
         for version in reversed(versions):
             with suppress(BundleError):
                 return self.load(version)
         return None
 
     def roll_back(self) -> str:
-        """To the last model that was active before this one and still loads."""
+        """Activates the latest previously active model that still loads, and returns its version."""
         earlier = self.activated()[:-1]
         if not (bundle := self.latest_loadable(earlier)):
             raise BundleError("there is no earlier model to roll back to")
-        self._record(earlier[: earlier.index(bundle.name) + 1])
+        self._write_activated(earlier[: earlier.index(bundle.name) + 1])
         return bundle.name
 
     def prune(self, keep: int) -> list[str]:
         """Deletes all but the newest `keep`, the active model and the one that a rollback would go to."""
-        versions, activated = list(filter(_VERSION.fullmatch, self.versions())), self.activated()
-        positives = {*versions[::-1][:keep], *activated[-1:]}
+        versions = [version for version in self.versions() if _VERSION.fullmatch(version)]
+        activated = self.activated()
+        newest = versions[::-1][:keep]
+        kept = {*newest, *activated[-1:]}
         if fallback := self.latest_loadable(activated[:-1]):
-            positives.add(fallback.name)
-        doomed = [version for version in versions if version not in positives]
-        for version in doomed:
+            kept.add(fallback.name)
+        pruned = [version for version in versions if version not in kept]
+        for version in pruned:
             shutil.rmtree(self.folder / version)
-        return doomed
+        return pruned
 
-    def _record(self, activated: list[str]) -> None:
+    def _write_activated(self, activated: list[str]) -> None:
+        lines = [f"{version}\n" for version in activated if (self.folder / version).is_dir()]
         with replacing(self.folder / _ACTIVE) as file:
-            file.write("".join(f"{version}\n" for version in activated if (self.folder / version).is_dir()).encode())
+            file.write("".join(lines).encode())

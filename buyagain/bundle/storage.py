@@ -58,12 +58,12 @@ class _Files(Mapping[str, bytes]):
         return self._folder / name
 
     def array(self, name: str) -> NDArray[Any]:
-        """It is mapped into memory, so that workers share one copy."""
+        """Maps an array into memory, so that all workers share one copy."""
         return np.asarray(np.load(self.path(f"{name}.npy"), mmap_mode="r"))
 
 
 def read_bundle(folder: Path) -> Bundle:
-    """Checks every file against its checksum."""
+    """Loads a bundle, after checking every file against its checksum."""
     try:
         manifest = read_manifest(folder)
         for name, checksum in manifest.checksums.items():
@@ -86,10 +86,11 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def write_bundle(folder: Path, bundle: Bundle) -> None:
-    """Writes it into an empty folder."""
+    """Writes a bundle into an empty folder."""
     items = bundle.items
     if bundle.folder:
-        # It may be from an earlier release, whose manifest describes its tables as they are stored.
+        # A stored bundle is copied byte for byte. If it is from an earlier release, its tables were rearranged on
+        # loading and no longer match its manifest.
         for name in (*bundle.files, MANIFEST):
             (folder / name).write_bytes((bundle.folder / name).read_bytes())
         return
@@ -100,7 +101,7 @@ def write_bundle(folder: Path, bundle: Bundle) -> None:
     arrays |= dict(zip(_NAME_ARRAYS, items.names.index, strict=True))
     for name, array in arrays.items():
         np.save(folder / f"{name}.npy", np.ascontiguousarray(array))
-    (folder / _WORDS).write_text(json.dumps(items.names.rarities))
+    (folder / _WORDS).write_text(json.dumps(items.names.idf))
     (folder / _PRODUCTS).write_text(json.dumps(items.product_ids))
     (folder / _CATEGORIES).write_text(json.dumps(items.inferred))
     items.neighbours.save(folder / _INDEX)
@@ -113,32 +114,43 @@ def _read_items(files: _Files, manifest: Manifest) -> Items:
     product_ids = json.loads(files[_PRODUCTS])
     statistics, vectors, substitutes = map(files.array, _FEATURE_ARRAYS)
     graph = ItemGraph(*map(files.array, ItemGraph._fields))
-    stored, wanted = manifest.columns or _table_columns(released_only=True), _table_columns()
-    widths = len(stored["statistics"]), SUBSTITUTES, len(stored["demand"]), LINKS
-    tables = statistics, substitutes, graph.demand, graph.links
-    if [table.shape for table in tables] != [(len(product_ids), width) for width in widths]:
+
+    # Version 0.1.0 did not list its columns in the manifest.
+    stored = manifest.columns or _table_columns(released_only=True)
+    expected_widths = [
+        (statistics, len(stored["statistics"])),
+        (substitutes, SUBSTITUTES),
+        (graph.demand, len(stored["demand"])),
+        (graph.links, LINKS),
+    ]
+    if any(table.shape != (len(product_ids), width) for table, width in expected_widths):
         raise BundleError("its tables do not match its products")
-    statistics = _with_columns(statistics, stored["statistics"], wanted["statistics"])
+
+    wanted = _table_columns()
+    statistics = _select_columns(statistics, stored["statistics"], wanted["statistics"])
+    demand = _select_columns(graph.demand, stored["demand"], wanted["demand"])
     return Items(
         product_ids=product_ids,
         inferred=json.loads(files[_CATEGORIES]),
         features=ItemFeatures(statistics, vectors, substitutes, _tables_as_of(manifest)),
-        graph=graph._replace(demand=_with_columns(graph.demand, stored["demand"], wanted["demand"])),
+        graph=graph._replace(demand=demand),
         names=Names(json.loads(files[_WORDS]), NameIndex(*map(files.array, _NAME_ARRAYS))),
         neighbours=Neighbours.load(files.path(_INDEX), vectors, manifest.search),
     )
 
 
 def _table_columns(released_only: bool = False) -> dict[str, list[str]]:
-    """The names of the columns of the tables that grow with new features. Version 0.1.0 did not store them."""
-    statistics, demand = (
-        [one.name for one in table if one.released or not released_only] for table in (Statistic, Demand)
-    )
+    """Returns the column names of the two tables that grow when a feature is added."""
+    statistics = [member.name for member in Statistic if member.released or not released_only]
+    demand = [member.name for member in Demand if member.released or not released_only]
     return {"statistics": table_columns(statistics), "demand": demand}
 
 
-def _with_columns(table: Floats, stored: list[str], wanted: list[str]) -> Floats:
-    """A column that is newer than the bundle is -1, which means unknown. None of the bundle's forests reads it."""
+def _select_columns(table: Floats, stored: list[str], wanted: list[str]) -> Floats:
+    """Rearranges a stored table into the columns that this release expects.
+
+    A column that is newer than the bundle is filled with -1, which means unknown. None of the bundle's forests uses it.
+    """
     if stored == wanted:
         return table
     rearranged = np.full((len(table), len(wanted)), -1, np.float32)
@@ -149,9 +161,14 @@ def _with_columns(table: Floats, stored: list[str], wanted: list[str]) -> Floats
 
 
 def _tables_as_of(manifest: Manifest) -> int:
-    """Version 0.1.0 let an order from the future set this, and the tables then never seemed to age."""
-    trained_at = to_engine_time(manifest.trained_at, UTC)[0]
-    return manifest.tables_as_of if manifest.tables_as_of == END_OF_TIME else min(manifest.tables_as_of, trained_at)
+    """Returns the time of the tables, capped at the time of training.
+
+    Version 0.1.0 let an order that was dated in the future set this time, and the tables then never seemed to age.
+    """
+    if manifest.tables_as_of == END_OF_TIME:
+        return END_OF_TIME
+    trained_at, _ = to_engine_time(manifest.trained_at, UTC)
+    return min(manifest.tables_as_of, trained_at)
 
 
 def _checksum(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""How a feature is declared. Its name, place, title, group and needs all stand in that one declaration."""
+"""How a feature is declared. One line gives its name, column number, title, group and the data that it needs."""
 
 from collections.abc import Collection, Iterable
 from enum import IntEnum, StrEnum
@@ -6,7 +6,7 @@ from typing import Any, Self
 
 
 class Group(StrEnum):
-    """The idea that a feature comes from. `evaluate --compare` leaves out one group at a time."""
+    """A family of related features. The ablations of `evaluate --compare` leave out one group at a time."""
 
     CUSTOMER = "the customer's orders"
     RATES = "purchase rates"
@@ -27,7 +27,7 @@ class Group(StrEnum):
     CONSUMPTION = "pace"
     LATEST_SALES = "latest sales"
     AMOUNTS = "quantities and prices"
-    # The reorder model has none of the rest.
+    # The reorder model has no features in the remaining groups.
     PROBABILITIES = "the reorder model's probabilities"
     LINKS = "links between products"
     CART = "the cart"
@@ -36,9 +36,9 @@ class Group(StrEnum):
 class Need(IntEnum):
     """What it takes to compute a feature."""
 
-    HISTORY = 0  # The customer's own orders, and the catalogue's categories.
-    TABLES = 1  # The product tables too, which are learned from all customers.
-    # Each of the rest is a step of the feature function that is skipped unless a model reads one of its features.
+    HISTORY = 0  # It needs only the customer's own orders and the catalogue's categories.
+    TABLES = 1  # It also needs the product tables, which are learned from all customers.
+    # Each of these is an optional step of `candidate_features`, which is skipped unless a model uses its features.
     MEDIAN_GAP = 2
     COOCCURRENCE = 3
     REPLACEMENT = 4
@@ -46,12 +46,16 @@ class Need(IntEnum):
 
 
 def feature(title: str, group: Group, needs: Need = Need.HISTORY, released: bool = True) -> Any:
-    """`title` says what it is to a shop's staff. Give a new feature `released=False`: version 0.1.0 lacks it."""
+    """Declares a member of a `Features` enum. Its `title` is shown to a shop's staff, so it should avoid jargon.
+
+    Give a new feature `released=False`. Bundles from version 0.1.0 do not list their tables' columns, so they are
+    assumed to hold exactly the released ones.
+    """
     return title, group, needs, released
 
 
 class Features(IntEnum):
-    """A member is the feature's column number, which kernels can use. Bundles know a feature by its name."""
+    """A member's value is its column number, so kernels can index with it. Bundles refer to a feature by name."""
 
     title: str
     group: Group
@@ -59,9 +63,13 @@ class Features(IntEnum):
     released: bool
 
     def __new__(cls, title: str, group: Group, needs: Need, released: bool) -> Self:
-        member = int.__new__(cls, len(cls.__members__))
-        member._value_ = len(cls.__members__)
-        member.title, member.group, member.needs, member.released = title, group, needs, released
+        column = len(cls.__members__)
+        member = int.__new__(cls, column)
+        member._value_ = column
+        member.title = title
+        member.group = group
+        member.needs = needs
+        member.released = released
         return member
 
     @classmethod
@@ -70,5 +78,6 @@ class Features(IntEnum):
 
 
 def needs_mask(features: Iterable[Features], names: Collection[str]) -> int:
-    """A bit for each `Need` of the features that have one of these names."""
-    return sum(1 << need for need in {one.needs for one in features if one.name in names})
+    """Returns a bit mask in which bit `need` is set for each `Need` of the named features."""
+    needs = {member.needs for member in features if member.name in names}
+    return sum(1 << need for need in needs)

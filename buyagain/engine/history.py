@@ -1,8 +1,11 @@
-"""Orders packed as bytes, the form that SQL, Redis and the feature function all share.
+"""Orders packed as bytes, the form that SQL, Redis and the feature functions all share.
 
-An order is a run of 32-bit words, and a history is a customer's orders end to end, oldest first:
+A history is a customer's packed orders end to end, oldest first. Each order is a run of 32-bit words:
 
-    time (two words) | lines, UTC offset, flags | products | quantities, if any is not 1 | prices, if any
+    time (two words) | descriptor | product keys | quantities, if any is not 1 | prices, if any is known
+
+The descriptor holds the number of lines (bits 0 to 15), the UTC offset (bits 16 to 27), and two flags that say whether
+quantities and prices follow.
 """
 
 import struct
@@ -19,167 +22,207 @@ HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 END_OF_TIME = 2**63 - 1
 
-_HEADER = 3
-_LINES_MASK = 0xFFFF
-_OFFSET_SHIFT, _OFFSET_MASK, _OFFSET_BIAS = 16, 0xFFF, 2048
-_HAS_QUANTITIES, _HAS_PRICES = 1 << 28, 1 << 29
+_WORD_BYTES = 4
+_TIME_BYTES = 2 * _WORD_BYTES
+_HEADER_WORDS = 3
+_HEADER_BYTES = _HEADER_WORDS * _WORD_BYTES
+
+_LINE_COUNT_MASK = 0xFFFF
+_OFFSET_SHIFT = 16
+_OFFSET_MASK = 0xFFF
+_OFFSET_BIAS = 2048  # This is added to the offset, so that the stored number is never negative.
+_HAS_QUANTITIES = 1 << 28
+_HAS_PRICES = 1 << 29
+
+_EPOCH_WEEKDAY = 3  # 1 January 1970 was a Thursday.
 
 
 class Orders(NamedTuple):
-    """Orders as columns. Order `i` owns lines `starts[i]:starts[i + 1]`, each a different product."""
+    """Orders as columns. Order `i` owns the lines `starts[i]:starts[i + 1]`, each for a different product."""
 
-    times: Longs  # microseconds since 1970, UTC
-    offsets: Ints  # minutes that the shop's clock was ahead of UTC
+    times: Longs  # Microseconds since 1970, in UTC.
+    offsets: Ints  # The minutes that the shop's clock was ahead of UTC.
     starts: Longs
-    products: Ints  # product keys, in cart order
+    products: Ints  # Product keys, in the order in which they were added to the cart.
     quantities: Floats
-    prices: Floats  # per unit; NaN where unknown
+    prices: Floats  # The unit price, or NaN where it is unknown.
 
 
 def pack(orders: Orders) -> list[bytes]:
-    """Each order's bytes."""
-    words, bounds = _pack(orders)
+    """Returns the packed bytes of each order."""
+    words, word_bounds = _pack(orders)
     packed = words.tobytes()
-    return [packed[start:end] for start, end in pairwise((4 * bounds).tolist())]
+    byte_bounds = (_WORD_BYTES * word_bounds).tolist()
+    return [packed[start:end] for start, end in pairwise(byte_bounds)]
 
 
 def unpack(history: bytes, before: int = END_OF_TIME) -> Orders:
-    """The orders of a history that were placed strictly before a time."""
+    """Returns the orders of a history that were placed strictly before a time."""
     return unpack_words(np.frombuffer(history, np.int32), before)
 
 
-def just_after(history: bytes, now: int, leeway: int) -> int:
-    """Now, or just after an order that is ahead of now by no more than the leeway."""
-    return max(now, _count(np.frombuffer(history, np.int32), now + leeway)[2] + 1)
+def time_after_latest_order(history: bytes, now: int, leeway: int) -> int:
+    """Returns `now`, moved on just far enough to include any order that is less than `leeway` ahead of it."""
+    _, _, latest_time = _scan(np.frombuffer(history, np.int32), now + leeway)
+    return max(now, latest_time + 1)
 
 
 def offset_of(order: bytes) -> int:
-    """The minutes that the shop's clock was ahead of UTC when one packed order was placed."""
-    return (_shape_of(order) >> _OFFSET_SHIFT & _OFFSET_MASK) - _OFFSET_BIAS
+    """Returns the minutes that the shop's clock was ahead of UTC when a packed order was placed."""
+    return ((_read_descriptor(order) >> _OFFSET_SHIFT) & _OFFSET_MASK) - _OFFSET_BIAS
 
 
 def products_of(order: bytes) -> tuple[int, ...]:
-    """The product keys of one packed order."""
-    return struct.unpack_from(f"={_shape_of(order) & _LINES_MASK}i", order, 4 * _HEADER)
+    """Returns the product keys of a packed order."""
+    line_count = _read_descriptor(order) & _LINE_COUNT_MASK
+    return struct.unpack_from(f"={line_count}i", order, _HEADER_BYTES)
 
 
 def with_products(order: bytes, keys: list[int]) -> bytes:
-    """One packed order with a new key for each of its products."""
-    return order[: 4 * _HEADER] + struct.pack(f"={len(keys)}i", *keys) + order[4 * (_HEADER + len(keys)) :]
+    """Returns a packed order with its product keys replaced. There must be one key for each line."""
+    products = struct.pack(f"={len(keys)}i", *keys)
+    return order[:_HEADER_BYTES] + products + order[_HEADER_BYTES + len(products) :]
 
 
 def with_time_of(order: bytes, other: bytes) -> bytes:
-    """One packed order with the time and UTC offset of another."""
+    """Returns a packed order with the time and UTC offset of another."""
     offset_bits = _OFFSET_MASK << _OFFSET_SHIFT
-    shape = _shape_of(order) & ~offset_bits | _shape_of(other) & offset_bits
-    return other[:8] + struct.pack("=i", shape) + order[4 * _HEADER :]
+    descriptor = (_read_descriptor(order) & ~offset_bits) | (_read_descriptor(other) & offset_bits)
+    return other[:_TIME_BYTES] + struct.pack("=i", descriptor) + order[_HEADER_BYTES:]
 
 
 def without_amounts(order: bytes) -> bytes:
-    """One packed order with its time and products, and no quantities or prices."""
-    shape = _shape_of(order) & ~(_HAS_QUANTITIES | _HAS_PRICES)
-    return order[:8] + struct.pack("=i", shape) + order[4 * _HEADER : 4 * (_HEADER + (shape & _LINES_MASK))]
+    """Returns a packed order with its quantities and prices removed."""
+    descriptor = _read_descriptor(order) & ~(_HAS_QUANTITIES | _HAS_PRICES)
+    products_end = _HEADER_BYTES + _WORD_BYTES * (descriptor & _LINE_COUNT_MASK)
+    return order[:_TIME_BYTES] + struct.pack("=i", descriptor) + order[_HEADER_BYTES:products_end]
 
 
-def _shape_of(order: bytes) -> int:
-    shape: int = struct.unpack_from("=i", order, 8)[0]
-    return shape
+def _read_descriptor(order: bytes) -> int:
+    descriptor: int = struct.unpack_from("=i", order, _TIME_BYTES)[0]
+    return descriptor
 
 
 @kernel
 def weekday_and_hour(time: int, offset: int) -> tuple[int, float]:
-    """On the shop's clock. Monday is 0."""
-    local = time + offset * 60 * SECOND
-    return (local // DAY + 3) % 7, local % DAY / HOUR
+    """Returns the weekday, where Monday is 0, and the fractional hour on the shop's clock."""
+    local_time = time + offset * MINUTE
+    weekday = (local_time // DAY + _EPOCH_WEEKDAY) % 7
+    hour = (local_time % DAY) / HOUR
+    return weekday, hour
 
 
 @kernel
 def local_day(time: int, offset: int) -> int:
-    return (time + offset * 60 * SECOND) // DAY
+    """Returns the date on the shop's calendar, as days since 1970."""
+    return (time + offset * MINUTE) // DAY
 
 
 @kernel
-def _length(shape: int) -> int:
-    columns = 1 + (shape & _HAS_QUANTITIES != 0) + (shape & _HAS_PRICES != 0)
-    return _HEADER + columns * (shape & _LINES_MASK)
+def _word_count(descriptor: int) -> int:
+    """Returns the length of a packed order in words."""
+    has_quantities = (descriptor & _HAS_QUANTITIES) != 0
+    has_prices = (descriptor & _HAS_PRICES) != 0
+    words_per_line = 1 + has_quantities + has_prices
+    return _HEADER_WORDS + words_per_line * (descriptor & _LINE_COUNT_MASK)
 
 
 @kernel
-def _time(words: Ints, position: int) -> int:
-    time: int = np.int64(words[position + 1]) << 32 | np.int64(words[position]) & 0xFFFFFFFF  # type: ignore[assignment]
+def _read_time(words: Ints, position: int) -> int:
+    low = np.int64(words[position]) & 0xFFFFFFFF
+    high = np.int64(words[position + 1])
+    time: int = (high << 32) | low  # type: ignore[assignment]
     return time
 
 
 @kernel
-def _shape(orders: Orders, order: int) -> int:
+def _make_descriptor(orders: Orders, order: int) -> int:
     start, end = orders.starts[order], orders.starts[order + 1]
-    shape: int = end - start | (orders.offsets[order] + _OFFSET_BIAS) << _OFFSET_SHIFT
+    offset_bits = (orders.offsets[order] + _OFFSET_BIAS) << _OFFSET_SHIFT
+    descriptor: int = (end - start) | offset_bits
     for line in range(start, end):
         if orders.quantities[line] != 1:
-            shape |= _HAS_QUANTITIES
+            descriptor |= _HAS_QUANTITIES
         if not np.isnan(orders.prices[line]):
-            shape |= _HAS_PRICES
-    return shape
+            descriptor |= _HAS_PRICES
+    return descriptor
 
 
 @kernel
 def _pack(orders: Orders) -> tuple[Ints, Longs]:
-    count = len(orders.times)
-    bounds = np.zeros(count + 1, np.int64)
-    for order in range(count):
-        bounds[order + 1] = bounds[order] + _length(_shape(orders, order))
-    words = np.empty(bounds[count], np.int32)
-    reals = words.view(np.float32)
-    for order in range(count):
-        position, start, shape = bounds[order], orders.starts[order], _shape(orders, order)
-        lines = shape & _LINES_MASK
+    """Returns the words of all the orders, and the bounds of each order among them."""
+    order_count = len(orders.times)
+    bounds = np.zeros(order_count + 1, np.int64)
+    for order in range(order_count):
+        bounds[order + 1] = bounds[order] + _word_count(_make_descriptor(orders, order))
+
+    words = np.empty(bounds[order_count], np.int32)
+    floats = words.view(np.float32)
+    for order in range(order_count):
+        position, first_line = bounds[order], orders.starts[order]
+        descriptor = _make_descriptor(orders, order)
         words[position] = orders.times[order] & 0xFFFFFFFF
         words[position + 1] = orders.times[order] >> 32
-        words[position + 2] = shape
-        for line in range(lines):
-            words[position + _HEADER + line] = orders.products[start + line]
-            if shape & _HAS_QUANTITIES:
-                reals[position + _HEADER + lines + line] = orders.quantities[start + line]
-            if shape & _HAS_PRICES:
-                reals[bounds[order + 1] - lines + line] = orders.prices[start + line]
+        words[position + 2] = descriptor
+
+        line_count = descriptor & _LINE_COUNT_MASK
+        products_at = position + _HEADER_WORDS
+        quantities_at = products_at + line_count
+        prices_at = bounds[order + 1] - line_count
+        for line in range(line_count):
+            words[products_at + line] = orders.products[first_line + line]
+            if descriptor & _HAS_QUANTITIES:
+                floats[quantities_at + line] = orders.quantities[first_line + line]
+            if descriptor & _HAS_PRICES:
+                floats[prices_at + line] = orders.prices[first_line + line]
     return words, bounds
 
 
 @kernel
-def _count(words: Ints, before: int) -> tuple[int, int, int]:
-    """Orders, lines, and the time of the last."""
-    position = orders = lines = 0
-    last = -END_OF_TIME
+def _scan(words: Ints, before: int) -> tuple[int, int, int]:
+    """Counts the orders strictly before a time and their lines, and returns the time of the latest as well."""
+    position = order_count = line_count = 0
+    latest_time = -END_OF_TIME
     while position < len(words):
-        if position + _HEADER > len(words) or position + _length(words[position + 2]) > len(words):
+        if position + _HEADER_WORDS > len(words) or position + _word_count(words[position + 2]) > len(words):
             raise ValueError("a packed history ends in the middle of an order")
-        if _time(words, position) >= before:
+        time, descriptor = _read_time(words, position), words[position + 2]
+        if time >= before:
             break
-        orders, last = orders + 1, _time(words, position)
-        lines += words[position + 2] & _LINES_MASK
-        position += _length(words[position + 2])
-    return orders, lines, last
+        latest_time = time
+        order_count += 1
+        line_count += descriptor & _LINE_COUNT_MASK
+        position += _word_count(descriptor)
+    return order_count, line_count, latest_time
 
 
 @kernel
 def unpack_words(words: Ints, before: int) -> Orders:
-    """`unpack`, for other kernels."""
-    count, total, _ = _count(words, before)
-    times, offsets = np.empty(count, np.int64), np.empty(count, np.int32)
-    starts, products = np.zeros(count + 1, np.int64), np.empty(total, np.int32)
-    quantities, prices = np.empty(total, np.float32), np.empty(total, np.float32)
-    reals = words.view(np.float32)
+    """Does the work of `unpack` on an array of words, so that other kernels can call it."""
+    order_count, total_lines, _ = _scan(words, before)
+    times = np.empty(order_count, np.int64)
+    offsets = np.empty(order_count, np.int32)
+    starts = np.zeros(order_count + 1, np.int64)
+    products = np.empty(total_lines, np.int32)
+    quantities = np.empty(total_lines, np.float32)
+    prices = np.empty(total_lines, np.float32)
+
+    floats = words.view(np.float32)
     position = 0
-    for order in range(count):
-        shape, start = words[position + 2], starts[order]
-        lines, end = shape & _LINES_MASK, position + _length(shape)
-        times[order] = _time(words, position)
-        offsets[order] = (shape >> _OFFSET_SHIFT & _OFFSET_MASK) - _OFFSET_BIAS
-        starts[order + 1] = start + lines
-        for line in range(lines):
-            word = position + _HEADER + line
-            products[start + line] = words[word]
-            quantities[start + line] = reals[word + lines] if shape & _HAS_QUANTITIES else 1
-            prices[start + line] = reals[end - lines + line] if shape & _HAS_PRICES else np.nan
+    for order in range(order_count):
+        descriptor, first_line = words[position + 2], starts[order]
+        line_count = descriptor & _LINE_COUNT_MASK
+        times[order] = _read_time(words, position)
+        offsets[order] = ((descriptor >> _OFFSET_SHIFT) & _OFFSET_MASK) - _OFFSET_BIAS
+        starts[order + 1] = first_line + line_count
+
+        end = position + _word_count(descriptor)
+        products_at = position + _HEADER_WORDS
+        quantities_at = products_at + line_count
+        prices_at = end - line_count
+        for line in range(line_count):
+            products[first_line + line] = words[products_at + line]
+            quantities[first_line + line] = floats[quantities_at + line] if descriptor & _HAS_QUANTITIES else 1
+            prices[first_line + line] = floats[prices_at + line] if descriptor & _HAS_PRICES else np.nan
         position = end
     return Orders(times, offsets, starts, products, quantities, prices)

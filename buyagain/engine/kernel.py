@@ -22,34 +22,38 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Array = TypeVar("Array", bound=NDArray[Any])
 
 _BLAS = "scipy.linalg.cython_blas"
-_SOURCES = b"".join(path.read_bytes() for path in sorted([*Path(__file__).parent.rglob("*.py"), Path(limits.__file__)]))
-_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:8]
+_SOURCE_FILES = sorted([*Path(__file__).parent.rglob("*.py"), Path(limits.__file__)])
+_SOURCE_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCE_FILES)).hexdigest()[:8]
 
 
 def kernel(function: Function, fastmath: set[str] | bool = False) -> Function:
-    """Compile on first use, and keep the machine code on disk."""
-    # Numba only notices edits to a function's own file, but it bakes in callees and constants from
-    # others. The cache is filed under this name, so any edit to the engine starts a new one.
-    function.__qualname__ += f"_{_DIGEST}"
+    """Compiles a function with Numba on first use, and caches the machine code on disk.
+
+    A kernel releases the GIL. As in NumPy, a division by zero gives infinity or NaN and does not raise.
+    """
+    # Numba notices only edits to a function's own file, although it compiles in functions and constants from other
+    # files. It names the cache after the function, so with the digest in that name any edit to the engine renews it.
+    function.__qualname__ += f"_{_SOURCE_DIGEST}"
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=fastmath)(function))
 
 
 def summing_kernel(function: Function) -> Function:
-    """One that may add up in any order, which lets a sum use vectors."""
+    """Compiles a kernel that may reorder its floating-point additions, which lets a sum use SIMD instructions."""
     return kernel(function, {"reassoc"})
 
 
 def start_without_blas() -> None:
-    """Numba would import SciPy to look for BLAS. No kernel uses it, and it costs a worker 30 MiB."""
+    """Initialises Numba without letting it import SciPy for BLAS, which no kernel uses and costs a worker 30 MiB."""
     from numba.core.registry import cpu_target
 
     if _BLAS not in sys.modules:
+        # An entry of None makes the import fail, so Numba concludes that BLAS is not installed.
         sys.modules[_BLAS] = None  # type: ignore[assignment]
         cpu_target.target_context.refresh()
         del sys.modules[_BLAS]
 
 
 def frozen(array: Array) -> Array:
-    """Make an array read-only, as those from disk are, so that one compiled kernel serves both."""
+    """Makes an array read-only, like those mapped from disk. Numba would compile a kernel again for a writable one."""
     array.setflags(write=False)
     return array

@@ -1,1 +1,1 @@
-"""Joins a model to a shop's catalogue, and gives answers in the API's shape."""
+"""Joins a model to a shop's catalogue, and turns the engine's arrays into the API's responses."""

@@ -1,4 +1,4 @@
-"""Stored orders, products and the model's facts in the API's shape."""
+"""Builds the API's responses about stored orders, products and the active model."""
 
 from collections.abc import Iterator
 
@@ -14,11 +14,11 @@ from buyagain.inference.catalogue import Catalogue
 from buyagain.inference.predictor import Json, Predictor
 from buyagain.schemas import ActiveModel, Product
 
-_SLICE = 500  # A search reads this many products at a time.
+_SEARCH_CHUNK_SIZE = 500
 
 
 def stored_order(catalogue: Catalogue, order_id: str, order: Orders) -> Json:
-    """A `StoredOrder`."""
+    """Returns a `StoredOrder` as a dict."""
     products = catalogue.products
     # The numbers stay float32, so that JSON shows 0.1 and not 0.10000000149. NaN shows as null.
     items = [
@@ -35,28 +35,31 @@ def stored_product(catalogue: Catalogue, key: int) -> Product:
 
 
 def active_model(manifest: Manifest) -> ActiveModel:
-    about = {"model_version": manifest.version, "clock": manifest.traits.clock.name}
-    return ActiveModel.model_validate(manifest.model_dump() | manifest.data.model_dump() | about)
+    derived = {"model_version": manifest.version, "clock": manifest.traits.clock.name}
+    return ActiveModel.model_validate(manifest.model_dump() | manifest.data.model_dump() | derived)
 
 
 def keys_by_sales(predictor: Predictor) -> Longs:
-    """All product keys, with the recent best sellers first."""
-    shares = predictor.ranker.graph.demand[predictor.tables.rows[1:], Demand.lately_share]
+    """Returns all product keys, with the recent best sellers first."""
+    rows = predictor.tables.rows[1:]  # Key 0 is not a product.
+    shares = predictor.ranker.graph.demand[rows, Demand.lately_share]
     return 1 + np.argsort(-shares, kind="stable")
 
 
 def search_products(catalogue: Catalogue, keys: Longs, text: str, limit: int) -> Iterator[list[int]]:
-    """Finds the product with this id, then those whose names hold all its words, in the order of `keys`.
+    """Finds the product whose id is `text`, then those whose names hold all of its words, in the order of `keys`.
 
-    It gives the keys so far after each slice of the catalogue, so that a service can let other requests in.
+    It yields the keys found so far after each chunk of the catalogue, so that a service can handle other requests in
+    between. The last list is the result.
     """
     words = text.casefold().split()
     found = [catalogue.keys[text]] if text in catalogue.keys else []
     yield found
-    for some in in_chunks(keys, _SLICE):
-        for key in some.tolist():
+    for chunk in in_chunks(keys, _SEARCH_CHUNK_SIZE):
+        for key in chunk.tolist():
             product = catalogue.products[key]
             name = (product.name or product.id).casefold()
+            # A removed product has an empty id, and the product with this very id is already listed.
             if product.id not in ("", text) and all(word in name for word in words):
                 found.append(key)
         yield found[:limit]

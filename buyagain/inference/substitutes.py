@@ -1,4 +1,4 @@
-"""Products to buy instead of one, and their place in a basket where a usual product is unavailable."""
+"""Finds similar products, and picks substitutes for the unavailable products of a basket."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -12,9 +12,9 @@ from buyagain.engine.suggestions.similarity import most_similar
 from buyagain.inference.catalogue import Catalogue
 from buyagain.inference.words import Names
 
-_CONSIDERED = 20
-_MIN_SIMILARITY = 0.4  # of a substitute
-_FAMILIAR = 0.15  # added for a product that the customer has bought
+_SUBSTITUTE_CANDIDATES = 20
+_MIN_SIMILARITY = 0.4  # A product that is less similar than this is never a substitute.
+_BOUGHT_BEFORE_BONUS = 0.15
 
 
 class Substitutes(NamedTuple):
@@ -24,29 +24,38 @@ class Substitutes(NamedTuple):
     ranker: SuggestionRanker
 
     def most_similar(self, key: int, count: int) -> tuple[Ints, Doubles]:
-        """Among the products on offer that the model knows. The product itself may be newer."""
-        _, _, tables, graph, availability = self.ranker
-        words, weights = self.names.weigh(self.catalogue.products[key].name)
+        """Returns the keys and similarities of the most similar products that are on offer and known to the model.
 
-        def search(more: Ints) -> tuple[Ints, Doubles]:
-            return most_similar(key, words, weights, more, self.names.index, tables, graph, availability, count)
+        The given product may itself be newer than the model.
+        """
+        tables, graph, availability = self.ranker.tables, self.ranker.graph, self.ranker.availability
+        words, weights = self.names.tfidf(self.catalogue.products[key].name)
 
-        found = search(NO_KEYS)
-        if len(found[0]) < count and (far := self.neighbours.nearest(int(tables.rows[key]), 5 * count + 50)):
-            return search(np.array([row for row, _ in far], np.int32))
-        return found
+        def search(extra_rows: Ints) -> tuple[Ints, Doubles]:
+            return most_similar(key, words, weights, extra_rows, self.names.index, tables, graph, availability, count)
 
-    def replacements(self, missing: Iterable[int], taken: Iterable[int], familiar: Ints) -> dict[int, int]:
-        """For each missing product that has one, the best substitute that is not taken, nor stands in for another."""
-        used, known, chosen = set(taken), set(familiar.tolist()), {}
-        for key in missing:
-            others, similarity = self.most_similar(key, _CONSIDERED)
+        keys, similarities = search(NO_KEYS)
+        # Annoy is queried only when the stored links and the name index give too few products.
+        if len(keys) < count:
+            neighbours = self.neighbours.nearest(int(tables.rows[key]), 5 * count + 50)
+            if neighbours:
+                return search(np.array([row for row, _ in neighbours], np.int32))
+        return keys, similarities
+
+    def replacements(self, unavailable: Iterable[int], taken: Iterable[int], bought_before: Ints) -> dict[int, int]:
+        """Maps each unavailable product to its best substitute that is not `taken`. No substitute is used twice."""
+        used = set(taken)
+        bought = set(bought_before.tolist())
+        substitutes = {}
+        for key in unavailable:
+            others, similarities = self.most_similar(key, _SUBSTITUTE_CANDIDATES)
             scores = {
-                other: alike + _FAMILIAR * (other in known)
-                for other, alike in zip(others.tolist(), similarity.tolist(), strict=True)
-                if alike >= _MIN_SIMILARITY and other not in used
+                other: similarity + _BOUGHT_BEFORE_BONUS * (other in bought)
+                for other, similarity in zip(others.tolist(), similarities.tolist(), strict=True)
+                if similarity >= _MIN_SIMILARITY and other not in used
             }
             if scores:
-                chosen[key] = max(scores, key=scores.__getitem__)
-                used.add(chosen[key])
-        return chosen
+                best = max(scores, key=scores.__getitem__)
+                substitutes[key] = best
+                used.add(best)
+        return substitutes

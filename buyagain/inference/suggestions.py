@@ -1,4 +1,4 @@
-"""The answers beyond the next basket, in the API's shape."""
+"""Builds the API's responses for discovery, the cart, similar products and products that are bought together."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -11,10 +11,10 @@ from buyagain.inference.predictor import Json, PredictionRequest, Predictor
 
 
 def discover(predictor: Predictor, request: PredictionRequest, history: bytes, count: int) -> Json:
-    """A `Discoveries`."""
+    """Returns a `Discoveries` as a dict."""
     time, offset = predictor.time_of(request, history)
-    keys, probabilities, *_ = predictor.ranker.discover(history, time, offset, predictor.excluded(request), count)
-    items = predictor.items(keys[:count], probability=probabilities[:count])
+    ranked = predictor.ranker.discover(history, time, offset, predictor.excluded(request), count)
+    items = predictor.items(ranked.keys[:count], probability=ranked.probabilities[:count])
     return {"user_id": request.user_id, "items": items, "model_version": predictor.version}
 
 
@@ -26,43 +26,54 @@ def next_in_cart(
     checkout: bool,
     count: int,
 ) -> Json:
-    """A `CartSuggestions`. A product that the shop does not have tells nothing, and is passed over."""
-    (time, offset), known = predictor.time_of(request, history), predictor.catalogue.keys
-    in_cart = np.array([known[one] for one in dict.fromkeys(product_ids) if one in known], np.int32)
-    cart, ranking = (
-        Cart(in_cart, predictor.excluded(request), checkout),
-        predictor.rank(history, time, offset, basket_probabilities=False),
-    )
-    keys, probabilities, new, _ = predictor.ranker.next_in_cart(history, time, offset, cart, ranking, count)
-    items = predictor.items(keys[:count], probability=probabilities[:count], new=new[:count])
+    """Returns a `CartSuggestions` as a dict. Unknown products in the cart are ignored, and repeats count once."""
+    time, offset = predictor.time_of(request, history)
+    keys_by_id = predictor.catalogue.keys
+    cart_keys = [keys_by_id[product_id] for product_id in dict.fromkeys(product_ids) if product_id in keys_by_id]
+    cart = Cart(np.array(cart_keys, np.int32), predictor.excluded(request), checkout)
+    reorders = predictor.rank(history, time, offset, basket_probabilities=False)
+    ranked = predictor.ranker.next_in_cart(history, time, offset, cart, reorders, count)
+    items = predictor.items(ranked.keys[:count], probability=ranked.probabilities[:count], new=ranked.new[:count])
     return {"user_id": request.user_id or None, "items": items, "model_version": predictor.version}
 
 
 def similar(predictor: Predictor, product_id: str, exclude: Sequence[str], count: int) -> Json:
-    """A `SimilarProducts`."""
+    """Returns a `SimilarProducts` as a dict."""
+    key = predictor.catalogue.key_of(product_id)
     excluded = predictor.catalogue.keys_in(exclude)
-    keys, similarity = predictor.substitutes.most_similar(predictor.catalogue.key_of(product_id), count + len(excluded))
-    kept = np.flatnonzero(~np.isin(keys, excluded))[:count] if excluded else slice(None)
-    items = predictor.items(keys[kept], similarity=similarity[kept])
+    keys, similarities = predictor.substitutes.most_similar(key, count + len(excluded))
+    if excluded:
+        kept = np.flatnonzero(~np.isin(keys, excluded))[:count]
+        keys, similarities = keys[kept], similarities[kept]
+    items = predictor.items(keys, similarity=similarities)
     return {"product_id": product_id, "items": items, "model_version": predictor.version}
 
 
 def bought_with(predictor: Predictor, product_id: str, exclude: Sequence[str], count: int) -> Json:
-    """A `BoughtWith`."""
-    rules = rules_from(predictor, predictor.catalogue.key_of(product_id), set(predictor.catalogue.keys_in(exclude)))
-    return {"product_id": product_id, "items": list(islice(rules, count)), "model_version": predictor.version}
+    """Returns a `BoughtWith` as a dict."""
+    key = predictor.catalogue.key_of(product_id)
+    excluded = set(predictor.catalogue.keys_in(exclude))
+    items = list(islice(rules_from(predictor, key, excluded), count))
+    return {"product_id": product_id, "items": items, "model_version": predictor.version}
 
 
 def rules_from(predictor: Predictor, key: int, excluded: set[int]) -> Iterator[Json]:
-    """The association rules that lead from a product to others on offer, strongest first."""
-    _, _, tables, graph, availability = predictor.ranker
-    row, products = tables.rows[key], predictor.catalogue.products
-    rows, confidences = graph.links[row, slice(*ALONGSIDE)], graph.strengths[row, slice(*ALONGSIDE)]
-    shares = graph.demand[:, Demand.order_share]
-    own_share = float(shares[row])
-    for other, confidence, share in zip(
-        availability.keys[rows].tolist(), confidences.tolist(), shares[rows].tolist(), strict=True
-    ):
+    """Yields the association rules that lead from a product to others on offer, best first."""
+    graph, availability = predictor.ranker.graph, predictor.ranker.availability
+    products = predictor.catalogue.products
+    row = predictor.ranker.tables.rows[key]
+    order_share = float(graph.demand[row, Demand.order_share])
+
+    other_rows = graph.links[row, slice(*ALONGSIDE)]
+    other_keys = availability.keys[other_rows].tolist()
+    other_shares = graph.demand[:, Demand.order_share][other_rows].tolist()
+    confidences = graph.strengths[row, slice(*ALONGSIDE)].tolist()
+    for other, other_share, confidence in zip(other_keys, other_shares, confidences, strict=True):
         if availability.offered[other] and other not in excluded:
-            statistics = {"support": confidence * own_share, "confidence": confidence, "lift": confidence / share}
-            yield {"product_id": products[other].id, "name": products[other].name, **statistics}
+            yield {
+                "product_id": products[other].id,
+                "name": products[other].name,
+                "support": confidence * order_share,
+                "confidence": confidence,
+                "lift": confidence / other_share,
+            }

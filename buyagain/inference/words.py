@@ -1,4 +1,4 @@
-"""The words of a product's name, and their TF-IDF weights."""
+"""Splits a product's name into words, and weights them by TF-IDF."""
 
 import math
 import re
@@ -9,26 +9,34 @@ import numpy as np
 from buyagain.engine.kernel import Floats, Ints
 from buyagain.engine.suggestions.similarity import NameIndex
 
-_WORD = re.compile(r"[^\W\d_]{2,}")
+_WORD = re.compile(r"[^\W\d_]{2,}")  # A word is two or more letters of any alphabet.
 
 
 def words_of(name: str | None) -> list[str]:
-    """Without a final s, so that banana finds bananas."""
-    return [word.removesuffix("s") if len(word) > 3 else word for word in _WORD.findall((name or "").casefold())]
+    """Returns the words in lower case. Longer ones lose a final s, so that "banana" matches "bananas"."""
+    words = _WORD.findall((name or "").casefold())
+    return [word.removesuffix("s") if len(word) > 3 else word for word in words]
 
 
 class Names:
-    def __init__(self, rarities: dict[str, float], index: NameIndex) -> None:
-        """`rarities` holds each word's inverse document frequency, in the order of their numbers."""
-        self.rarities, self.index = rarities, index
-        self._rarest = max(rarities.values(), default=1.0)
-        self._numbers = {word: number for number, word in enumerate(rarities)}
+    """The vocabulary of the product names that a model was trained with, and their search index."""
 
-    def weigh(self, name: str | None) -> tuple[Ints, Floats]:
-        """The numbers of the known words, and their weights. With the unknown words they have unit length."""
-        weights = {
-            word: count * self.rarities.get(word, self._rarest) for word, count in Counter(words_of(name)).items()
-        }
-        known, length = [word for word in weights if word in self._numbers], math.hypot(*weights.values())
-        numbers = np.array([self._numbers[word] for word in known], np.int32)
-        return numbers, np.array([weights[word] / length for word in known], np.float32)
+    def __init__(self, idf: dict[str, float], index: NameIndex) -> None:
+        """`idf` holds each word's inverse document frequency, in the order in which `index` numbers the words."""
+        self.idf = idf
+        self.index = index
+        self._max_idf = max(idf.values(), default=1.0)
+        self._word_numbers = {word: number for number, word in enumerate(idf)}
+
+    def tfidf(self, name: str | None) -> tuple[Ints, Floats]:
+        """Returns a name's sparse TF-IDF vector, as word numbers and weights.
+
+        An unknown word is left out of the result, but it counts towards the norm as if it were the rarest word. A name
+        of mostly unknown words is therefore not very similar to any other.
+        """
+        counts = Counter(words_of(name))
+        weights = {word: count * self.idf.get(word, self._max_idf) for word, count in counts.items()}
+        norm = math.hypot(*weights.values())
+        known = [word for word in weights if word in self._word_numbers]
+        numbers = np.array([self._word_numbers[word] for word in known], np.int32)
+        return numbers, np.array([weights[word] / norm for word in known], np.float32)

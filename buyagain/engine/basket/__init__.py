@@ -1,1 +1,1 @@
-"""From probabilities to a basket, and from a basket to its score."""
+"""Chooses a basket from the candidates' probabilities, and scores a basket against the real order."""

@@ -1,4 +1,4 @@
-"""Simple rules. A model is measured against them, and one is served where the model cannot beat it."""
+"""Baselines. A model is compared with them, and the best is served when the model does not beat it."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from buyagain.engine.numbering import renumber
 
 
 class BaselineRanking(NamedTuple):
-    ranked: Ints  # every product in the history
+    ranked: Ints  # The keys of every product in the history, best first.
     size: int
 
     @property
@@ -19,22 +19,26 @@ class BaselineRanking(NamedTuple):
         return self.ranked[: self.size]
 
 
-def _newest_first(past: Orders) -> tuple[Ints, Ints]:
-    """`renumber`, from the last order back, each order in cart order."""
-    ages = -np.repeat(np.arange(len(past.times)), np.diff(past.starts))
-    return renumber(past.products[np.argsort(ages, kind="stable")])
+def _renumber_newest_first(past: Orders) -> tuple[Ints, Ints]:
+    """Renumbers the products from the latest order back to the first. Each order's lines keep their cart order."""
+    order_of_line = np.repeat(np.arange(len(past.times)), np.diff(past.starts))
+    newest_first = np.argsort(-order_of_line, kind="stable")
+    return renumber(past.products[newest_first])
 
 
 def last_order(past: Orders) -> BaselineRanking:
-    return BaselineRanking(_newest_first(past)[1], int(past.starts[-1] - past.starts[-2]))
+    """Predicts that the customer repeats their last order."""
+    _, keys = _renumber_newest_first(past)
+    last_size = int(past.starts[-1] - past.starts[-2])
+    return BaselineRanking(keys, last_size)
 
 
 def personal_top_n(past: Orders) -> BaselineRanking:
-    """N is the mean size of an order. Of products bought equally often, the more recent goes first."""
-    numbers, keys = _newest_first(past)
-    return BaselineRanking(
-        keys[np.argsort(-np.bincount(numbers), kind="stable")], round(len(numbers) / len(past.times))
-    )
+    """Predicts the customer's N most bought products, where N is their mean order size. Ties go to the more recent."""
+    numbers, keys = _renumber_newest_first(past)
+    most_bought_first = np.argsort(-np.bincount(numbers), kind="stable")
+    mean_size = len(numbers) / len(past.times)
+    return BaselineRanking(keys[most_bought_first], round(mean_size))
 
 
 ALWAYS_NONE = "always None"

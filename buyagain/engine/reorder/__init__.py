@@ -1,1 +1,1 @@
-"""From a history to the probability that each earlier purchase is bought again."""
+"""Predicts, from a history, the probability that each product in it is bought again in the next order."""

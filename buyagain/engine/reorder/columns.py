@@ -1,4 +1,7 @@
-"""The features of the reorder and None models. A forest names those that it reads, and finds them by name."""
+"""The features of the reorder, basket and None models. A forest lists the features that it uses by name.
+
+`plain_reorder.py` and `plain_statistics.py` in `tests/engine` give the exact definition of each one in plain Python.
+"""
 
 from collections.abc import Collection
 from enum import IntEnum
@@ -7,15 +10,15 @@ from buyagain.engine.declarations import Features, Group, Need, feature, needs_m
 
 
 class Clock(IntEnum):
-    """How much the shop's orders say about time. The features see no more than this, in serving too."""
+    """The time resolution of the training data. Features ignore any finer detail, in serving as well."""
 
-    sequence = 0
+    sequence = 0  # Only the order of a customer's orders is known.
     days = 1
     hours = 2
 
 
 class Statistic(Features):
-    """What all customers' orders say about a product. Each is a feature as it stands."""
+    """A product's statistics over all customers. Training computes them, and they are used as features unchanged."""
 
     product_popularity = feature("Its popularity", Group.PRODUCT, Need.TABLES)
     product_trend = feature("Its recent trend", Group.LATEST_SALES, Need.TABLES)
@@ -26,8 +29,8 @@ class Statistic(Features):
     product_chance_rate = feature("Share of its buyers' later orders with it", Group.PRODUCT, Need.TABLES)
     product_first_repeat = feature("How often a first purchase is repeated at once", Group.PRODUCT, Need.TABLES)
     product_later_repeat = feature("How often a later purchase is repeated at once", Group.PRODUCT, Need.TABLES)
-    product_pull = feature("Its pull, beyond its buyers' habits", Group.PRODUCT_TIMING, Need.TABLES)
-    name_pull = feature("The pull of products with a like name", Group.NAMES, Need.TABLES)
+    product_pull = feature("Its reorders, against what is usual for such buyers", Group.PRODUCT_TIMING, Need.TABLES)
+    name_pull = feature("Reorder lift of products with similar names", Group.NAMES, Need.TABLES)
     product_gap = feature("Everyone's days between purchases", Group.PRODUCT, Need.TABLES)
     product_cart_position = feature("Its place in everyone's cart", Group.CART_POSITION, Need.TABLES)
     product_order_size = feature("Size of everyone's orders with it", Group.PRODUCT, Need.TABLES)
@@ -37,9 +40,12 @@ class Statistic(Features):
 
 
 class Feature(Features):
-    """A candidate's row: these, then its statistics. A gap is the days between two orders or purchases."""
+    """A candidate's row holds these columns and then its `Statistic`s.
 
-    # The customer and the time of the request: the same in all of a customer's rows.
+    A gap is the number of days between two of the customer's orders, or between two of their purchases of a product.
+    """
+
+    # These describe the customer and the time of the request, so they are the same for every candidate.
     orders = feature("Orders so far", Group.CUSTOMER)
     tenure = feature("Days since their first order", Group.CUSTOMER)
     gap = feature("Days since their last order", Group.CUSTOMER)
@@ -68,7 +74,8 @@ class Feature(Features):
     second_rate = feature("Share of products that they buy a second time", Group.CUSTOMER)
     tables_age = feature("Age of the product statistics", Group.LATEST_SALES, Need.TABLES)
 
-    # The share of the customer's orders that hold the product, under different weights on the orders.
+    # Each of these is the share of the customer's orders that hold the product, with its own weighting of the orders.
+    # They must stay together, from `rate` up to `purchases`.
     rate = feature("Share of their orders with it", Group.RATES)
     rate_2_orders = feature("Share of their last 2 or so orders with it", Group.RATES)
     rate_5_orders = feature("Share of their last 5 or so orders with it", Group.RATES)
@@ -79,10 +86,10 @@ class Feature(Features):
     rate_on_weekday = feature("Share of orders with it, on this weekday", Group.CLOCK)
     rate_in_small_orders = feature("Share of their small orders with it", Group.RATES)
     rate_in_large_orders = feature("Share of their large orders with it", Group.CONSUMPTION)
-    rate_after_like_gap = feature("Share of orders with it, after a like gap", Group.RATES)
+    rate_after_like_gap = feature("Share of orders with it, after a similar gap", Group.RATES)
     rate_in_season = feature("Share of orders with it, at this time of year", Group.RATES)
 
-    # The customer and the product.
+    # These describe the customer's own purchases of the product.
     purchases = feature("Times that they have bought it", Group.RATES)
     rate_since_first = feature("Share of orders with it, since first trying it", Group.RATES)
     rate_against_best = feature("Its rate against their favourite's", Group.RATES)
@@ -97,7 +104,7 @@ class Feature(Features):
     own_longest_gap = feature("Their longest gap between purchases", Group.GAPS)
     overdue_days = feature("How overdue it is, in days", Group.TIMING)
     overdue_orders = feature("How overdue it is, in orders", Group.TIMING)
-    overdue_for_product = feature("How overdue it is, by everyone's pace", Group.TIMING, Need.TABLES)
+    overdue_for_product = feature("How overdue it is, by everyone's usual gap", Group.TIMING, Need.TABLES)
     mean_cart_position = feature("Its usual place in their cart", Group.CART_POSITION)
     last_cart_position = feature("Its last place in their cart", Group.CART_POSITION)
     last_order_size = feature("Size of their last order with it", Group.TIMING)
@@ -107,35 +114,36 @@ class Feature(Features):
     last_price_ratio = feature("Price last paid, against its usual price", Group.AMOUNTS, Need.TABLES)
 
     recent_purchases = feature("Purchases in their last five orders", Group.LAST_FIVE)
-    recent_chance_rate = feature("Share of their last five chances taken", Group.LAST_FIVE)
+    recent_chance_rate = feature("Share of their last five orders with it, since trying it", Group.LAST_FIVE)
     longest_streak = feature("Most orders in a row with it", Group.STREAKS)
     own_median_gap = feature("Their median days between purchases", Group.GAPS, Need.MEDIAN_GAP)
     overdue_for_median = feature("How overdue it is, against their median gap", Group.GAPS, Need.MEDIAN_GAP)
     overdue_for_longest = feature("Days past their longest gap", Group.GAPS)
 
-    # Time measured in lines bought, so that a top-up counts for less than a weekly shop.
+    # These estimate consumption. The first three measure time in lines bought, so that a top-up counts for less than
+    # a weekly shop.
     lines_since_last = feature("How much they have bought since it", Group.CONSUMPTION)
     line_rate_since_first = feature("Its share of all they bought since trying it", Group.CONSUMPTION)
     overdue_lines = feature("How overdue it is, in lines bought", Group.CONSUMPTION)
-    stock = feature("How much of it they bought in the last days", Group.CONSUMPTION)
-    expected_in_gap = feature("How much of it they use in a gap this long", Group.CONSUMPTION)
+    stock = feature("How often they bought it in the last few days", Group.CONSUMPTION)
+    expected_in_gap = feature("Purchases of it to expect in a gap this long", Group.CONSUMPTION)
 
-    # The products that it was ordered with.
+    # These describe the other products in the customer's orders that held it.
     mean_order_size = feature("Size of their orders with it", Group.COOCCURRENCE, Need.COOCCURRENCE)
     companions_rate = feature("How typical their orders with it are", Group.COOCCURRENCE, Need.COOCCURRENCE)
     rate_with_last_order = feature("Its rate in orders like their last", Group.COOCCURRENCE, Need.COOCCURRENCE)
     rate_after_like_order = feature("Its rate after orders like their last", Group.COOCCURRENCE, Need.COOCCURRENCE)
 
-    # The products that customers move to from it.
+    # These describe its substitutes, which are the products that customers switch to from it.
     replaced = feature("Whether they have moved to a substitute", Group.REPLACEMENT, Need.REPLACEMENT)
     substitutes_rate = feature("How often they buy its substitutes", Group.REPLACEMENT, Need.REPLACEMENT)
 
-    # The product at this time, against its usual sales.
+    # These compare the product's sales at a time like this with its usual sales.
     product_timing_lift = feature("Everyone's reorders after a wait this long", Group.PRODUCT_TIMING, Need.TABLES)
     product_weekday_lift = feature("Its sales on this weekday", Group.CLOCK, Need.TABLES)
     product_hour_lift = feature("Its sales at this time of day", Group.CLOCK, Need.TABLES)
 
-    # The customer and the product's aisle. The department's columns follow in the same order.
+    # These describe the customer's purchases in its aisle. The department's columns must follow in the same order.
     aisle_rate = feature("How often they buy from its aisle", Group.CATEGORY)
     aisle_days_since = feature("Days since they bought from its aisle", Group.CATEGORY)
     aisle_products = feature("Products that they have tried in its aisle", Group.CATEGORY)
@@ -149,16 +157,16 @@ class Feature(Features):
     department_reorder_share = feature("Their loyalty to products in its department", Group.CATEGORY)
     department_orders_without = feature("Visits to its department since they bought it", Group.CATEGORY)
 
-    # Cosines between item2vec vectors.
-    like_usual = feature("Likeness to their usual products", Group.EMBEDDINGS, Need.EMBEDDINGS)
-    like_last_order = feature("Likeness to their last order", Group.EMBEDDINGS, Need.EMBEDDINGS)
+    # These are cosine similarities between item2vec embeddings.
+    like_usual = feature("Similarity to their usual products", Group.EMBEDDINGS, Need.EMBEDDINGS)
+    like_last_order = feature("Similarity to their last order", Group.EMBEDDINGS, Need.EMBEDDINGS)
     like_closest_in_last_order = feature(
-        "Likeness to one product in their last order", Group.EMBEDDINGS, Need.EMBEDDINGS
+        "Similarity to the closest product in their last order", Group.EMBEDDINGS, Need.EMBEDDINGS
     )
 
 
 class NoneFeature(Features):
-    """The None model's row: these, then the customer's columns of `Feature`."""
+    """The None model's row holds these columns and then the first `CUSTOMER_COLUMNS` columns of `Feature`."""
 
     independent_log_odds = feature(
         "Log-odds of no reorder, if products were independent", Group.PROBABILITIES, Need.TABLES
@@ -172,12 +180,16 @@ class NoneFeature(Features):
 
 CUSTOMER_COLUMNS = int(Feature.rate)
 REORDER_FEATURES: list[Features] = [*Feature, *Statistic]
-REORDER_NAMES = [one.name for one in REORDER_FEATURES]
+REORDER_NAMES = [member.name for member in REORDER_FEATURES]
 NONE_NAMES = NoneFeature.names() + Feature.names()[:CUSTOMER_COLUMNS]
 
-# A product's row in the tables: its statistics, then its lift on each weekday, in each part of the day and
-# after each length of wait, then the rate of switching to each of its substitutes.
-DAY_PARTS, WAITS, SUBSTITUTES = 8, 8, 4
+DAY_PARTS = 8  # The day is divided into this many equal parts.
+WAITS = 8  # The days since a purchase are divided into this many buckets.
+SUBSTITUTES = 4  # Each product keeps this many substitutes.
+
+# A row of `ProductTables.statistics` starts with the product's `Statistic`s. Four blocks follow, which start at these
+# columns: its lift on each weekday, in each part of the day and after each wait, and its rate of switching to each
+# substitute.
 WEEKDAY_LIFTS = len(Statistic)
 HOUR_LIFTS = WEEKDAY_LIFTS + 7
 TIMING_LIFTS = HOUR_LIFTS + DAY_PARTS
@@ -186,15 +198,15 @@ TABLE_WIDTH = SWITCH_RATES + SUBSTITUTES
 
 
 def table_columns(statistics: list[str]) -> list[str]:
-    """The names of a table row's columns, given those of its statistics. Bundles list these."""
+    """Returns the names of all columns of the statistics table, which a bundle stores in its manifest."""
     blocks = {"weekday_lift": 7, "hour_lift": DAY_PARTS, "timing_lift": WAITS, "switch_rate": SUBSTITUTES}
     return statistics + [f"{block}_{number}" for block, size in blocks.items() for number in range(size)]
 
 
 def steps_for(names: Collection[str]) -> int:
-    """What the feature function must compute for a model that reads these features, as a bit for each `Need`."""
+    """Returns the steps that `candidate_features` must run for these features, as a bit for each `Need`."""
     return needs_mask(REORDER_FEATURES, names)
 
 
 def names_without(*groups: Group) -> list[str]:
-    return [one.name for one in REORDER_FEATURES if one.group not in groups]
+    return [member.name for member in REORDER_FEATURES if member.group not in groups]

@@ -1,70 +1,95 @@
-"""The feature columns about how fast the customer gets through things."""
+"""The reorder features about how fast the customer uses products up. They read the customer features' columns."""
 
 import numpy as np
 
 from buyagain.engine.kernel import Floats, kernel
 from buyagain.engine.reorder.columns import Feature
-from buyagain.engine.reorder.customer_features import UNKNOWN, Timeline, size_of
+from buyagain.engine.reorder.customer_features import UNKNOWN, Timeline, order_size
 
-_HALF_LIFE = 5  # days, of `stock`
-_LATEST_GAPS = 9  # that the median is taken from
-
-
-@kernel
-def volume_columns(x: Floats, past: Timeline) -> None:
-    count, total, mean_size = len(past.recency), len(past.candidates), x[0, Feature.mean_size]
-    half_life = max(x[0, Feature.mean_gap], 1)
-    logs = squares = volume = since_large = 0.0
-    for order in range(count):
-        size, age = size_of(past, order), past.ages[order]
-        log_size, left = np.log(size), np.exp2(-age / _HALF_LIFE)
-        logs, squares = logs + log_size, squares + log_size**2
-        volume += size * np.exp2(-age / half_life)
-        if size * count >= total:
-            since_large = age
-        for line in range(past.starts[order], past.starts[order + 1]):
-            x[past.candidates[line], Feature.stock] += left
-    spread = np.sqrt(max(squares / count - (logs / count) ** 2, 0))
-    repeated = opportunities = usual = 0.0
-    for c in range(len(x)):
-        repeated += x[c, Feature.purchases] > 1
-        opportunities += x[c, Feature.orders_since_first] > 0
-        usual += x[c, Feature.rate_15_orders] * (x[c, Feature.orders_since_last] == 0)
-    for c in range(len(x)):
-        x[c, Feature.size_spread] = spread
-        x[c, Feature.days_since_large] = since_large
-        x[c, Feature.recent_volume] = volume / mean_size
-        x[c, Feature.second_rate] = repeated / opportunities if opportunities else UNKNOWN
-        x[c, Feature.last_order_rate] = usual / x[c, Feature.last_size]
-        since_first = (total - past.starts[count - int(x[c, Feature.orders_since_first])]) / mean_size
-        since_last = (total - past.starts[count - int(x[c, Feature.orders_since_last])]) / mean_size
-        repeats = x[c, Feature.purchases] - 1
-        x[c, Feature.lines_since_last] = since_last
-        x[c, Feature.line_rate_since_first] = (repeats + 0.3) / (since_first + 1.5)
-        x[c, Feature.overdue_lines] = (since_last + 1) * repeats / (since_first - since_last) if repeats else UNKNOWN
-        days = x[c, Feature.days_since_first] - x[c, Feature.gap]
-        x[c, Feature.expected_in_gap] = (x[c, Feature.gap] + 1) * (repeats + 0.3) / (days + 14)
+_STOCK_HALF_LIFE_DAYS = 5
+_MAX_MEDIAN_GAPS = 9  # The median is taken over this many of the latest gaps.
 
 
 @kernel
-def median_gap_columns(x: Floats, past: Timeline) -> None:
-    gaps, counts = np.empty((len(x), _LATEST_GAPS), np.float32), np.full(len(x), -1)
-    later_age = np.empty(len(x))
-    for order in range(len(past.recency) - 1, -1, -1):
+def fill_consumption_columns(x: Floats, past: Timeline) -> None:
+    order_count, line_count = len(past.starts) - 1, len(past.candidates)
+    mean_size = x[0, Feature.mean_size]
+    volume_half_life = max(x[0, Feature.mean_gap], 1)
+
+    log_size_sum = log_size_squares = recent_lines = days_since_large = 0.0
+    for order in range(order_count):
+        size, age = order_size(past, order), past.ages[order]
+        log_size = np.log(size)
+        log_size_sum += log_size
+        log_size_squares += log_size**2
+        recent_lines += size * np.exp2(-age / volume_half_life)
+        # An order is large if it has at least the mean size. Comparing integers avoids any rounding.
+        if size * order_count >= line_count:
+            days_since_large = age
+        share_left = np.exp2(-age / _STOCK_HALF_LIFE_DAYS)
         for line in range(past.starts[order], past.starts[order + 1]):
-            c = past.candidates[line]
-            place = counts[c]
-            if place == _LATEST_GAPS:
+            x[past.candidates[line], Feature.stock] += share_left
+    log_size_variance = log_size_squares / order_count - (log_size_sum / order_count) ** 2
+    size_spread = np.sqrt(max(log_size_variance, 0))
+
+    repeated = repeatable = last_order_rates = 0.0
+    for candidate in range(len(x)):
+        repeated += x[candidate, Feature.purchases] > 1
+        repeatable += x[candidate, Feature.orders_since_first] > 0
+        in_last_order = x[candidate, Feature.orders_since_last] == 0
+        last_order_rates += x[candidate, Feature.rate_15_orders] * in_last_order
+
+    for candidate in range(len(x)):
+        x[candidate, Feature.size_spread] = size_spread
+        x[candidate, Feature.days_since_large] = days_since_large
+        x[candidate, Feature.recent_volume] = recent_lines / mean_size
+        x[candidate, Feature.second_rate] = repeated / repeatable if repeatable else UNKNOWN
+        x[candidate, Feature.last_order_rate] = last_order_rates / x[candidate, Feature.last_size]
+
+        # Volume is the number of lines bought after a purchase, in units of the customer's mean order.
+        order_after_first = order_count - int(x[candidate, Feature.orders_since_first])
+        order_after_last = order_count - int(x[candidate, Feature.orders_since_last])
+        volume_since_first = (line_count - past.starts[order_after_first]) / mean_size
+        volume_since_last = (line_count - past.starts[order_after_last]) / mean_size
+        repeats = x[candidate, Feature.purchases] - 1
+        overdue = (volume_since_last + 1) * repeats / (volume_since_first - volume_since_last)
+        x[candidate, Feature.lines_since_last] = volume_since_last
+        x[candidate, Feature.overdue_lines] = overdue if repeats else UNKNOWN
+
+        # Both rates are smoothed with a prior of 0.3 repeats, in 1.5 orders or in 14 days.
+        gap = x[candidate, Feature.gap]
+        days_observed = x[candidate, Feature.days_since_first] - gap
+        x[candidate, Feature.line_rate_since_first] = (repeats + 0.3) / (volume_since_first + 1.5)
+        x[candidate, Feature.expected_in_gap] = (gap + 1) * (repeats + 0.3) / (days_observed + 14)
+
+
+@kernel
+def fill_median_gap_columns(x: Floats, past: Timeline) -> None:
+    # The purchases are read from the newest back, and an insertion sort keeps each candidate's gaps in order.
+    gaps = np.empty((len(x), _MAX_MEDIAN_GAPS), np.float32)
+    gap_counts = np.full(len(x), -1)  # The first purchase that is met ends no gap, and brings this to 0.
+    next_purchase_age = np.empty(len(x))
+    order_count = len(past.starts) - 1
+    for order in range(order_count - 1, -1, -1):
+        for line in range(past.starts[order], past.starts[order + 1]):
+            candidate = past.candidates[line]
+            position = gap_counts[candidate]
+            if position == _MAX_MEDIAN_GAPS:
                 continue
-            if place >= 0:
-                gap = past.ages[order] - later_age[c]
-                while place and gaps[c, place - 1] > gap:
-                    gaps[c, place] = gaps[c, place - 1]
-                    place -= 1
-                gaps[c, place] = gap
-            counts[c] += 1
-            later_age[c] = past.ages[order]
-    for c, count in enumerate(counts):
-        median = (gaps[c, (count - 1) // 2] + gaps[c, count // 2]) / 2 if count else UNKNOWN
-        x[c, Feature.own_median_gap] = median
-        x[c, Feature.overdue_for_median] = (x[c, Feature.days_since_last] + 1) / (median + 1) if count else UNKNOWN
+            if position >= 0:
+                gap = past.ages[order] - next_purchase_age[candidate]
+                while position and gaps[candidate, position - 1] > gap:
+                    gaps[candidate, position] = gaps[candidate, position - 1]
+                    position -= 1
+                gaps[candidate, position] = gap
+            gap_counts[candidate] += 1
+            next_purchase_age[candidate] = past.ages[order]
+
+    for candidate, count in enumerate(gap_counts):
+        if count:
+            median = (gaps[candidate, (count - 1) // 2] + gaps[candidate, count // 2]) / 2
+            x[candidate, Feature.own_median_gap] = median
+            x[candidate, Feature.overdue_for_median] = (x[candidate, Feature.days_since_last] + 1) / (median + 1)
+        else:
+            x[candidate, Feature.own_median_gap] = UNKNOWN
+            x[candidate, Feature.overdue_for_median] = UNKNOWN

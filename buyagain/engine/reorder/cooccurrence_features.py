@@ -1,33 +1,45 @@
-"""The feature columns about co-occurrence: what else was in the orders that held a product."""
+"""The reorder features about what else was in the customer's orders that held a candidate."""
 
 from buyagain.engine.kernel import Floats, kernel
 from buyagain.engine.reorder.columns import Feature
-from buyagain.engine.reorder.customer_features import Timeline, size_of
+from buyagain.engine.reorder.customer_features import Timeline, order_size
 
-_UNLIKE = 0.01  # the weight of an order that shares nothing with the last
+_MIN_SIMILARITY = 0.01  # An order that shares no product with the last one still has this weight.
 
 
 @kernel
-def cooccurrence_columns(x: Floats, past: Timeline) -> None:
-    count = len(past.recency)
-    beside_total = after_total = similarity = 0.0
-    for order in range(count):
-        size, shared, rates = size_of(past, order), 0, 0.0
-        lines = past.candidates[past.starts[order] : past.starts[order + 1]]
-        for c in lines:
-            shared += x[c, Feature.orders_since_last] == 0
-            rates += x[c, Feature.rate_5_orders]
-        after = similarity
-        similarity = shared**2 / (size * size_of(past, count - 1)) + _UNLIKE
-        beside = similarity if order < count - 1 else 0
-        beside_total, after_total = beside_total + beside, after_total + after
-        for c in lines:
-            x[c, Feature.rate_with_last_order] += beside
-            x[c, Feature.rate_after_like_order] += after
-            x[c, Feature.mean_order_size] += size
-            x[c, Feature.companions_rate] += (rates - x[c, Feature.rate_5_orders]) / max(size - 1, 1)
-    for c in range(len(x)):
-        x[c, Feature.rate_with_last_order] /= beside_total + _UNLIKE
-        x[c, Feature.rate_after_like_order] /= after_total + _UNLIKE
-        x[c, Feature.mean_order_size] /= x[c, Feature.purchases]
-        x[c, Feature.companions_rate] /= x[c, Feature.purchases]
+def fill_cooccurrence_columns(x: Floats, past: Timeline) -> None:
+    """An order's similarity is the squared cosine between its set of products and that of the last order.
+
+    `rate_with_last_order` weights each earlier order by its own similarity. `rate_after_like_order` weights each order
+    by the similarity of the one before it, since the order to predict will follow the last one.
+    """
+    order_count = len(past.starts) - 1
+    last_size = order_size(past, order_count - 1)
+    total_own_weight = total_previous_similarity = previous_similarity = 0.0
+    for order in range(order_count):
+        size = order_size(past, order)
+        candidates = past.candidates[past.starts[order] : past.starts[order + 1]]
+        shared_with_last = 0
+        rate_sum = 0.0
+        for candidate in candidates:
+            shared_with_last += x[candidate, Feature.orders_since_last] == 0
+            rate_sum += x[candidate, Feature.rate_5_orders]
+        similarity = shared_with_last**2 / (size * last_size) + _MIN_SIMILARITY
+        own_weight = similarity if order < order_count - 1 else 0
+
+        for candidate in candidates:
+            mean_rate_of_others = (rate_sum - x[candidate, Feature.rate_5_orders]) / max(size - 1, 1)
+            x[candidate, Feature.rate_with_last_order] += own_weight
+            x[candidate, Feature.rate_after_like_order] += previous_similarity
+            x[candidate, Feature.mean_order_size] += size
+            x[candidate, Feature.companions_rate] += mean_rate_of_others
+        total_own_weight += own_weight
+        total_previous_similarity += previous_similarity
+        previous_similarity = similarity
+
+    for candidate in range(len(x)):
+        x[candidate, Feature.rate_with_last_order] /= total_own_weight + _MIN_SIMILARITY
+        x[candidate, Feature.rate_after_like_order] /= total_previous_similarity + _MIN_SIMILARITY
+        x[candidate, Feature.mean_order_size] /= x[candidate, Feature.purchases]
+        x[candidate, Feature.companions_rate] /= x[candidate, Feature.purchases]

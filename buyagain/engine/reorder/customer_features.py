@@ -1,4 +1,7 @@
-"""The feature columns that come from the customer's own orders alone."""
+"""The reorder features that come from the customer's own orders alone.
+
+Each `fill_` function writes its columns into `x`, which has a row for each candidate and starts as zeros.
+"""
 
 from typing import NamedTuple
 
@@ -8,218 +11,289 @@ from buyagain.engine.history import DAY, Orders, local_day, weekday_and_hour
 from buyagain.engine.kernel import Doubles, Floats, Ints, Longs, kernel
 from buyagain.engine.reorder.columns import CUSTOMER_COLUMNS, Clock, Feature
 
-UNKNOWN = -1.0  # the forest kernel takes sentinels, not NaN
+UNKNOWN = -1.0  # This marks a missing value, because the forest kernel does not handle NaN.
 
-_RECENT = 5  # orders
-_RATES = int(Feature.rate)
+_RECENT_ORDERS = 5
+_DAYS_PER_YEAR = 365.25
+# The weighted purchase rates are adjacent columns, so that one loop can fill them all.
+_FIRST_RATE = int(Feature.rate)
 _RATE_COUNT = Feature.purchases - Feature.rate
 
 
 class Timeline(NamedTuple):
-    """A history seen from the time of a request. `ages`, `weekdays` and `hours` end with the request's."""
+    """A history as seen from the time of a request, oldest order first.
 
-    starts: Longs
-    candidates: Ints  # each line's row in the feature matrix
-    ages: Doubles  # days before the request
+    `ages`, `weekdays` and `hours` have an entry for each order, and one more at the end for the request itself.
+    """
+
+    starts: Longs  # Order `i` owns the lines `starts[i]:starts[i + 1]`.
+    candidates: Ints  # The product on each line, numbered by first purchase. That is its row in the reorder features.
+    ages: Doubles  # Days before the request. Without dates, each order counts as one day.
     weekdays: Doubles
     hours: Doubles
-    recency: Doubles  # weights that sum to 1 and fall by a fifth with each older order
+    recency_weights: Doubles  # These sum to 1, and each order weighs 0.8 times as much as the one after it.
 
 
 @kernel
-def timeline(orders: Orders, candidates: Ints, at: int, offset: int, clock: int) -> Timeline:
-    count = len(orders.times)
-    ages, weekdays, hours = np.zeros(count + 1), np.zeros(count + 1), np.zeros(count + 1)
-    recency = np.zeros(count)
-    weekdays[count], hours[count] = weekday_and_hour(at, offset)
-    weight = 0.2 / (1 - 0.8**count)
-    for order in range(count - 1, -1, -1):
-        ages[order] = (at - orders.times[order]) / DAY
-        weekdays[order], hours[order] = weekday_and_hour(orders.times[order], orders.offsets[order])
-        recency[order] = weight
-        weight *= 0.8
+def build_timeline(orders: Orders, candidates: Ints, at: int, offset: int, clock: int) -> Timeline:
+    """Hides any detail of time that is finer than the `Clock`, since the model was trained without it."""
+    order_count = len(orders.times)
+    ages = np.zeros(order_count + 1)
+    weekdays = np.zeros(order_count + 1)
+    hours = np.zeros(order_count + 1)
+    recency_weights = np.zeros(order_count)
+    weekdays[order_count], hours[order_count] = weekday_and_hour(at, offset)
+
+    weight = 0.2 / (1 - 0.8**order_count)
+    for order in range(order_count - 1, -1, -1):
+        order_time, order_offset = orders.times[order], orders.offsets[order]
+        weekdays[order], hours[order] = weekday_and_hour(order_time, order_offset)
         if clock == Clock.days:
-            ages[order] = max(local_day(at, offset) - local_day(orders.times[order], orders.offsets[order]), 0)
+            ages[order] = max(local_day(at, offset) - local_day(order_time, order_offset), 0)
         elif clock == Clock.sequence:
-            ages[order] = count - order
+            ages[order] = order_count - order
+        else:
+            ages[order] = (at - order_time) / DAY
+        recency_weights[order] = weight
+        weight *= 0.8
+
     if clock != Clock.hours:
         hours[:] = 0
     if clock == Clock.sequence:
         weekdays[:] = 0
-    return Timeline(orders.starts, candidates, ages, weekdays, hours, recency)
+    return Timeline(orders.starts, candidates, ages, weekdays, hours, recency_weights)
 
 
 @kernel
-def size_of(past: Timeline, order: int) -> int:
+def order_size(past: Timeline, order: int) -> int:
     size: int = past.starts[order + 1] - past.starts[order]
     return size
 
 
 @kernel
-def _apart(a: float, b: float, period: float) -> float:
+def _circular_distance(a: float, b: float, period: float) -> float:
     return min(abs(a - b), period - abs(a - b))
 
 
 @kernel
-def customer_columns(x: Floats, past: Timeline) -> None:
-    row, count, ages = x[0], len(past.recency), past.ages
-    mean_gap = (ages[0] - ages[count - 1]) / max(count - 1, 1)
-    row[Feature.orders] = count
+def fill_customer_columns(x: Floats, past: Timeline) -> None:
+    """These columns are the same for every candidate, so they are computed in the first row and then copied."""
+    row, ages = x[0], past.ages
+    order_count = len(past.starts) - 1
+    last, request = order_count - 1, order_count
+    has_gaps = order_count > 1
+    mean_gap = (ages[0] - ages[last]) / max(order_count - 1, 1)
+
+    row[Feature.orders] = order_count
     row[Feature.tenure] = ages[0]
-    row[Feature.gap] = ages[count - 1]
-    row[Feature.previous_gap] = ages[count - 2] - ages[count - 1] if count > 1 else UNKNOWN
-    row[Feature.mean_gap] = mean_gap if count > 1 else UNKNOWN
-    row[Feature.gap_ratio] = (ages[count - 1] + 1) / (mean_gap + 1) if count > 1 else UNKNOWN
-    row[Feature.weekday] = past.weekdays[count]
-    row[Feature.hour] = np.floor(past.hours[count])
-    row[Feature.hours_from_last] = np.rint(_apart(past.hours[count], past.hours[count - 1], 24.0))
+    row[Feature.gap] = ages[last]
+    row[Feature.previous_gap] = ages[last - 1] - ages[last] if has_gaps else UNKNOWN
+    row[Feature.mean_gap] = mean_gap if has_gaps else UNKNOWN
+    row[Feature.gap_ratio] = (ages[last] + 1) / (mean_gap + 1) if has_gaps else UNKNOWN
+    row[Feature.weekday] = past.weekdays[request]
+    row[Feature.hour] = np.floor(past.hours[request])
+    row[Feature.hours_from_last] = np.rint(_circular_distance(past.hours[request], past.hours[last], 24.0))
     row[Feature.distinct_products] = len(x)
-    row[Feature.mean_size] = len(past.candidates) / count
-    row[Feature.last_size] = past.starts[count] - past.starts[count - 1]
-    _reorder_columns(row, past, len(x))
-    for c in range(1, len(x)):
+    row[Feature.mean_size] = len(past.candidates) / order_count
+    row[Feature.last_size] = order_size(past, last)
+    _fill_reorder_history(row, past, len(x))
+
+    for candidate in range(1, len(x)):
         for column in range(CUSTOMER_COLUMNS):
-            x[c, column] = row[column]
+            x[candidate, column] = row[column]
 
 
 @kernel
-def _reorder_columns(row: Floats, past: Timeline, candidates: int) -> None:
-    count, latest = len(past.recency), np.full(candidates, -2)
-    carried = nones = 0
-    share = recent_size = recent_share = recent_reorders = recent_nones = 0.0
-    for order in range(count):
-        size, weight, reorders = size_of(past, order), past.recency[order], 0
+def _fill_reorder_history(row: Floats, past: Timeline, candidate_count: int) -> None:
+    """Fills the columns that say how much of the customer's orders were reorders."""
+    order_count = len(past.starts) - 1
+    latest_order = np.full(candidate_count, -2)  # With -1, the first order would seem to repeat an order before it.
+    carried_over = none_orders = 0
+    reorder_share = recent_size = recent_share = recent_reorders = recent_nones = 0.0
+    for order in range(order_count):
+        reorders = 0
         for line in range(past.starts[order], past.starts[order + 1]):
-            c = past.candidates[line]
-            reorders += latest[c] >= 0
-            carried += latest[c] == order - 1
-            latest[c] = order
-        share = reorders / size
+            candidate = past.candidates[line]
+            reorders += latest_order[candidate] >= 0
+            carried_over += latest_order[candidate] == order - 1
+            latest_order[candidate] = order
+        size, weight = order_size(past, order), past.recency_weights[order]
+        reorder_share = reorders / size
         recent_size += weight * size
-        recent_share += weight * share
+        recent_share += weight * reorder_share
         recent_reorders += weight * reorders
         if order > 0 and reorders == 0:
-            nones += 1
+            none_orders += 1
             recent_nones += weight
     row[Feature.recent_size] = recent_size
-    # A first order cannot hold a reorder, so it counts in none of these.
-    known, lines, later = count > 1, len(past.candidates), 1 - past.recency[0]
-    row[Feature.reorder_share] = (lines - candidates) / (lines - past.starts[1]) if known else UNKNOWN
-    row[Feature.recent_reorder_share] = recent_share / later if known else UNKNOWN
-    row[Feature.last_reorder_share] = share if known else UNKNOWN
-    row[Feature.recent_reorders] = recent_reorders / later if known else UNKNOWN
-    row[Feature.carry_over] = carried / past.starts[count - 1] if known else UNKNOWN
-    row[Feature.none_rate] = nones / (count - 1) if known else UNKNOWN
-    row[Feature.recent_none_rate] = recent_nones / later if known else UNKNOWN
+
+    # A first order cannot hold a reorder, so the remaining columns are averages over the later orders.
+    has_later = order_count > 1
+    later_weight = 1 - past.recency_weights[0]
+    later_lines = len(past.candidates) - past.starts[1]
+    reordered_lines = len(past.candidates) - candidate_count
+    lines_before_last_order = past.starts[order_count - 1]
+    row[Feature.reorder_share] = reordered_lines / later_lines if has_later else UNKNOWN
+    row[Feature.recent_reorder_share] = recent_share / later_weight if has_later else UNKNOWN
+    row[Feature.last_reorder_share] = reorder_share if has_later else UNKNOWN
+    row[Feature.recent_reorders] = recent_reorders / later_weight if has_later else UNKNOWN
+    row[Feature.carry_over] = carried_over / lines_before_last_order if has_later else UNKNOWN
+    row[Feature.none_rate] = none_orders / (order_count - 1) if has_later else UNKNOWN
+    row[Feature.recent_none_rate] = recent_nones / later_weight if has_later else UNKNOWN
 
 
 @kernel
 def _order_weights(past: Timeline) -> Doubles:
-    """[order, rate]: how much each order counts towards each rate, before scaling."""
-    count, ages = len(past.recency), past.ages
-    weights = np.empty((count, _RATE_COUNT))
-    quick = slow = 1.0
-    for order in range(count - 1, -1, -1):
-        older = ages[order] - ages[count - 1]
-        hours_apart = _apart(past.hours[order], past.hours[count], 24.0)
-        days_apart = _apart(past.weekdays[order], past.weekdays[count], 7.0)
-        gap = ages[order - 1] - ages[order] if order else ages[count - 1]
-        similarity = (min(gap, ages[count - 1]) + 2) / (max(gap, ages[count - 1]) + 2)
-        weights[order, Feature.rate - _RATES] = 1
-        weights[order, Feature.rate_2_orders - _RATES] = quick
-        weights[order, Feature.rate_5_orders - _RATES] = past.recency[order]
-        weights[order, Feature.rate_15_orders - _RATES] = slow
-        weights[order, Feature.rate_14_days - _RATES] = np.exp2(-older / 14)
-        weights[order, Feature.rate_60_days - _RATES] = np.exp2(-older / 60)
-        weights[order, Feature.rate_at_hour - _RATES] = slow / (1 + hours_apart**2 / 4)
-        weights[order, Feature.rate_on_weekday - _RATES] = slow / (1 + 2 * days_apart)
-        weights[order, Feature.rate_in_small_orders - _RATES] = slow / size_of(past, order)
-        weights[order, Feature.rate_in_large_orders - _RATES] = slow * size_of(past, order)
-        weights[order, Feature.rate_after_like_gap - _RATES] = slow * similarity**2
-        weights[order, Feature.rate_in_season - _RATES] = 1 / (
-            1 + (_apart(ages[order] % 365.25, 0.0, 365.25) / 20) ** 2
-        )
-        quick *= 1 / 2
-        slow *= 14 / 15
+    """Returns a table whose entry [order, rate] is that order's weight in that purchase rate, before normalising."""
+    ages = past.ages
+    order_count = len(past.starts) - 1
+    request = order_count
+    current_gap = ages[order_count - 1]
+    weights = np.empty((order_count, _RATE_COUNT))
+    fast_decay = slow_decay = 1.0
+    for order in range(order_count - 1, -1, -1):
+        size = order_size(past, order)
+        days_before_last = ages[order] - current_gap
+        hours_apart = _circular_distance(past.hours[order], past.hours[request], 24.0)
+        weekdays_apart = _circular_distance(past.weekdays[order], past.weekdays[request], 7.0)
+        days_of_year_apart = _circular_distance(ages[order] % _DAYS_PER_YEAR, 0.0, _DAYS_PER_YEAR)
+        # No gap comes before the first order, so it counts as a perfect match.
+        gap = ages[order - 1] - ages[order] if order else current_gap
+        gap_similarity = (min(gap, current_gap) + 2) / (max(gap, current_gap) + 2)
+
+        weights[order, Feature.rate - _FIRST_RATE] = 1
+        weights[order, Feature.rate_2_orders - _FIRST_RATE] = fast_decay
+        weights[order, Feature.rate_5_orders - _FIRST_RATE] = past.recency_weights[order]
+        weights[order, Feature.rate_15_orders - _FIRST_RATE] = slow_decay
+        weights[order, Feature.rate_14_days - _FIRST_RATE] = np.exp2(-days_before_last / 14)
+        weights[order, Feature.rate_60_days - _FIRST_RATE] = np.exp2(-days_before_last / 60)
+        weights[order, Feature.rate_at_hour - _FIRST_RATE] = slow_decay / (1 + hours_apart**2 / 4)
+        weights[order, Feature.rate_on_weekday - _FIRST_RATE] = slow_decay / (1 + 2 * weekdays_apart)
+        weights[order, Feature.rate_in_small_orders - _FIRST_RATE] = slow_decay / size
+        weights[order, Feature.rate_in_large_orders - _FIRST_RATE] = slow_decay * size
+        weights[order, Feature.rate_after_like_gap - _FIRST_RATE] = slow_decay * gap_similarity**2
+        weights[order, Feature.rate_in_season - _FIRST_RATE] = 1 / (1 + (days_of_year_apart / 20) ** 2)
+        fast_decay *= 1 / 2
+        slow_decay *= 14 / 15
     return weights
 
 
 @kernel
-def rate_columns(x: Floats, past: Timeline) -> None:
-    weights, totals = _order_weights(past), np.zeros(_RATE_COUNT)
-    for order in range(len(weights)):
+def fill_rate_columns(x: Floats, past: Timeline) -> None:
+    """Fills the purchase rates. Each is a weighted share of the customer's orders that hold the candidate."""
+    weights = _order_weights(past)
+    order_count = len(weights)
+    totals = np.zeros(_RATE_COUNT)
+    for order in range(order_count):
         for rate in range(_RATE_COUNT):
             totals[rate] += weights[order, rate]
+
     shares = np.empty(_RATE_COUNT, np.float32)
-    for order in range(len(weights)):
+    for order in range(order_count):
         for rate in range(_RATE_COUNT):
             shares[rate] = weights[order, rate] / totals[rate]
         for line in range(past.starts[order], past.starts[order + 1]):
-            c = past.candidates[line]
+            candidate = past.candidates[line]
             for rate in range(_RATE_COUNT):
-                x[c, _RATES + rate] += shares[rate]
-    size = total = 0.0
+                x[candidate, _FIRST_RATE + rate] += shares[rate]
+
+    x[:, Feature.size_at_this_time.value] = _size_at_similar_times(past, weights)
+
+    best_rate = np.float32(0)
+    for candidate in range(len(x)):
+        best_rate = max(best_rate, x[candidate, Feature.rate_5_orders])
+    for candidate in range(len(x)):
+        x[candidate, Feature.rate_against_best] = x[candidate, Feature.rate_5_orders] / best_rate
+
+
+@kernel
+def _size_at_similar_times(past: Timeline, weights: Doubles) -> float:
+    """Returns a geometric mean of order sizes that favours orders with the request's hour, weekday and gap."""
+    log_size_sum = total_weight = 0.0
     for order in range(len(weights)):
-        weight = weights[order, Feature.rate_at_hour - _RATES] * weights[order, Feature.rate_on_weekday - _RATES]
-        weight *= weights[order, Feature.rate_after_like_gap - _RATES] ** 0.5
-        size += weight * np.log(size_of(past, order))
-        total += weight
-    x[:, Feature.size_at_this_time.value] = np.exp(size / total)
-    best = np.float32(0)
-    for c in range(len(x)):
-        best = max(best, x[c, Feature.rate_5_orders])
-    for c in range(len(x)):
-        x[c, Feature.rate_against_best] = x[c, Feature.rate_5_orders] / best
+        hour_weight = weights[order, Feature.rate_at_hour - _FIRST_RATE]
+        weekday_weight = weights[order, Feature.rate_on_weekday - _FIRST_RATE]
+        gap_weight = weights[order, Feature.rate_after_like_gap - _FIRST_RATE]
+        weight = hour_weight * weekday_weight * gap_weight**0.5
+        log_size_sum += weight * np.log(order_size(past, order))
+        total_weight += weight
+    size: float = np.exp(log_size_sum / total_weight)
+    return size
 
 
 @kernel
-def purchase_columns(x: Floats, past: Timeline, quantities: Floats, prices: Floats) -> None:
-    count = len(past.recency)
-    for order in range(count):
-        start, size = past.starts[order], size_of(past, order)
-        age, orders_since = past.ages[order], count - 1 - order
+def fill_purchase_columns(x: Floats, past: Timeline, quantities: Floats, prices: Floats) -> None:
+    """Replays the purchases from the oldest on, and keeps each candidate's running values in its own row."""
+    order_count = len(past.starts) - 1
+    for order in range(order_count):
+        size, age = order_size(past, order), past.ages[order]
+        first_line = past.starts[order]
+        orders_since = order_count - 1 - order
         for position in range(size):
-            c = past.candidates[start + position]
-            if x[c, Feature.purchases] == 0:
-                x[c, Feature.orders_since_first], x[c, Feature.days_since_first] = orders_since, age
-                x[c, Feature.days_since_previous] = x[c, Feature.own_longest_gap] = UNKNOWN
-                x[c, Feature.own_last_gap] = UNKNOWN
+            line = first_line + position
+            candidate = past.candidates[line]
+
+            # Until they are updated below, `days_since_last` and `orders_since_last` describe the previous purchase.
+            if x[candidate, Feature.purchases] == 0:
+                x[candidate, Feature.orders_since_first] = orders_since
+                x[candidate, Feature.days_since_first] = age
+                x[candidate, Feature.days_since_previous] = UNKNOWN
+                x[candidate, Feature.own_last_gap] = UNKNOWN
+                x[candidate, Feature.own_longest_gap] = UNKNOWN
             else:
-                gap = x[c, Feature.days_since_last] - age
-                x[c, Feature.days_since_previous] = x[c, Feature.days_since_last]
-                x[c, Feature.own_last_gap] = gap
-                x[c, Feature.own_longest_gap] = max(x[c, Feature.own_longest_gap], gap)
-            unbroken = x[c, Feature.orders_since_last] == orders_since + 1
-            x[c, Feature.streak] = x[c, Feature.streak] * unbroken + 1
-            x[c, Feature.longest_streak] = max(x[c, Feature.longest_streak], x[c, Feature.streak])
-            x[c, Feature.purchases] += 1
-            x[c, Feature.recent_purchases] += orders_since < _RECENT
-            x[c, Feature.orders_since_last], x[c, Feature.days_since_last] = orders_since, age
-            x[c, Feature.mean_cart_position] += (position + 0.5) / size
-            x[c, Feature.last_cart_position], x[c, Feature.last_order_size] = position, size
-            x[c, Feature.last_quantity] = quantities[start + position]
-            x[c, Feature.mean_quantity] += quantities[start + position]
-            if not np.isnan(prices[start + position]):  # the product's columns turn it into a ratio
-                x[c, Feature.last_price_ratio] = prices[start + position]
-    _rhythm_columns(x)
+                gap = x[candidate, Feature.days_since_last] - age
+                x[candidate, Feature.days_since_previous] = x[candidate, Feature.days_since_last]
+                x[candidate, Feature.own_last_gap] = gap
+                x[candidate, Feature.own_longest_gap] = max(x[candidate, Feature.own_longest_gap], gap)
+            in_previous_order = x[candidate, Feature.orders_since_last] == orders_since + 1
+            x[candidate, Feature.streak] = x[candidate, Feature.streak] * in_previous_order + 1
+            x[candidate, Feature.longest_streak] = max(
+                x[candidate, Feature.longest_streak], x[candidate, Feature.streak]
+            )
+
+            x[candidate, Feature.purchases] += 1
+            x[candidate, Feature.recent_purchases] += orders_since < _RECENT_ORDERS
+            x[candidate, Feature.orders_since_last] = orders_since
+            x[candidate, Feature.days_since_last] = age
+            x[candidate, Feature.last_cart_position] = position
+            x[candidate, Feature.last_order_size] = size
+            x[candidate, Feature.last_quantity] = quantities[line]
+            # These two hold sums until `_finish_purchase_columns` divides them.
+            x[candidate, Feature.mean_cart_position] += (position + 0.5) / size
+            x[candidate, Feature.mean_quantity] += quantities[line]
+            # This holds the price itself until the product's columns are filled, which divides it by the usual price.
+            if not np.isnan(prices[line]):
+                x[candidate, Feature.last_price_ratio] = prices[line]
+    _finish_purchase_columns(x)
 
 
 @kernel
-def _rhythm_columns(x: Floats) -> None:
-    for c in range(len(x)):
-        purchases = x[c, Feature.purchases]
-        days, orders = x[c, Feature.days_since_last], x[c, Feature.orders_since_last]
-        days_apart = (x[c, Feature.days_since_first] - days) / (purchases - 1)
-        orders_apart = (x[c, Feature.orders_since_first] - orders) / (purchases - 1)
-        earlier_quantity = x[c, Feature.mean_quantity] - x[c, Feature.last_quantity]
-        lasts_for = (x[c, Feature.days_since_first] - days) * x[c, Feature.last_quantity] / max(earlier_quantity, 1e-9)
-        x[c, Feature.overdue_for_quantity] = (days + 1) / (lasts_for + 1) if purchases > 1 else UNKNOWN
-        x[c, Feature.mean_quantity] /= purchases
-        x[c, Feature.mean_cart_position] /= purchases
-        x[c, Feature.rate_since_first] = (purchases - 0.7) / (x[c, Feature.orders_since_first] + 1)
-        opportunities = min(x[c, Feature.orders_since_first] + 1, _RECENT)
-        x[c, Feature.recent_chance_rate] = x[c, Feature.recent_purchases] / opportunities
-        x[c, Feature.overdue_for_longest] = days - x[c, Feature.own_longest_gap]
-        x[c, Feature.own_mean_gap] = days_apart if purchases > 1 else UNKNOWN
-        x[c, Feature.overdue_days] = (days + 1) / (days_apart + 1) if purchases > 1 else UNKNOWN
-        x[c, Feature.overdue_orders] = (orders + 1) / orders_apart if purchases > 1 else UNKNOWN
+def _finish_purchase_columns(x: Floats) -> None:
+    """Turns the sums into means, and compares the time since the last purchase with the usual gap."""
+    for candidate in range(len(x)):
+        purchases = x[candidate, Feature.purchases]
+        days_since_last = x[candidate, Feature.days_since_last]
+        orders_since_last = x[candidate, Feature.orders_since_last]
+        orders_since_first = x[candidate, Feature.orders_since_first]
+        days_spanned = x[candidate, Feature.days_since_first] - days_since_last
+        total_quantity = x[candidate, Feature.mean_quantity]
+        last_quantity = x[candidate, Feature.last_quantity]
+
+        x[candidate, Feature.mean_quantity] = total_quantity / purchases
+        x[candidate, Feature.mean_cart_position] /= purchases
+        x[candidate, Feature.overdue_for_longest] = days_since_last - x[candidate, Feature.own_longest_gap]
+        # The first purchase is what made it a candidate, so it counts as only 0.3 of a purchase.
+        x[candidate, Feature.rate_since_first] = (purchases - 0.7) / (orders_since_first + 1)
+        recent_opportunities = min(orders_since_first + 1, _RECENT_ORDERS)
+        x[candidate, Feature.recent_chance_rate] = x[candidate, Feature.recent_purchases] / recent_opportunities
+
+        has_gaps = purchases > 1
+        mean_gap_days = days_spanned / (purchases - 1)
+        mean_gap_orders = (orders_since_first - orders_since_last) / (purchases - 1)
+        # Everything before the last purchase was used up in `days_spanned`, which gives the rate of consumption.
+        days_of_supply = days_spanned * last_quantity / max(total_quantity - last_quantity, 1e-9)
+        overdue_for_quantity = (days_since_last + 1) / (days_of_supply + 1)
+        x[candidate, Feature.own_mean_gap] = mean_gap_days if has_gaps else UNKNOWN
+        x[candidate, Feature.overdue_days] = (days_since_last + 1) / (mean_gap_days + 1) if has_gaps else UNKNOWN
+        x[candidate, Feature.overdue_orders] = (orders_since_last + 1) / mean_gap_orders if has_gaps else UNKNOWN
+        x[candidate, Feature.overdue_for_quantity] = overdue_for_quantity if has_gaps else UNKNOWN

@@ -1,17 +1,17 @@
-"""From a history to ranked candidates: the features, the reorder forest, then the None and basket forests."""
+"""Ranks a customer's candidates: it builds the features, then runs the reorder, None and basket models."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from buyagain.engine.kernel import Doubles, Floats, Ints, Mask, kernel
-from buyagain.engine.numbering import descending
+from buyagain.engine.numbering import argsort_descending
 from buyagain.engine.reorder.columns import CUSTOMER_COLUMNS, NoneFeature
 from buyagain.engine.reorder.features import ProductTables, candidate_features
 from buyagain.engine.trees.forest import NO_TREES, Forest, log_odds, sigmoid
 
 NO_PROBABILITIES = np.zeros(0)
-_OWN_COLUMNS = len(NoneFeature)
+_NONE_FEATURE_COUNT = len(NoneFeature)
 
 
 class Ranking(NamedTuple):
@@ -19,70 +19,82 @@ class Ranking(NamedTuple):
 
     keys: Ints
     probabilities: Doubles
-    none_probability: float
-    basket_probabilities: Doubles = NO_PROBABILITIES  # the basket forest's chances, where there is one
+    none_probability: float  # The probability that the next order holds no reorder.
+    basket_probabilities: Doubles = NO_PROBABILITIES  # These are empty unless the basket model was run.
 
     def only(self, kept: Mask) -> "Ranking":
-        basket_probabilities = (
-            self.basket_probabilities[kept] if len(self.basket_probabilities) else self.basket_probabilities
-        )
+        """Returns the ranking of the kept candidates. The probability of None stays as it is."""
+        basket_probabilities = self.basket_probabilities
+        if len(basket_probabilities):
+            basket_probabilities = basket_probabilities[kept]
         return Ranking(self.keys[kept], self.probabilities[kept], self.none_probability, basket_probabilities)
 
 
 class Model(NamedTuple):
     reorder: Forest
-    none: Forest  # corrects `NoneFeature.independent_log_odds`
-    basket: Forest = NO_TREES  # corrects the reorder forest towards the orders in which a hit counts most
+    # Its output is added to `NoneFeature.independent_log_odds`, to give the log-odds of None.
+    none: Forest
+    # Its output is added to the reorder model's log-odds. It favours small orders, where a hit adds most to F1.
+    basket: Forest = NO_TREES
 
     def rank(
         self, history: bytes, at: int, offset: int, tables: ProductTables, basket_probabilities: bool = True
     ) -> Ranking:
-        """Only the default basket reads `basket_probabilities`."""
+        """Only the default basket needs the basket model, so other callers can turn off `basket_probabilities`."""
         keys, x = candidate_features(history, at, offset, tables)
-        return rank_scored(
-            keys, x, log_odds(self.reorder, x), self.none, self.basket if basket_probabilities else NO_TREES
-        )
+        scores = log_odds(self.reorder, x)
+        basket = self.basket if basket_probabilities else NO_TREES
+        return rank_scored(keys, x, scores, self.none, basket)
 
 
 def rank_scored(keys: Ints, x: Floats, scores: Doubles, none: Forest, basket: Forest = NO_TREES) -> Ranking:
-    """From any learner's log-odds."""
+    """Ranks candidates that already have `scores`, which are log-odds from any learner."""
     return Ranking(*_rank(keys, x, scores, none, basket))
 
 
 @kernel
 def none_features(x: Floats, probabilities: Doubles) -> Floats:
-    """The None model's one row, from a customer's candidate rows and their chances in any order."""
-    row = np.zeros((1, _OWN_COLUMNS + CUSTOMER_COLUMNS), np.float32)
-    nothing, total = 1.0, 0.0
-    first = second = third = 0.0
+    """Returns the None model's single row, from a customer's feature matrix and their probabilities in any order."""
+    independent_none = 1.0
+    expected_reorders = 0.0
+    first = second = third = 0.0  # The three highest probabilities.
     for probability in probabilities:
-        nothing *= 1 - probability
-        total += probability
-        first, second, third = (
-            max(first, probability),
-            max(second, min(first, probability)),
-            max(third, min(second, probability)),
-        )
-    nothing = min(max(nothing, 1e-3), 1 - 1e-6)  # products go together, so the far tail means little
-    row[0, NoneFeature.independent_log_odds] = np.log(nothing / (1 - nothing))
-    row[0, NoneFeature.expected_reorders] = total
+        independent_none *= 1 - probability
+        expected_reorders += probability
+        third = max(third, min(second, probability))
+        second = max(second, min(first, probability))
+        first = max(first, probability)
+    # Purchases are correlated, so an extreme value from assuming independence means little. It is clipped.
+    independent_none = min(max(independent_none, 1e-3), 1 - 1e-6)
+
+    row = np.zeros((1, _NONE_FEATURE_COUNT + CUSTOMER_COLUMNS), np.float32)
+    row[0, NoneFeature.independent_log_odds] = np.log(independent_none / (1 - independent_none))
+    row[0, NoneFeature.expected_reorders] = expected_reorders
     row[0, NoneFeature.first_chance] = first
     row[0, NoneFeature.second_chance] = second
     row[0, NoneFeature.third_chance] = third
-    row[0, NoneFeature.mean_chance] = total / len(probabilities)
+    row[0, NoneFeature.mean_chance] = expected_reorders / len(probabilities)
     for column in range(CUSTOMER_COLUMNS):
-        row[0, _OWN_COLUMNS + column] = x[0, column]
+        row[0, _NONE_FEATURE_COUNT + column] = x[0, column]
     return row
 
 
 @kernel
 def _rank(keys: Ints, x: Floats, scores: Doubles, none: Forest, basket: Forest) -> tuple[Ints, Doubles, float, Doubles]:
-    order, probabilities = descending(scores), sigmoid(scores)
-    if len(order) == 0:
+    best_first = argsort_descending(scores)
+    probabilities = sigmoid(scores)
+    if len(best_first) == 0:
         return keys, probabilities, 1.0, probabilities
+
     row = none_features(x, probabilities)
-    score = row[0, NoneFeature.independent_log_odds] + log_odds(none, row)[0]
-    # However the products depend on each other, the chance of none lies between these bounds.
-    lowest, highest = 1 - row[0, NoneFeature.expected_reorders], 1 - probabilities[order[0]]
-    basket_probabilities = sigmoid(scores + log_odds(basket, x))[order] if len(basket.splits) else probabilities[:0]
-    return keys[order], probabilities[order], min(max(1 / (1 + np.exp(-score)), lowest), highest), basket_probabilities
+    none_score = row[0, NoneFeature.independent_log_odds] + log_odds(none, row)[0]
+    none_probability = 1 / (1 + np.exp(-none_score))
+    # However the products depend on each other, the probability of None lies between these bounds.
+    lower_bound = 1 - row[0, NoneFeature.expected_reorders]
+    upper_bound = 1 - probabilities[best_first[0]]
+    none_probability = min(max(none_probability, lower_bound), upper_bound)
+
+    basket_probabilities = probabilities[:0]
+    if len(basket.splits):
+        basket_probabilities = sigmoid(scores + log_odds(basket, x))[best_first]
+    return keys[best_first], probabilities[best_first], none_probability, basket_probabilities

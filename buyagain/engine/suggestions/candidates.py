@@ -1,4 +1,4 @@
-"""Finds the products to suggest: those linked to the customer's and to the cart's, and those that are popular now."""
+"""Retrieves candidates: products that are linked to the customer's or to the cart's, and those that are popular now."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ import numpy as np
 from buyagain.engine.kernel import Floats, Ints, Longs, kernel
 from buyagain.engine.numbering import renumber
 from buyagain.engine.reorder.features import ProductTables, look_up
-from buyagain.engine.suggestions.columns import SOURCES, SuggestionFeature
+from buyagain.engine.suggestions.columns import LINK_FEATURE_COUNT, SuggestionFeature
 from buyagain.engine.suggestions.item_graph import (
     ALONGSIDE,
     FOLLOWS,
@@ -21,122 +21,161 @@ from buyagain.engine.suggestions.item_graph import (
     largest,
 )
 
-_SEEDS, _CART_SEEDS = 20, 16  # the customer's products whose links are followed, and the cart's last
-_OWN_LINKS = np.r_[slice(*PEERS), slice(*NEAR), slice(*SWITCHES)]
+# A seed is a product whose links are followed. The seeds are the customer's most bought products, and the products
+# that were added to the cart last.
+_MAX_HISTORY_SEEDS = 20
+_MAX_CART_SEEDS = 16
+# These are the columns of `ItemGraph.links` that are followed from each kind of seed.
+_HISTORY_LINKS = np.r_[slice(*PEERS), slice(*NEAR), slice(*SWITCHES)]
 _CART_LINKS = np.r_[slice(*ALONGSIDE), slice(*NEAR), slice(*FOLLOWS), slice(*SWITCHES)]
 
 
 class Cart(NamedTuple):
-    keys: Ints  # in the order of adding, each once
-    excluded: Ints
-    at_checkout: bool
+    keys: Ints  # Each product appears once, in the order in which it was added.
+    excluded: Ints  # The keys of products that must not be suggested.
+    at_checkout: bool  # Whether the cart is meant to be complete, so that the task is to find what was forgotten.
 
 
-class Pool(NamedTuple):
-    """Products by slot: the customer's own, then those in the cart or excluded, then those that may be suggested."""
+class CandidatePool(NamedTuple):
+    """Every product that one request involves, each once. A product's index in the pool is called its slot.
+
+    The customer's products come first, in order of first purchase. Any others that are in the cart or excluded follow.
+    The slots from `first_new` on hold the new products that were retrieved.
+    """
 
     keys: Ints
-    sources: Floats  # the first columns of `SuggestionFeature`
-    cart: Ints  # slots
-    excluded: Ints
+    link_features: Floats  # The first `LINK_FEATURE_COUNT` columns of `SuggestionFeature`, by slot.
+    cart_slots: Ints
+    excluded_slots: Ints
     first_new: int
 
 
 @kernel
-def gather(
-    own: Ints,
-    weights: Floats,
+def retrieve(
+    bought_keys: Ints,
+    purchase_rates: Floats,
     cart: Cart,
     tables: ProductTables,
     graph: ItemGraph,
     availability: Availability,
-    count: int,
-) -> Pool:
-    """`weights` says how much each of the customer's products counts. `count` popular ones are sure to be new."""
-    seeds = largest(weights, _SEEDS)
-    seed_rows, cart_rows = look_up(tables.rows, own[seeds]), look_up(tables.rows, cart.keys[-_CART_SEEDS:])
-    given = len(own) + len(cart.keys) + len(cart.excluded)
-    entries = np.empty(given + (len(seeds) + len(cart_rows)) * LINKS + count + given, np.int32)
-    entries[:given] = np.concatenate((own, cart.keys, cart.excluded))
-    end = given
-    for row in seed_rows:
-        for link in _OWN_LINKS:
-            entries[end], end = availability.keys[graph.links[row, link]], end + 1
+    new_count: int,
+) -> CandidatePool:
+    """Builds the pool. It holds at least `new_count` new products, if that many have sold and are on offer."""
+    seeds = largest(purchase_rates, _MAX_HISTORY_SEEDS)
+    history_rows = look_up(tables.rows, bought_keys[seeds])
+    cart_rows = look_up(tables.rows, cart.keys[-_MAX_CART_SEEDS:])
+
+    # First the keys are listed with repeats: those that the request gave, each seed's links, then popular products.
+    cart_start = len(bought_keys)
+    cart_end = cart_start + len(cart.keys)
+    given_count = cart_end + len(cart.excluded)
+    max_links = (len(seeds) + len(cart_rows)) * LINKS
+    popular_count = new_count + given_count  # This leaves enough even if every given product is among them.
+    entries = np.empty(given_count + max_links + popular_count, np.int32)
+    entries[:given_count] = np.concatenate((bought_keys, cart.keys, cart.excluded))
+    end = given_count
+    for row in history_rows:
+        for link in _HISTORY_LINKS:
+            entries[end] = availability.keys[graph.links[row, link]]
+            end += 1
+    cart_links_start = end
     for row in cart_rows:
         for link in _CART_LINKS:
-            entries[end], end = availability.keys[graph.links[row, link]], end + 1
-    last = end + count + given
+            entries[end] = availability.keys[graph.links[row, link]]
+            end += 1
+    max_end = end + popular_count
     for row in graph.popular:
-        if end < last and availability.offered[availability.keys[row]]:
-            entries[end], end = availability.keys[row], end + 1
-        elif end == last:
+        if end == max_end:
             break
+        if availability.offered[availability.keys[row]]:
+            entries[end] = availability.keys[row]
+            end += 1
+
     slots, keys = renumber(entries[:end])
-    sources = np.zeros((len(keys), SOURCES), np.float32)
-    used = _add_own_links(sources, slots[given:], seed_rows, np.sqrt(weights[seeds]), graph.strengths)
-    _add_cart_links(sources, slots[given + used :], cart_rows, graph.strengths)
-    in_cart = len(own) + len(cart.keys)
-    return Pool(keys, sources, slots[len(own) : in_cart], slots[in_cart:given], slots[:given].max() + 1 if given else 0)
+    link_features = np.zeros((len(keys), LINK_FEATURE_COUNT), np.float32)
+    seed_weights = np.sqrt(purchase_rates[seeds])
+    _add_history_links(link_features, slots[given_count:], history_rows, seed_weights, graph.strengths)
+    _add_cart_links(link_features, slots[cart_links_start:], cart_rows, graph.strengths)
+    first_new = slots[:given_count].max() + 1 if given_count else 0
+    return CandidatePool(keys, link_features, slots[cart_start:cart_end], slots[cart_end:given_count], first_new)
 
 
 @kernel
-def _add_own_links(sources: Floats, slots: Ints, rows: Ints, weights: Floats, strengths: Floats) -> int:
-    total, entry = weights.sum(), 0
-    for row, weight in zip(rows, weights):  # noqa: B905 (Numba's zip takes no keyword)
-        for link in _OWN_LINKS:
-            slot, strength, entry = slots[entry], strengths[row, link], entry + 1
-            if link < PEERS[1]:
-                sources[slot, SuggestionFeature.peers] += strength * weight / total
-                sources[slot, SuggestionFeature.peer_links] += 1
-            elif link < NEAR[1]:
-                sources[slot, SuggestionFeature.near] += strength * weight / total
-            else:
-                sources[slot, SuggestionFeature.switches] += strength * weight
-    return entry
-
-
-@kernel
-def _add_cart_links(sources: Floats, slots: Ints, rows: Ints, strengths: Floats) -> None:
+def _add_history_links(
+    features: Floats, target_slots: Ints, seed_rows: Ints, seed_weights: Floats, strengths: Floats
+) -> None:
+    """`target_slots` gives the slot that each link leads to, in the order in which `retrieve` listed the links."""
+    total_weight = seed_weights.sum()
     entry = 0
-    for place, row in enumerate(rows):
-        last = place == len(rows) - 1
-        for link in _CART_LINKS:
-            slot, strength, entry = slots[entry], strengths[row, link], entry + 1
-            if link < ALONGSIDE[1]:
-                sources[slot, SuggestionFeature.rule_sum] += strength
-                sources[slot, SuggestionFeature.rule_best] = max(sources[slot, SuggestionFeature.rule_best], strength)
-                sources[slot, SuggestionFeature.rule_of_last] += strength * last
+    for seed, row in enumerate(seed_rows):
+        weight = seed_weights[seed]
+        for link in _HISTORY_LINKS:
+            slot, strength = target_slots[entry], strengths[row, link]
+            entry += 1
+            if link < PEERS[1]:
+                features[slot, SuggestionFeature.peers] += strength * weight / total_weight
+                features[slot, SuggestionFeature.peer_links] += 1
             elif link < NEAR[1]:
-                sources[slot, SuggestionFeature.near_cart] = max(sources[slot, SuggestionFeature.near_cart], strength)
-            elif link < SWITCHES[0]:
-                sources[slot, SuggestionFeature.follows_cart] += strength
-                sources[slot, SuggestionFeature.follows_last] += strength * last
+                features[slot, SuggestionFeature.near] += strength * weight / total_weight
             else:
-                sources[slot, SuggestionFeature.switches_cart] += strength
+                features[slot, SuggestionFeature.switches] += strength * weight
 
 
 @kernel
-def likeliest_new(
-    pool: Pool, known: bool, tables: ProductTables, graph: ItemGraph, availability: Availability, count: int
+def _add_cart_links(features: Floats, target_slots: Ints, seed_rows: Ints, strengths: Floats) -> None:
+    """Does for the cart's seeds what `_add_history_links` does for the history's."""
+    entry = 0
+    for position, row in enumerate(seed_rows):
+        is_last = position == len(seed_rows) - 1
+        for link in _CART_LINKS:
+            slot, strength = target_slots[entry], strengths[row, link]
+            entry += 1
+            if link < ALONGSIDE[1]:
+                features[slot, SuggestionFeature.rule_sum] += strength
+                features[slot, SuggestionFeature.rule_best] = max(features[slot, SuggestionFeature.rule_best], strength)
+                features[slot, SuggestionFeature.rule_of_last] += strength * is_last
+            elif link < NEAR[1]:
+                features[slot, SuggestionFeature.near_cart] = max(features[slot, SuggestionFeature.near_cart], strength)
+            elif link < FOLLOWS[1]:
+                features[slot, SuggestionFeature.follows_cart] += strength
+                features[slot, SuggestionFeature.follows_last] += strength * is_last
+            else:
+                features[slot, SuggestionFeature.switches_cart] += strength
+
+
+@kernel
+def select_new_candidates(
+    pool: CandidatePool,
+    has_history: bool,
+    tables: ProductTables,
+    graph: ItemGraph,
+    availability: Availability,
+    count: int,
 ) -> tuple[Longs, Floats]:
-    """Their slots, and a rough chance of each. To a customer who is not `known`, usual products are new too."""
-    keys, sources, offered, rows, demand = pool.keys, pool.sources, availability.offered, tables.rows, graph.demand
-    priors = np.zeros(len(keys), np.float32)
-    for slot in range(pool.first_new, len(priors)):
-        if offered[keys[slot]]:
-            row = rows[keys[slot]]
-            first_rate = demand[row, Demand.first_rate] + demand[row, Demand.first_share]
-            rate = first_rate if known else 2 * demand[row, Demand.lately_share]
-            lift = (
-                0.3
-                + 2 * sources[slot, SuggestionFeature.peers] / demand[row, Demand.buyer_share]
-                + 5 * sources[slot, SuggestionFeature.near]
-            )
-            linked = (
-                0.01 * sources[slot, SuggestionFeature.switches]
-                + 0.1 * sources[slot, SuggestionFeature.rule_sum]
-                + 0.3 * sources[slot, SuggestionFeature.follows_last]
-            )
-            priors[slot] = rate * lift + linked + 1e-7
-    slots = largest(priors, count)
-    return slots, priors[slots] / (np.float32(1) + priors[slots])
+    """Keeps the `count` new products with the highest prior, and returns their slots and prior probabilities.
+
+    The prior is a cheap formula with fixed weights. The forest then learns a correction to it.
+    """
+    keys, features, offered = pool.keys, pool.link_features, availability.offered
+    rows, demand = tables.rows, graph.demand
+    odds = np.zeros(len(keys), np.float32)
+    for slot in range(pool.first_new, len(keys)):
+        if not offered[keys[slot]]:
+            continue
+        row = rows[keys[slot]]
+        # An anonymous customer's usual products look new as well, so their base rate counts all sales.
+        first_purchase_rate = demand[row, Demand.first_rate] + demand[row, Demand.first_share]
+        base_rate = first_purchase_rate if has_history else 2 * demand[row, Demand.lately_share]
+        lift = (
+            0.3
+            + 2 * features[slot, SuggestionFeature.peers] / demand[row, Demand.buyer_share]
+            + 5 * features[slot, SuggestionFeature.near]
+        )
+        direct_links = (
+            0.01 * features[slot, SuggestionFeature.switches]
+            + 0.1 * features[slot, SuggestionFeature.rule_sum]
+            + 0.3 * features[slot, SuggestionFeature.follows_last]
+        )
+        odds[slot] = base_rate * lift + direct_links + 1e-7
+    slots = largest(odds, count)
+    return slots, odds[slots] / (np.float32(1) + odds[slots])

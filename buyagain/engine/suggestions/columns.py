@@ -1,4 +1,7 @@
-"""The columns of the forests that suggest new products and what goes in the cart next."""
+"""The features of the discovery and cart models.
+
+`tests/engine/plain_suggestions.py` gives the exact definition of each one in plain Python.
+"""
 
 from buyagain.engine.declarations import Features, Group, Need, feature
 from buyagain.engine.reorder.columns import Statistic
@@ -6,19 +9,20 @@ from buyagain.engine.suggestions.item_graph import Demand
 
 
 class SuggestionFeature(Features):
-    """A candidate's row: these, then its demand and its statistics. Discovery leaves out those of the cart."""
+    """A candidate's row holds these columns, then its `Demand` and `Statistic`s. Discovery omits `Group.CART`."""
 
-    # How it is linked to the customer's products, and to the cart's.
+    # These describe its links from the customer's products and from the cart's. Retrieval fills them, and they must
+    # stay together before `first_guess`.
     peers = feature("Strength of its links from products with the same buyers", Group.LINKS, Need.TABLES)
     peer_links = feature("Number of its links from products with the same buyers", Group.LINKS, Need.TABLES)
-    near = feature("Closeness of its vector to those of their usual products", Group.LINKS, Need.TABLES)
+    near = feature("Strength of its embedding links from their usual products", Group.LINKS, Need.TABLES)
     switches = feature("How often customers switch to it from their usual products", Group.LINKS, Need.TABLES)
     rule_sum = feature("Total confidence of the rules from the cart to it", Group.CART, Need.TABLES)
     rule_best = feature("Confidence of the best rule from the cart to it", Group.CART, Need.TABLES)
     rule_of_last = feature("Confidence of the rule from the last product added", Group.CART, Need.TABLES)
     follows_last = feature("How often it follows the last product added", Group.CART, Need.TABLES)
     follows_cart = feature("How often it follows the cart's products", Group.CART, Need.TABLES)
-    near_cart = feature("Closeness of its vector to the nearest in the cart", Group.CART, Need.TABLES)
+    near_cart = feature("Strength of its best embedding link from the cart", Group.CART, Need.TABLES)
     switches_cart = feature("How often customers switch to it from the cart's products", Group.CART, Need.TABLES)
 
     first_guess = feature("Prior log-odds, which the forest corrects", Group.PROBABILITIES, Need.TABLES)
@@ -30,7 +34,7 @@ class SuggestionFeature(Features):
     hour_lift = feature("Its sales at this time of day", Group.CLOCK, Need.TABLES)
     tables_age = feature("Age of the product statistics", Group.LATEST_SALES, Need.TABLES)
 
-    # The customer.
+    # These describe the customer, so they are the same for every candidate.
     orders = feature("Orders so far", Group.CUSTOMER)
     gap = feature("Days since their last order", Group.CUSTOMER)
     mean_size = feature("Their mean order size", Group.CUSTOMER)
@@ -42,7 +46,7 @@ class SuggestionFeature(Features):
     last_order_share = feature("How popular their last order's products are now", Group.LATEST_SALES, Need.TABLES)
     usual_share = feature("How popular their products are", Group.CUSTOMER, Need.TABLES)
 
-    # The customer and its aisle. The department's columns follow in the same order.
+    # These describe the customer's purchases in its aisle. The department's columns must follow in the same order.
     aisle_rate = feature("How much they buy from its aisle", Group.CATEGORY)
     aisle_products = feature("Products that they have tried in its aisle", Group.CATEGORY)
     aisle_recent_new = feature("New products that they have tried lately in its aisle", Group.CATEGORY)
@@ -57,6 +61,7 @@ class SuggestionFeature(Features):
     department_places_back = feature("Products added since the last one from its department", Group.CART)
     aisle_lift = feature("How much they buy from its aisle, against everyone", Group.CATEGORY, Need.TABLES)
 
+    # These describe the cart, and compare the candidate with it.
     cart_size = feature("Products in the cart", Group.CART)
     at_checkout = feature("Whether the cart is meant to be complete", Group.CART)
     cart_against_usual = feature("The cart's size, against their usual order's", Group.CART)
@@ -71,12 +76,12 @@ class SuggestionFeature(Features):
     like_last = feature("Similarity to the last product added", Group.CART, Need.TABLES)
     taste_of_cart = feature("Cosine of its latent factors with the cart's", Group.CART, Need.TABLES)
 
-    # Where the customer has bought it before.
+    # These describe the customer's own purchases of it, so they are 0 for a new product.
     purchases = feature("Times that they have bought it", Group.CART)
     own_rate = feature("Share of their recent orders with it", Group.CART)
     own_position = feature("Its usual place in their cart", Group.CART)
     rate_with_cart = feature("Its rate in their orders that are like the cart", Group.CART)
-    lift_with_cart = feature("That rate, against its usual rate", Group.CART)
+    lift_with_cart = feature("Its rate in orders like the cart, against its usual rate", Group.CART)
     after_cart = feature("Whether they add it after the cart's products or before", Group.CART)
     own_follows_last = feature("How often they add it just after the last product added", Group.CART)
     orders_since_last = feature("Orders since they last bought it", Group.CART)
@@ -84,13 +89,14 @@ class SuggestionFeature(Features):
     after_latest = feature("Whether they add it after the latest products added or before", Group.CART)
     nearness = feature("How soon after the latest products added it has come", Group.CART)
     cart_in_its_last_order = feature("Share of the cart that its last order held", Group.CART)
-    passed_in_its_last_order = feature("Share of those products that came after it there", Group.CART)
+    passed_in_its_last_order = feature("Share of the cart's products in its last order that came after it", Group.CART)
     position_against_cart = feature("Its usual place, against that of the cart's products", Group.CART)
     place = feature("Its rank among the reorders that are left", Group.CART, Need.TABLES)
 
 
-SOURCES = int(SuggestionFeature.first_guess)
-DEMAND, STATISTICS = len(SuggestionFeature), len(SuggestionFeature) + len(Demand)
+LINK_FEATURE_COUNT = int(SuggestionFeature.first_guess)
+DEMAND_START = len(SuggestionFeature)
+STATISTICS_START = DEMAND_START + len(Demand)
 SUGGESTION_FEATURES: list[Features] = [*SuggestionFeature, *Demand, *Statistic]
-SUGGESTION_NAMES = [one.name for one in SUGGESTION_FEATURES]
-DISCOVER_NAMES = [one.name for one in SUGGESTION_FEATURES if one.group is not Group.CART]
+SUGGESTION_NAMES = [member.name for member in SUGGESTION_FEATURES]
+DISCOVER_NAMES = [member.name for member in SUGGESTION_FEATURES if member.group is not Group.CART]

@@ -1,4 +1,4 @@
-"""What all customers' orders say of the demand for each product, and of the links between products."""
+"""The item graph: each product's demand and its links to other products, learned from all customers' orders."""
 
 from typing import NamedTuple
 
@@ -8,12 +8,18 @@ from buyagain.engine.declarations import Features, Group, Need, feature
 from buyagain.engine.kernel import Floats, Ints, Longs, Mask, kernel, summing_kernel
 from buyagain.engine.reorder.columns import SUBSTITUTES
 
-# A product's links stand side by side in one row, strongest first in each range. Row 0 is no link.
-ALONGSIDE = (0, 24)  # in the same order; the strength is the rule's confidence
-PEERS = (24, 44)  # by the same customers; the share of its buyers, beyond that of all customers
-NEAR = (44, 54)  # Annoy's neighbours; the cosine
-FOLLOWS = (54, 62)  # put in the cart just after it; the share of its sales
-SWITCHES = (62, 62 + SUBSTITUTES)  # customers move to it; the share of its drops
+# Each kind of link has a range of columns in `ItemGraph.links` and `ItemGraph.strengths`, with its best link first.
+# Association rules lead to products that are bought in the same order. The strength is the rule's confidence.
+ALONGSIDE = (0, 24)
+# Peers are bought by the same customers. The strength is the share of this product's buyers who buy the peer, less the
+# share of all customers who do.
+PEERS = (24, 44)
+# These are the nearest neighbours of its embedding. The strength is the cosine.
+NEAR = (44, 54)
+# These are added to the cart right after it. The strength is how often that happens.
+FOLLOWS = (54, 62)
+# Customers switch to these when they leave it out of their next order. The strength is how often they do.
+SWITCHES = (62, 62 + SUBSTITUTES)
 LINKS = SWITCHES[1]
 
 
@@ -33,51 +39,54 @@ class Demand(Features):
 
 
 class ItemGraph(NamedTuple):
-    """By product row, but for `popular`."""
+    """Every array but `popular` is indexed by product row. A bundle stores each one in a file of the field's name."""
 
-    demand: Floats
-    links: Ints
+    demand: Floats  # A column for each member of `Demand`.
+    links: Ints  # The rows of the linked products, padded with 0.
     strengths: Floats
-    tastes: Floats  # factors of who bought what; the dot product of two says how much their buyers overlap
-    popular: Ints  # the rows that have sold, by how much they sell lately
+    tastes: Floats  # Latent factors from an SVD of the customer-product matrix.
+    popular: Ints  # The rows of the products that have sold, with the current best seller first.
 
 
 class Availability(NamedTuple):
-    """The catalogue as it is now."""
+    """The current catalogue, which may have changed since the model was trained."""
 
-    keys: Ints  # by row; 0 for a product that it lacks
-    offered: Mask  # by key
+    keys: Ints  # The product key of each row, or 0 if the catalogue does not have that product.
+    offered: Mask  # By product key, whether the product is both available and recommendable.
 
 
 @kernel
 def largest(values: Floats, count: int) -> Longs:
-    """The positions of the largest positive values, in no order."""
-    places = np.flatnonzero(values > 0)
-    if len(places) <= count or count == 0:
-        return places[:count]
-    least = np.partition(values[places], len(places) - count)[len(places) - count]
-    above = np.flatnonzero(values > least)
-    return np.concatenate((above, np.flatnonzero(values == least)[: count - len(above)]))
+    """Returns the indices of the `count` largest positive values, unsorted. A tie goes to the lower index."""
+    positive = np.flatnonzero(values > 0)
+    if len(positive) <= count or count == 0:
+        return positive[:count]
+    dropped = len(positive) - count
+    cutoff = np.partition(values[positive], dropped)[dropped]
+    above = np.flatnonzero(values > cutoff)
+    tied = np.flatnonzero(values == cutoff)
+    return np.concatenate((above, tied[: count - len(above)]))
 
 
 @summing_kernel
-def dots(table: Floats, rows: Ints, direction: Floats) -> Floats:
-    products = np.empty(len(rows), np.float32)
-    for c, row in enumerate(rows):
+def dot_products(table: Floats, rows: Ints, direction: Floats) -> Floats:
+    """Returns `table[rows] @ direction` without copying the rows."""
+    results = np.empty(len(rows), np.float32)
+    for i, row in enumerate(rows):
         total = np.float32(0)
         for axis in range(len(direction)):
             total += table[row, axis] * direction[axis]
-        products[c] = total
-    return products
+        results[i] = total
+    return results
 
 
 @summing_kernel
-def lengths(table: Floats, rows: Ints) -> Floats:
-    """Never quite 0."""
+def norms(table: Floats, rows: Ints) -> Floats:
+    """Returns the Euclidean norm of each of `table[rows]`. It is never exactly 0, so it is safe to divide by."""
     squares = np.empty(len(rows), np.float32)
-    for c, row in enumerate(rows):
+    for i, row in enumerate(rows):
         total = np.float32(1e-24)
         for axis in range(table.shape[1]):
             total += table[row, axis] * table[row, axis]
-        squares[c] = total
+        squares[i] = total
     return np.sqrt(squares)

@@ -1,4 +1,4 @@
-"""From a history and a cart to ranked suggestions."""
+"""Ranks suggestions for a history and a cart."""
 
 from typing import NamedTuple
 
@@ -7,38 +7,40 @@ import numpy as np
 from buyagain.engine.basket.choice import Choice, among
 from buyagain.engine.basket.expected_f1 import best_basket
 from buyagain.engine.kernel import Doubles, Floats, Ints, Mask, kernel
-from buyagain.engine.numbering import descending
+from buyagain.engine.numbering import argsort_descending
 from buyagain.engine.reorder.features import ProductTables
 from buyagain.engine.reorder.model import NO_PROBABILITIES, Ranking
 from buyagain.engine.suggestions.candidates import Cart
-from buyagain.engine.suggestions.columns import DEMAND, SuggestionFeature
+from buyagain.engine.suggestions.columns import DEMAND_START, SuggestionFeature
 from buyagain.engine.suggestions.features import suggestion_features
 from buyagain.engine.suggestions.item_graph import Availability, Demand, ItemGraph
 from buyagain.engine.trees.forest import Forest, log_odds, sigmoid
 from buyagain.limits import MAX_BASKET
 
 NO_KEYS = np.zeros(0, np.int32)
-_NEW = 64  # candidates, unless more are asked for
-_UNLISTED = 400  # products that stand for all the new ones that are not candidates
+# This many new products are ranked unless the request asks for more. With reorders to rank, it falls by up to half.
+_NEW_CANDIDATES = 64
+# When a basket is sized, this many dummy products represent all the new products that were not retrieved.
+_DUMMY_PRODUCTS = 400
 
 
 class SuggestionCandidates(NamedTuple):
     keys: Ints
-    x: Floats
-    old: int  # so many at the start are from the history
+    x: Floats  # A row of features for each candidate.
+    reorder_count: int  # The reorders come first, and the new products follow.
 
 
 class Suggestions(NamedTuple):
-    """Likeliest first."""
+    """Suggested products, likeliest first."""
 
     keys: Ints
     probabilities: Doubles
-    new: Mask
-    usual_new: float  # how many products in the customer's order tend to be new to them
+    new: Mask  # Whether the customer has never bought the product.
+    usual_new_count: float  # How many products in one of the customer's orders are usually new to them.
 
 
 class SuggestionRanker(NamedTuple):
-    """A forest has no trees where the orders were too few to fit it. The first guesses then stand."""
+    """Each forest corrects the candidates' prior log-odds. If there was too little data to fit it, it has no trees."""
 
     discovery: Forest
     cart: Forest
@@ -49,71 +51,91 @@ class SuggestionRanker(NamedTuple):
     def candidates(
         self, history: bytes, at: int, offset: int, cart: Cart, ranking: Ranking | None, count: int = 0
     ) -> SuggestionCandidates:
-        """Without a ranking, only of new products."""
-        ranked, probabilities = ranking[:2] if ranking else (NO_KEYS, NO_PROBABILITIES)
-        count = max(count, _NEW - min(len(ranked), _NEW // 2))
-        words = np.frombuffer(history, np.int32)
-        return SuggestionCandidates(
-            *suggestion_features(
-                words, at, offset, self.tables, self.graph, self.availability, cart, ranked, probabilities, count
-            )
+        """Retrieves enough candidates for `count` suggestions. Without a reorder `ranking`, all of them are new."""
+        ranked_keys = ranking.keys if ranking else NO_KEYS
+        ranked_probabilities = ranking.probabilities if ranking else NO_PROBABILITIES
+        places_for_reorders = min(len(ranked_keys), _NEW_CANDIDATES // 2)
+        new_count = max(count, _NEW_CANDIDATES - places_for_reorders)
+        keys, x, reorder_count = suggestion_features(
+            np.frombuffer(history, np.int32),
+            at,
+            offset,
+            self.tables,
+            self.graph,
+            self.availability,
+            cart,
+            ranked_keys,
+            ranked_probabilities,
+            new_count,
         )
+        return SuggestionCandidates(keys, x, reorder_count)
 
     def discover(self, history: bytes, at: int, offset: int, excluded: Ints = NO_KEYS, count: int = 0) -> Suggestions:
-        return _ranked(
-            self.candidates(history, at, offset, Cart(NO_KEYS, excluded, False), None, count), self.discovery
-        )
+        """Ranks products that the customer has never bought."""
+        empty_cart = Cart(NO_KEYS, excluded, False)
+        return _rank(self.candidates(history, at, offset, empty_cart, None, count), self.discovery)
 
     def next_in_cart(
         self, history: bytes, at: int, offset: int, cart: Cart, ranking: Ranking, count: int = 0
     ) -> Suggestions:
+        """Ranks reorders and new products by the probability that they are still to be added to the cart."""
         if len(cart.keys) == 0:
-            ranking = ranking.only(self.availability.offered[ranking.keys] & ~among(ranking.keys, cart.excluded))
-            return old_and_new(ranking, self.discover(history, at, offset, cart.excluded, count))
-        return _ranked(self.candidates(history, at, offset, cart, ranking, count), self.cart)
+            # The whole order is still to come, which is what the reorder and discovery models predict.
+            eligible = self.availability.offered[ranking.keys] & ~among(ranking.keys, cart.excluded)
+            return old_and_new(ranking.only(eligible), self.discover(history, at, offset, cart.excluded, count))
+        return _rank(self.candidates(history, at, offset, cart, ranking, count), self.cart)
 
 
-def _ranked(candidates: SuggestionCandidates, forest: Forest) -> Suggestions:
-    keys, x, old = candidates
-    return Suggestions(*_sort(keys, x, old, log_odds(forest, x)))
+def _rank(candidates: SuggestionCandidates, forest: Forest) -> Suggestions:
+    keys, x, reorder_count = candidates
+    return Suggestions(*_sort_by_probability(keys, x, reorder_count, log_odds(forest, x)))
 
 
 @kernel
-def _sort(keys: Ints, x: Floats, old: int, corrections: Doubles) -> tuple[Ints, Doubles, Mask, float]:
+def _sort_by_probability(
+    keys: Ints, x: Floats, reorder_count: int, corrections: Doubles
+) -> tuple[Ints, Doubles, Mask, float]:
     probabilities = sigmoid(x[:, SuggestionFeature.first_guess.value] + corrections)
-    if (
-        len(x) and x[0, SuggestionFeature.orders] == 0 and x[0, SuggestionFeature.cart_size] == 0
-    ):  # nothing is known, so what is popular now
-        probabilities = x[:, DEMAND + Demand.lately_share.value].astype(np.float64)
-    order = descending(probabilities)
-    return keys[order], probabilities[order], order >= old, x[0, SuggestionFeature.recent_new] if len(x) else 0.0
+    is_cold_start = len(x) > 0 and x[0, SuggestionFeature.orders] == 0 and x[0, SuggestionFeature.cart_size] == 0
+    if is_cold_start:
+        # With neither a history nor a cart, a product's probability is its share of the latest orders.
+        probabilities = x[:, DEMAND_START + Demand.lately_share.value].astype(np.float64)
+    best_first = argsort_descending(probabilities)
+    is_new = best_first >= reorder_count
+    usual_new_count = x[0, SuggestionFeature.recent_new] if len(x) else 0.0
+    return keys[best_first], probabilities[best_first], is_new, usual_new_count
 
 
 def old_and_new(ranking: Ranking, new: Suggestions) -> Suggestions:
-    """Both models give the chance that the order holds the product, so their lists merge."""
-    return Suggestions(*_merge(ranking.keys, ranking.probabilities, new.keys, new.probabilities), new.usual_new)
+    """Merges reorders with discoveries. Both models give the probability that the next order holds the product."""
+    keys, probabilities, is_new = _merge(ranking.keys, ranking.probabilities, new.keys, new.probabilities)
+    return Suggestions(keys, probabilities, is_new, new.usual_new_count)
 
 
 @kernel
 def _merge(
-    old_keys: Ints, old_probabilities: Doubles, new_keys: Ints, new_probabilities: Doubles
+    reorder_keys: Ints, reorder_probabilities: Doubles, new_keys: Ints, new_probabilities: Doubles
 ) -> tuple[Ints, Doubles, Mask]:
-    keys, probabilities = np.concatenate((old_keys, new_keys)), np.concatenate((old_probabilities, new_probabilities))
-    order = descending(probabilities)
-    return keys[order], probabilities[order], order >= len(old_keys)
+    keys = np.concatenate((reorder_keys, new_keys))
+    probabilities = np.concatenate((reorder_probabilities, new_probabilities))
+    best_first = argsort_descending(probabilities)
+    return keys[best_first], probabilities[best_first], best_first >= len(reorder_keys)
 
 
-def whole_basket(suggestions: Suggestions, top: int | None = None, limit: int | None = None) -> Choice:
-    """The one with the highest expected F1 against the whole order, new products too."""
-    keys, probabilities, new, usual_new = suggestions
-    largest = min(top or MAX_BASKET, limit or MAX_BASKET, len(keys))
-    sized_from = _with_unlisted(probabilities, new, usual_new), 0.0, False
-    size, _, expected_f1 = best_basket(*sized_from, largest if top else 0, largest)
-    return Choice(keys[:size], probabilities[:size], False, max(expected_f1, 0.0), sized_from)
+def choose_with_new_products(suggestions: Suggestions, top: int | None = None, limit: int | None = None) -> Choice:
+    """Works like `choose`, but the expected F1 is measured against the whole order and not only its reorders."""
+    keys, probabilities, is_new, usual_new_count = suggestions
+    max_size = min(top or MAX_BASKET, limit or MAX_BASKET, len(keys))
+    min_size = max_size if top else 0
+    # The whole order is never empty, so None plays no part.
+    sizing_inputs = _append_dummy_products(probabilities, is_new, usual_new_count), 0.0, False
+    size, _, expected_f1 = best_basket(*sizing_inputs, min_size, max_size)
+    return Choice(keys[:size], probabilities[:size], False, max(expected_f1, 0.0), sizing_inputs)
 
 
 @kernel
-def _with_unlisted(probabilities: Doubles, new: Mask, usual_new: float) -> Doubles:
-    return np.concatenate(
-        (probabilities, np.full(_UNLISTED, min(max(usual_new - probabilities[new].sum(), 0) / _UNLISTED, 0.5)))
-    )
+def _append_dummy_products(probabilities: Doubles, is_new: Mask, usual_new_count: float) -> Doubles:
+    """The order will hold new products that were not retrieved. Ignoring them would overstate the basket's recall."""
+    expected_unretrieved = max(usual_new_count - probabilities[is_new].sum(), 0)
+    dummy_probability = min(expected_unretrieved / _DUMMY_PRODUCTS, 0.5)
+    return np.concatenate((probabilities, np.full(_DUMMY_PRODUCTS, dummy_probability)))

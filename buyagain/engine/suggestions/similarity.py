@@ -1,66 +1,101 @@
-"""Products to buy instead of one: by name, category, vector and the switches that customers make."""
+"""Finds the products that could replace a given one, by name, embedding, category and observed switching."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from buyagain.engine.kernel import Doubles, Floats, Ints, kernel
-from buyagain.engine.numbering import descending, renumber
+from buyagain.engine.numbering import argsort_descending, renumber
 from buyagain.engine.reorder.features import ProductTables
-from buyagain.engine.suggestions.item_graph import ALONGSIDE, NEAR, SWITCHES, Availability, ItemGraph, dots, largest
+from buyagain.engine.suggestions.item_graph import (
+    ALONGSIDE,
+    NEAR,
+    SWITCHES,
+    Availability,
+    ItemGraph,
+    dot_products,
+    largest,
+)
 
-_NAME, _VECTOR, _CATEGORY, _SWITCHING = 0.35, 0.25, 0.25, 0.15  # weights, of those that the product has
-_SAME_DEPARTMENT = 0.3  # of the same category's
-_CLEAR_SWITCHING = 0.01  # a rate that earns half the weight
-_COMPLEMENT = 0.5  # what is left of the likeness of a product that is only bought alongside
-_SPARE = 30  # candidates by name, beyond twice the number asked for
+# Similarity is a weighted mean of four signals. A signal that the given product lacks is left out of the mean.
+_NAME_WEIGHT = 0.35
+_EMBEDDING_WEIGHT = 0.25
+_CATEGORY_WEIGHT = 0.25
+_SWITCHING_WEIGHT = 0.15
+
+_SAME_DEPARTMENT = 0.3  # This is the category signal for another aisle of the same department. The same aisle gets 1.
+_HALF_SWITCH_RATE = 0.01  # At this rate the switching signal is 0.5.
+_COMPLEMENT_PENALTY = 0.5  # The similarity of a complement, as salsa is to chips, is multiplied by this.
+_EXTRA_NAME_MATCHES = 30  # The search by name retrieves twice the number asked for, and this many more.
 
 
 class NameIndex(NamedTuple):
-    """TF-IDF. Word `w` owns entries `starts[w]:starts[w + 1]`."""
+    """An inverted TF-IDF index of product names. Word `w` owns the entries `starts[w]:starts[w + 1]`."""
 
     starts: Ints
-    rows: Ints
-    weights: Floats  # of unit length for each product
+    rows: Ints  # The product's row.
+    weights: Floats  # Each product's weights form a vector of unit length.
 
 
 @kernel
 def most_similar(
     key: int,
     words: Ints,
-    weights: Floats,
-    more: Ints,
+    word_weights: Floats,
+    extra_rows: Ints,
     index: NameIndex,
     tables: ProductTables,
     graph: ItemGraph,
     availability: Availability,
     count: int,
 ) -> tuple[Ints, Doubles]:
-    """Keys on offer and their likeness, from 0 to 1. `words` and `weights` are its name's, and `more` rows to try."""
-    own, links = tables.rows[key], graph.links[tables.rows[key]]
-    by_name, named = _by_name(key, words, weights, index, tables, availability, 2 * count + _SPARE)
-    rows = renumber(np.concatenate((links[SWITCHES[0] : SWITCHES[1]], links[NEAR[0] : NEAR[1]], named, more)))[1]
-    vector, switching = tables.vectors[own], graph.strengths[own, SWITCHES[0]] > 0
-    possible = _NAME * (len(words) > 0) + _VECTOR * vector.any() + _CATEGORY * (tables.aisles[key] > 0)
-    possible += _SWITCHING * switching
-    keys, scores, cosines = availability.keys[rows], np.zeros(len(rows)), dots(tables.vectors, rows, vector)
-    for c, row in enumerate(rows):
-        if keys[c] == key or not availability.offered[keys[c]]:
+    """Returns the keys of up to `count` products on offer, most similar first, and their similarity from 0 to 1.
+
+    `words` and `word_weights` are the TF-IDF vector of the product's name. The candidates are its switching links, its
+    embedding neighbours, the best matches by name, and `extra_rows`.
+    """
+    own_row = tables.rows[key]
+    links, embedding = graph.links[own_row], tables.vectors[own_row]
+    name_count = 2 * count + _EXTRA_NAME_MATCHES
+    name_cosines, name_rows = _search_names(key, words, word_weights, index, tables, availability, name_count)
+    switch_rows = links[SWITCHES[0] : SWITCHES[1]]
+    neighbour_rows = links[NEAR[0] : NEAR[1]]
+    _, rows = renumber(np.concatenate((switch_rows, neighbour_rows, name_rows, extra_rows)))
+
+    total_weight = _NAME_WEIGHT * (len(words) > 0)
+    total_weight += _EMBEDDING_WEIGHT * embedding.any()
+    total_weight += _CATEGORY_WEIGHT * (tables.aisles[key] > 0)
+    total_weight += _SWITCHING_WEIGHT * (graph.strengths[own_row, SWITCHES[0]] > 0)
+
+    keys = availability.keys[rows]
+    embedding_cosines = dot_products(tables.vectors, rows, embedding)
+    scores = np.zeros(len(rows))
+    for candidate, row in enumerate(rows):
+        if keys[candidate] == key or not availability.offered[keys[candidate]]:
             continue
-        rate, alongside, category_match = 0.0, False, _category_match(key, keys[c], tables)
+        category_match = _category_match(key, keys[candidate], tables)
+        switch_rate = 0.0
         for link in range(*SWITCHES):
-            rate += graph.strengths[own, link] * (links[link] == row)
+            switch_rate += graph.strengths[own_row, link] * (links[link] == row)
+        bought_together = False
         for link in range(*ALONGSIDE):
-            alongside |= links[link] == row
-        score = _NAME * min(by_name[row], 1) + _VECTOR * max(cosines[c], 0) + _CATEGORY * category_match
-        score += _SWITCHING * rate / (rate + _CLEAR_SWITCHING)
-        scores[c] = min(score / possible, 1) * (_COMPLEMENT if alongside and category_match < 1 and rate == 0 else 1)
-    order = descending(scores)[: min(count, (scores > 0).sum())]
-    return keys[order], scores[order]
+            bought_together |= links[link] == row
+
+        score = _NAME_WEIGHT * min(name_cosines[row], 1)
+        score += _EMBEDDING_WEIGHT * max(embedding_cosines[candidate], 0)
+        score += _CATEGORY_WEIGHT * category_match
+        score += _SWITCHING_WEIGHT * switch_rate / (switch_rate + _HALF_SWITCH_RATE)
+        is_complement = bought_together and category_match < 1 and switch_rate == 0
+        scores[candidate] = min(score / total_weight, 1) * (_COMPLEMENT_PENALTY if is_complement else 1)
+
+    result_count = min(count, (scores > 0).sum())
+    best = argsort_descending(scores)[:result_count]
+    return keys[best], scores[best]
 
 
 @kernel
 def _category_match(key: int, other: int, tables: ProductTables) -> float:
+    """A code of 0 means that the product has no aisle or department, and matches nothing."""
     if tables.aisles[key] == 0:
         return 0.0
     if tables.aisles[key] == tables.aisles[other]:
@@ -69,25 +104,32 @@ def _category_match(key: int, other: int, tables: ProductTables) -> float:
 
 
 @kernel
-def _by_name(
+def _search_names(
     key: int,
     words: Ints,
-    weights: Floats,
+    word_weights: Floats,
     index: NameIndex,
     tables: ProductTables,
     availability: Availability,
     count: int,
 ) -> tuple[Floats, Ints]:
-    """The cosine of every row's name, and the rows on offer that are best by that and by category."""
-    cosines, found, end = np.zeros(len(availability.keys), np.float32), np.empty(len(availability.keys), np.int32), 0
-    for word, weight in zip(words, weights):  # noqa: B905 (Numba's zip takes no keyword)
+    """Returns every row's name cosine, and the `count` matching rows on offer that score best on name and category."""
+    row_count = len(availability.keys)
+    cosines = np.zeros(row_count, np.float32)
+    matches = np.empty(row_count, np.int32)
+    match_count = 0
+    for i, word in enumerate(words):
+        weight = word_weights[i]
         for entry in range(index.starts[word], index.starts[word + 1]):
             row = index.rows[entry]
             if cosines[row] == 0:
-                found[end], end = row, end + 1
+                matches[match_count] = row
+                match_count += 1
             cosines[row] += weight * index.weights[entry]
-    scores = np.zeros(end, np.float32)
-    for c, row in enumerate(found[:end]):
-        if availability.offered[availability.keys[row]]:
-            scores[c] = _NAME * cosines[row] + _CATEGORY * _category_match(key, availability.keys[row], tables)
-    return cosines, found[largest(scores, count)]
+
+    scores = np.zeros(match_count, np.float32)
+    for match, row in enumerate(matches[:match_count]):
+        other = availability.keys[row]
+        if availability.offered[other]:
+            scores[match] = _NAME_WEIGHT * cosines[row] + _CATEGORY_WEIGHT * _category_match(key, other, tables)
+    return cosines, matches[largest(scores, count)]

@@ -1,10 +1,11 @@
-"""Scores a forest of small trees on 64 candidates at once, with no branch that depends on a value.
+"""Scores a forest of small trees on 64 candidates at once, with no branch that depends on a feature's value.
 
-Each value first becomes a byte: the number of the forest's thresholds that it exceeds. A tree is then replayed as it
-grew. Every candidate starts in leaf 0, and split `s` moves those of one leaf that exceed its bin to leaf `s + 1`.
+Each value is first replaced by its bin, a byte that counts how many of the feature's thresholds it exceeds. A tree is
+then replayed in the order in which it grew. Every candidate starts in leaf 0, and split `s` takes the candidates of one
+leaf and moves those above its threshold to leaf `s + 1`.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,111 +13,149 @@ from numpy.typing import NDArray
 from buyagain.engine.kernel import Doubles, Floats, Ints, frozen, kernel
 from buyagain.engine.trees.simd import (
     BINS,
+    BLOCK_SIZE,
     FLOAT_LANES,
-    FOUR_BYTES,
-    LANES,
     MAX_LEAVES,
+    REPEAT_BYTE,
+    SEARCH_LEVELS,
     TREES_PER_GROUP,
-    add_leaves,
+    WORDS_PER_SPLIT,
+    add_leaf_values,
+    apply_splits,
     find_bins,
-    first_leaves,
-    move,
+    root_leaves,
 )
 
-_CACHE_LINE = 64
-# The ranks of a column's thresholds as a binary search meets them: the middle one at 1, the quartiles at 2 and 3...
-_SEARCH_ORDER = [0, *(rank for level in range(6) for rank in range((32 >> level) - 1, BINS - 1, BINS >> level))]
+_CACHE_LINE_BYTES = 64
+_FLOAT_BYTES = 4
+_THRESHOLDS_PER_COLUMN = BINS - 1
 
 
 class Splits(NamedTuple):
-    """[tree, split]. A tree with fewer splits is filled up with infinite thresholds."""
+    """Each array is indexed by [tree, split]. A tree with fewer splits is padded with infinite thresholds."""
 
     features: Ints
     thresholds: Floats
-    leaves: Ints  # that each split divides
+    leaves: Ints  # The leaf that the split divides.
 
 
 class Forest(NamedTuple):
-    features: Ints  # by column of bins; a feature with many thresholds has several
-    thresholds: Floats  # `BINS` for each column
-    splits: Ints  # [group of trees, split, 3 * tree]: the arguments of `move`
-    values: Floats  # `MAX_LEAVES` for each tree
+    """A forest in the layout that the kernel reads.
+
+    A bin column covers up to 63 thresholds of one feature, so a feature with more thresholds has several columns.
+    """
+
+    features: Ints  # The feature that each bin column reads.
+    thresholds: Floats  # `BINS` entries for each bin column, in the order of `_binary_search_order`.
+    splits: Ints  # Indexed by [group of trees, split, word]. `apply_splits` describes the words.
+    values: Floats  # `MAX_LEAVES` leaf values for each tree.
 
 
-def forest_of(splits: Splits, values: Floats) -> Forest:
-    """`values` is [tree, leaf]."""
-    real = np.isfinite(splits.thresholds)
-    pairs, numbers = np.unique(splits.features[real] + 1j * splits.thresholds[real], return_inverse=True)
-    ranks = (np.arange(len(pairs)) - np.searchsorted(pairs.real, pairs.real)) % (BINS - 1)
-    columns = np.cumsum(ranks == 0) - 1
+def build_forest(splits: Splits, values: Floats) -> Forest:
+    """Lays out trees for the kernel. `values` is indexed by [tree, leaf]."""
+    tree_count, split_count = splits.thresholds.shape
+    is_split = np.isfinite(splits.thresholds)
+
+    # As complex numbers, the (feature, threshold) pairs can be sorted and deduplicated in one call.
+    pairs, pair_of_split = np.unique(splits.features[is_split] + 1j * splits.thresholds[is_split], return_inverse=True)
+    pair_features, pair_thresholds = pairs.real, pairs.imag
+    ranks_in_feature = np.arange(len(pairs)) - np.searchsorted(pair_features, pair_features)
+    ranks_in_column = ranks_in_feature % _THRESHOLDS_PER_COLUMN
+    starts_column = ranks_in_column == 0
+    columns = np.cumsum(starts_column) - 1
     thresholds = np.full((columns.max(initial=0) + 1, BINS), np.inf, np.float32)
-    thresholds[columns, ranks] = pairs.imag
-    table = np.zeros((len(values) + -len(values) % TREES_PER_GROUP, real.shape[1], 3), np.int32)
-    table[:, :, 1] = BINS * FOUR_BYTES
-    table[: len(values)][real] = np.column_stack(
-        [columns[numbers] * LANES, ranks[numbers] * FOUR_BYTES, splits.leaves[real] * FOUR_BYTES]
+    thresholds[columns, ranks_in_column] = pair_thresholds
+
+    # The last group is filled with empty trees. A padding split compares with a bin that no value exceeds.
+    padding_trees = -tree_count % TREES_PER_GROUP
+    words = np.zeros((tree_count + padding_trees, split_count, WORDS_PER_SPLIT), np.int32)
+    words[:, :, 1] = BINS * REPEAT_BYTE
+    column_offsets = columns[pair_of_split] * BLOCK_SIZE
+    split_bins = ranks_in_column[pair_of_split] * REPEAT_BYTE
+    split_leaves = splits.leaves[is_split] * REPEAT_BYTE
+    words[:tree_count][is_split] = np.column_stack([column_offsets, split_bins, split_leaves])
+
+    # The kernel applies one split to all the trees of a group at once, so those words must be adjacent.
+    group_count = len(words) // TREES_PER_GROUP
+    by_tree = words.reshape(group_count, TREES_PER_GROUP, split_count, WORDS_PER_SPLIT)
+    by_split = by_tree.swapaxes(1, 2).reshape(group_count, split_count, TREES_PER_GROUP * WORDS_PER_SPLIT)
+
+    padded_values = np.pad(values, [(0, padding_trees), (0, MAX_LEAVES - values.shape[1])])
+    return Forest(
+        features=frozen(pair_features[starts_column].astype(np.int32)),
+        thresholds=frozen(thresholds[:, _binary_search_order()].ravel()),
+        splits=frozen(by_split.copy()),
+        values=frozen(padded_values.ravel()),
     )
-    groups, width = len(table) // TREES_PER_GROUP, real.shape[1]
-    arrays: tuple[NDArray[Any], ...] = (
-        pairs.real[ranks == 0].astype(np.int32),
-        thresholds[:, _SEARCH_ORDER].ravel(),
-        table.reshape(groups, TREES_PER_GROUP, width, 3)
-        .swapaxes(1, 2)
-        .reshape(groups, width, 3 * TREES_PER_GROUP)
-        .copy(),
-        np.pad(values, [(0, len(table) - len(values)), (0, MAX_LEAVES - values.shape[1])]).ravel(),
-    )
-    return Forest(*map(frozen, arrays))
 
 
-NO_TREES = forest_of(Splits(*(np.zeros((0, 0), kind) for kind in "ifi")), np.zeros((0, 1), np.float32))
+def _binary_search_order() -> list[int]:
+    """Returns the ranks of a column's thresholds, level by level of a binary search (the Eytzinger layout).
+
+    The median is at index 1, the quartiles are at 2 and 3, and so on. Index 0 is not used.
+    """
+    ranks = [0]
+    for level in range(SEARCH_LEVELS):
+        step = BINS >> level
+        ranks.extend(range(step // 2 - 1, _THRESHOLDS_PER_COLUMN, step))
+    return ranks
+
+
+_NO_SPLITS = Splits(np.zeros((0, 0), np.int32), np.zeros((0, 0), np.float32), np.zeros((0, 0), np.int32))
+NO_TREES = build_forest(_NO_SPLITS, np.zeros((0, 1), np.float32))
 
 
 @kernel
 def _aligned_bytes(size: int) -> NDArray[np.int8]:
-    """A vector load that straddles two cache lines costs double."""
-    spare = np.zeros(size + _CACHE_LINE, np.int8)
-    skip = _CACHE_LINE - np.int64(spare.ctypes.data) % _CACHE_LINE
-    return spare[skip : skip + size]
+    """Returns zeros that start on a cache line, because a vector load that straddles two lines costs twice as much."""
+    buffer = np.zeros(size + _CACHE_LINE_BYTES, np.int8)
+    start = _CACHE_LINE_BYTES - np.int64(buffer.ctypes.data) % _CACHE_LINE_BYTES
+    return buffer[start : start + size]
 
 
 @kernel
 def _bin_block(forest: Forest, rows: Floats, scratch: Floats, bins: NDArray[np.int8]) -> None:
+    """Fills `bins`, which is laid out as [bin column, candidate], for a block of rows."""
     features = forest.features
     for first in range(0, len(rows), FLOAT_LANES):
-        # Unsigned, or Numba checks each index for a negative value.
+        # The rows are transposed into `scratch`, so that one vector load reads a feature of many candidates. The
+        # indices are unsigned, because Numba checks every signed index for a negative value.
         for lane in range(min(FLOAT_LANES, len(rows) - first)):
             for column in range(len(features)):
-                scratch[np.uint64(column * FLOAT_LANES + lane)] = rows[
-                    np.uint64(first + lane), np.uint32(features[column])
-                ]
+                value = rows[np.uint64(first + lane), np.uint32(features[column])]
+                scratch[np.uint64(column * FLOAT_LANES + lane)] = value
         for column in range(len(features)):
-            find_bins(bins, column * LANES + first, scratch, forest.thresholds, column)
+            find_bins(bins, column * BLOCK_SIZE + first, scratch, forest.thresholds, column)
 
 
 @kernel
 def _score_block(forest: Forest, bins: NDArray[np.int8], totals: Floats) -> None:
-    groups, splits, words = forest.splits.shape
-    for group in range(groups):
-        leaves = first_leaves()
-        for split in range(splits):
-            leaves = move(leaves, bins, forest.splits, (group * splits + split) * words, (split + 1) * FOUR_BYTES)
-        add_leaves(totals, leaves, forest.values, group * TREES_PER_GROUP * MAX_LEAVES)
+    """Adds the output of every tree to each candidate's total."""
+    group_count, split_count, word_count = forest.splits.shape
+    for group in range(group_count):
+        leaves = root_leaves()
+        for split in range(split_count):
+            first_word = (group * split_count + split) * word_count
+            new_leaf = (split + 1) * REPEAT_BYTE
+            leaves = apply_splits(leaves, bins, forest.splits, first_word, new_leaf)
+        add_leaf_values(totals, leaves, forest.values, group * TREES_PER_GROUP * MAX_LEAVES)
 
 
 @kernel
 def log_odds(forest: Forest, rows: Floats) -> Doubles:
-    """The sum of the trees for each row of a [candidate, feature] matrix."""
-    columns, scores = len(forest.thresholds) // BINS, np.empty(len(rows))
-    bins, scratch = _aligned_bytes(columns * LANES), _aligned_bytes(4 * columns * FLOAT_LANES).view(np.float32)
-    totals = _aligned_bytes(4 * LANES).view(np.float32)
-    for first in range(0, len(rows), LANES):
-        block = rows[first : first + LANES]
+    """Returns the sum of the trees' outputs for each row of a [candidate, feature] matrix."""
+    column_count = len(forest.thresholds) // BINS
+    bins = _aligned_bytes(column_count * BLOCK_SIZE)
+    scratch = _aligned_bytes(_FLOAT_BYTES * column_count * FLOAT_LANES).view(np.float32)
+    totals = _aligned_bytes(_FLOAT_BYTES * BLOCK_SIZE).view(np.float32)
+    scores = np.empty(len(rows))
+    for first in range(0, len(rows), BLOCK_SIZE):
+        block = rows[first : first + BLOCK_SIZE]
         _bin_block(forest, block, scratch, bins)
         totals[:] = 0
         _score_block(forest, bins, totals)
-        for lane in range(len(block)):
-            scores[first + lane] = totals[lane]
+        for candidate in range(len(block)):
+            scores[first + candidate] = totals[candidate]
     return scores
 
 
@@ -128,5 +167,5 @@ def sigmoid(scores: Doubles) -> Doubles:
 
 @kernel
 def probabilities(forest: Forest, rows: Floats) -> Doubles:
-    """What LightGBM's `predict` gives for a binary model."""
+    """Returns what LightGBM's `predict` does for a binary model."""
     return sigmoid(log_odds(forest, rows))

@@ -1,7 +1,10 @@
-"""Vector operations for the forest kernel, on a block of candidates at once.
+"""The SIMD operations of the forest kernel, as Numba intrinsics that work on a block of candidates at once.
 
-They are written as LLVM vectors, which compile to whatever the processor has (AVX-512, AVX2, NEON).
-Left to vectorise a plain loop, LLVM keeps the leaves in memory, not in registers.
+They are written with LLVM's vector types, which compile to whatever the processor has (AVX-512, AVX2 or NEON). When
+LLVM is left to vectorise a plain loop, it keeps the leaves in memory and not in registers.
+
+An intrinsic is called at compile time with the Numba types of its arguments. It returns its signature and an `emit`
+function, which gets the arguments' LLVM values and generates the code.
 """
 
 from collections.abc import Callable
@@ -11,138 +14,174 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
-LANES = 64  # candidates, at a byte each
-FLOAT_LANES = 16
+BLOCK_SIZE = 64  # At a byte each, this many candidates fill a 512-bit vector.
+FLOAT_LANES = 16  # This many float32 values fill a 512-bit vector.
 MAX_LEAVES = 32
 BINS = 64
-TREES_PER_GROUP = 8  # trees, since each split of one tree waits for the one before
-FOUR_BYTES = 0x01010101  # `move` takes bins and leaves times this
+SEARCH_LEVELS = BINS.bit_length() - 1
+# Each split of a tree must wait for the one before it, so this many trees are interleaved to keep the processor busy.
+TREES_PER_GROUP = 8
+WORDS_PER_SPLIT = 3
+REPEAT_BYTE = 0x01010101  # Multiplying a byte by this copies it into all four bytes of a word.
 
 _BYTE, _INT, _FLOAT = ir.IntType(8), ir.IntType(32), ir.FloatType()
-_BYTES = ir.VectorType(_BYTE, LANES)
-_GROUP = ir.ArrayType(_BYTES, TREES_PER_GROUP)
+_BYTE_VECTOR = ir.VectorType(_BYTE, BLOCK_SIZE)
+_GROUP_OF_VECTORS = ir.ArrayType(_BYTE_VECTOR, TREES_PER_GROUP)
 
 
 class _Leaves(types.Type):  # type: ignore[misc]
-    """For each tree of a group and each candidate, the leaf that it is in so far."""
+    """The Numba type of a value that holds each candidate's current leaf in each tree of a group."""
 
 
 _LEAVES = _Leaves("Leaves")
-register_model(_Leaves)(lambda manager, kind: models.PrimitiveModel(manager, kind, _GROUP))
+register_model(_Leaves)(lambda manager, numba_type: models.PrimitiveModel(manager, numba_type, _GROUP_OF_VECTORS))
 
 
-def _operation(function: Callable[..., Any]) -> Callable[..., Any]:
+def _intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba's decorator has no type annotations, so this gives it some."""
     return cast(Callable[..., Any], intrinsic(function))
 
 
-def _element(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
-    return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+def _element_pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    """Returns a pointer to `array.flat[index]`."""
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.gep(data, [index])
 
 
-def _vector_at(builder: Any, pointer: Any, kind: Any, offset: int = 0) -> Any:
-    return builder.bitcast(builder.gep(pointer, [_INT(offset)]), kind.as_pointer())
+def _vector_pointer(builder: Any, pointer: Any, vector_type: Any, offset: int = 0) -> Any:
+    """Returns a pointer to the vector that starts `offset` elements after `pointer`."""
+    return builder.bitcast(builder.gep(pointer, [_INT(offset)]), vector_type.as_pointer())
 
 
-def _repeat(builder: Any, word: Any) -> Any:
-    """A word's four bytes, over and over. Spreading a word from memory is free, and spreading a byte is not."""
-    words = ir.VectorType(_INT, LANES // 4)
-    vector = builder.insert_element(words(None), word, _INT(0))
-    return builder.bitcast(builder.shuffle_vector(vector, vector, words(None)), _BYTES)
+def _broadcast(builder: Any, word: Any) -> Any:
+    """Fills a byte vector with copies of a word. A load can broadcast a word at no extra cost, but not a byte."""
+    word_vector = ir.VectorType(_INT, BLOCK_SIZE // 4)
+    zeros = word_vector(None)
+    in_first_lane = builder.insert_element(zeros, word, _INT(0))
+    in_every_lane = builder.shuffle_vector(in_first_lane, in_first_lane, zeros)
+    return builder.bitcast(in_every_lane, _BYTE_VECTOR)
 
 
-def _register(context: Any, kind: Any) -> Any:
-    """The widest vector of 32-bit values that one instruction can permute."""
-    return ir.VectorType(kind, FLOAT_LANES if "+avx512f" in context.codegen().magic_tuple()[2] else FLOAT_LANES // 2)
+def _native_vector(context: Any, element_type: Any) -> Any:
+    """Returns the widest vector type of 32-bit values that one instruction can permute."""
+    _, _, cpu_features = context.codegen().magic_tuple()
+    return ir.VectorType(element_type, FLOAT_LANES if "+avx512f" in cpu_features else FLOAT_LANES // 2)
 
 
-def _look_up(builder: Any, table: Any, first: int, size: int, indices: Any) -> Any:
-    """`table[first + indices[i]]`, in the form that LLVM turns into permutations."""
-    ints, floats, width = indices.type, ir.VectorType(_FLOAT, indices.type.count), indices.type.count
-    places, values = builder.and_(indices, ints([width - 1] * width)), floats(None)
+def _gather(builder: Any, table: Any, first: int, size: int, indices: Any) -> Any:
+    """Returns `table[first + indices[i]]` for indices below `size`, in a form that LLVM compiles to permutations.
+
+    The table is loaded one vector at a time, and each lane keeps the result from the vector that its index falls in.
+    """
+    int_vector, width = indices.type, indices.type.count
+    float_vector = ir.VectorType(_FLOAT, width)
+    indices_in_chunk = builder.and_(indices, int_vector([width - 1] * width))
+    result = float_vector(None)
     for start in range(0, size, width):
-        part, found = builder.load(_vector_at(builder, table, floats, first + start), align=4), floats(None)
+        chunk = builder.load(_vector_pointer(builder, table, float_vector, first + start), align=4)
+        permuted = float_vector(None)
         for lane in map(_INT, range(width)):
-            value = builder.extract_element(part, builder.extract_element(places, lane))
-            found = builder.insert_element(found, value, lane)
-        values = (
-            builder.select(builder.icmp_signed(">=", indices, ints([start] * width)), found, values) if start else found
-        )
-    return values
+            value = builder.extract_element(chunk, builder.extract_element(indices_in_chunk, lane))
+            permuted = builder.insert_element(permuted, value, lane)
+        if start == 0:
+            result = permuted
+        else:
+            reaches_chunk = builder.icmp_signed(">=", indices, int_vector([start] * width))
+            result = builder.select(reaches_chunk, permuted, result)
+    return result
 
 
-@_operation
-def find_bins(typing: Any, bins: Any, at: Any, values: Any, thresholds: Any, column: Any) -> Any:
-    """`bins[at + i]` = how many of the column's thresholds its `i`th value exceeds. A binary search."""
+@_intrinsic
+def find_bins(
+    typing: Any, bins_type: Any, start_type: Any, values_type: Any, thresholds_type: Any, column_type: Any
+) -> Any:
+    """Sets `bins[start + i]` to the number of the column's thresholds that its `i`th value exceeds.
 
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        result, index, array, tables, number = arguments
-        source = _element(context, builder, values, array, builder.mul(number, number.type(FLOAT_LANES)))
-        table = _element(context, builder, thresholds, tables, builder.mul(number, number.type(BINS)))
-        target, floats, ints = (
-            _element(context, builder, bins, result, index),
-            _register(context, _FLOAT),
-            _register(context, _INT),
-        )
-        for lane in range(0, FLOAT_LANES, ints.count):
-            own, found = builder.load(_vector_at(builder, source, floats, lane), align=4), ints(None)
-            for level in range(BINS.bit_length() - 1):
-                above = builder.fcmp_ordered(">", own, _look_up(builder, table, 1 << level, 1 << level, found))
-                found = builder.add(builder.add(found, found), builder.zext(above, ints))
-            narrow = builder.trunc(found, ir.VectorType(_BYTE, ints.count))
-            builder.store(narrow, _vector_at(builder, target, narrow.type, lane), align=1)
-        return context.get_dummy_value()
-
-    return types.void(bins, types.intp, values, thresholds, types.intp), emit
-
-
-@_operation
-def first_leaves(typing: Any) -> Any:
-    """Every candidate in leaf 0 of each tree."""
-    return _LEAVES(), lambda *_: _GROUP(None)
-
-
-@_operation
-def move(typing: Any, leaves: Any, bins: Any, splits: Any, start: Any, new: Any) -> Any:
-    """One split of each tree: to leaf `new` where a candidate is in the split's leaf and beyond its bin.
-
-    From `start`, `splits` has three words for each tree: where its column begins in `bins`, the bin and the leaf.
+    It runs a binary search on `FLOAT_LANES` values at once.
     """
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        group, columns, table, index, number = arguments
-        words, target = _element(context, builder, splits, table, index), _repeat(builder, number)
-        for tree in range(TREES_PER_GROUP):
-            column, last_bin, leaf = (builder.load(builder.gep(words, [_INT(3 * tree + word)])) for word in range(3))
-            own = builder.load(_vector_at(builder, _element(context, builder, bins, columns, column), _BYTES), align=1)
-            now, beyond = builder.extract_value(group, tree), builder.icmp_signed(">", own, _repeat(builder, last_bin))
-            moves = builder.and_(builder.icmp_signed("==", now, _repeat(builder, leaf)), beyond)
-            group = builder.insert_value(group, builder.select(moves, target, now), tree)
-        return group
+        bins, start, values, thresholds, column = arguments
+        first_value = builder.mul(column, column.type(FLOAT_LANES))
+        first_threshold = builder.mul(column, column.type(BINS))
+        source = _element_pointer(context, builder, values_type, values, first_value)
+        table = _element_pointer(context, builder, thresholds_type, thresholds, first_threshold)
+        target = _element_pointer(context, builder, bins_type, bins, start)
+        float_vector, int_vector = _native_vector(context, _FLOAT), _native_vector(context, _INT)
+        for lane in range(0, FLOAT_LANES, int_vector.count):
+            lane_values = builder.load(_vector_pointer(builder, source, float_vector, lane), align=4)
+            # Each level appends one bit to the node's index. After the last level, that index is the bin.
+            nodes = int_vector(None)
+            for level in range(SEARCH_LEVELS):
+                level_start = level_size = 1 << level
+                pivots = _gather(builder, table, level_start, level_size, nodes)
+                above = builder.fcmp_ordered(">", lane_values, pivots)
+                nodes = builder.add(builder.add(nodes, nodes), builder.zext(above, int_vector))
+            lane_bins = builder.trunc(nodes, ir.VectorType(_BYTE, int_vector.count))
+            builder.store(lane_bins, _vector_pointer(builder, target, lane_bins.type, lane), align=1)
+        return context.get_dummy_value()
 
-    return _LEAVES(leaves, bins, splits, types.intp, types.int32), emit
+    return types.void(bins_type, types.intp, values_type, thresholds_type, types.intp), emit
 
 
-@_operation
-def add_leaves(typing: Any, totals: Any, leaves: Any, values: Any, start: Any) -> Any:
-    """Adds the value of each candidate's leaf in each tree. From `start`, `values` has `MAX_LEAVES` for each."""
+@_intrinsic
+def root_leaves(typing: Any) -> Any:
+    """Returns leaves with every candidate in leaf 0 of each tree."""
+    return _LEAVES(), lambda *_: _GROUP_OF_VECTORS(None)
+
+
+@_intrinsic
+def apply_splits(
+    typing: Any, leaves_type: Any, bins_type: Any, splits_type: Any, start_type: Any, new_leaf_type: Any
+) -> Any:
+    """Applies one split in each tree of a group, and returns the new leaves.
+
+    A candidate moves to `new_leaf` if it is in the split's leaf and above the split's bin. From `start` on, `splits`
+    has three words for each tree: the offset of the split's column in `bins`, its bin, and its leaf. The bin, the leaf
+    and `new_leaf` have been multiplied by `REPEAT_BYTE`.
+    """
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        sums, group, array, index = arguments
-        table, first = (
-            _element(context, builder, values, array, index),
-            _element(context, builder, totals, sums, _INT(0)),
-        )
-        floats, ints = _register(context, _FLOAT), _register(context, _INT)
-        for lane in range(0, LANES, ints.count):
-            target = _vector_at(builder, first, floats, lane)
+        leaves, bins, splits, start, new_leaf = arguments
+        words = _element_pointer(context, builder, splits_type, splits, start)
+        new_leaves = _broadcast(builder, new_leaf)
+        for tree in range(TREES_PER_GROUP):
+            pointers = [builder.gep(words, [_INT(WORDS_PER_SPLIT * tree + word)]) for word in range(WORDS_PER_SPLIT)]
+            column_offset, split_bin, split_leaf = map(builder.load, pointers)
+            column = _element_pointer(context, builder, bins_type, bins, column_offset)
+            candidate_bins = builder.load(_vector_pointer(builder, column, _BYTE_VECTOR), align=1)
+            current_leaves = builder.extract_value(leaves, tree)
+            above = builder.icmp_signed(">", candidate_bins, _broadcast(builder, split_bin))
+            in_leaf = builder.icmp_signed("==", current_leaves, _broadcast(builder, split_leaf))
+            next_leaves = builder.select(builder.and_(in_leaf, above), new_leaves, current_leaves)
+            leaves = builder.insert_value(leaves, next_leaves, tree)
+        return leaves
+
+    return _LEAVES(leaves_type, bins_type, splits_type, types.intp, types.int32), emit
+
+
+@_intrinsic
+def add_leaf_values(typing: Any, totals_type: Any, leaves_type: Any, values_type: Any, start_type: Any) -> Any:
+    """Adds to each candidate's total the value of its leaf in each tree of a group.
+
+    From `start` on, `values` has `MAX_LEAVES` entries for each tree.
+    """
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        totals, leaves, values, start = arguments
+        table = _element_pointer(context, builder, values_type, values, start)
+        first_total = _element_pointer(context, builder, totals_type, totals, _INT(0))
+        float_vector, int_vector = _native_vector(context, _FLOAT), _native_vector(context, _INT)
+        for lane in range(0, BLOCK_SIZE, int_vector.count):
+            candidates = int_vector(list(range(lane, lane + int_vector.count)))
+            target = _vector_pointer(builder, first_total, float_vector, lane)
             total = builder.load(target, align=4)
             for tree in range(TREES_PER_GROUP):
-                reached = builder.extract_value(group, tree)
-                some = builder.shuffle_vector(reached, reached, ints(list(range(lane, lane + ints.count))))
-                total = builder.fadd(
-                    total, _look_up(builder, table, tree * MAX_LEAVES, MAX_LEAVES, builder.zext(some, ints))
-                )
+                tree_leaves = builder.extract_value(leaves, tree)
+                leaf_bytes = builder.shuffle_vector(tree_leaves, tree_leaves, candidates)
+                leaf_indices = builder.zext(leaf_bytes, int_vector)
+                total = builder.fadd(total, _gather(builder, table, tree * MAX_LEAVES, MAX_LEAVES, leaf_indices))
             builder.store(total, target, align=4)
         return context.get_dummy_value()
 
-    return types.void(totals, leaves, values, types.intp), emit
+    return types.void(totals_type, leaves_type, values_type, types.intp), emit
