@@ -7,5 +7,5 @@ Items = TypeVar("Items")
 
 
 def in_chunks(items: Items, size: int) -> Iterator[Items]:
-    whole = cast(Sequence[Any], items)
-    return (cast(Items, whole[first : first + size]) for first in range(0, len(whole), size))
+    sequence = cast(Sequence[Any], items)
+    return (cast(Items, sequence[start : start + size]) for start in range(0, len(sequence), size))

@@ -1,4 +1,4 @@
-"""Between datetimes and the engine's times: microseconds since 1970, and the shop's UTC offset."""
+"""Converts between datetimes and the engine's times: microseconds since 1970, with a UTC offset in minutes."""
 
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
@@ -8,18 +8,20 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND, _MINUTE = timedelta(microseconds=1), timedelta(minutes=1)
 
 
-def to_engine_time(moment: datetime | None, zone: tzinfo | None) -> tuple[int, int]:
-    """None is now, and a datetime without an offset is on the shop's clock.
+def to_engine_time(when: datetime | None, zone: tzinfo | None) -> tuple[int, int]:
+    """Returns the time and the shop's UTC offset. None means now, and a naive datetime is on the shop's clock.
 
-    Where the shop's zone is not known, a datetime's own offset is the best guess at its clock, and then UTC.
+    If the shop's `zone` is not known, the datetime's own offset is used, or UTC if it has none.
     """
-    if moment is None:
+    if when is None:
         local = datetime.now(zone or UTC)
-    elif moment.tzinfo is None:
-        local = moment.replace(tzinfo=zone or UTC)
+    elif when.tzinfo is None:
+        local = when.replace(tzinfo=zone or UTC)
     else:
-        local = moment.astimezone(zone) if zone else moment
-    return (local - _EPOCH) // _MICROSECOND, (local.utcoffset() or timedelta()) // _MINUTE
+        local = when.astimezone(zone) if zone else when
+    time = (local - _EPOCH) // _MICROSECOND
+    offset = (local.utcoffset() or timedelta()) // _MINUTE
+    return time, offset
 
 
 def to_datetime(time: int, offset: int = 0) -> datetime:
@@ -31,5 +33,5 @@ def now() -> int:
 
 
 def latest_possible() -> int:
-    """An order that is dated after this time is from the future."""
+    """Returns the latest time that an order may have. A later one is taken to be wrongly dated."""
     return now() + timedelta(hours=MAX_HOURS_AHEAD) // _MICROSECOND

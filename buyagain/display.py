@@ -6,23 +6,28 @@ from typing import Any
 
 
 def html_table(caption: str, rows: Sequence[Mapping[str, Any]]) -> str:
-    """Columns that hold nothing are left out."""
-    names = [name for name in (rows[0] if rows else ()) if any(row[name] is not None for row in rows)]
-    head = "".join(f"<th>{escape(name)}</th>" for name in names)
-    body = "".join(f"<tr>{''.join(f'<td>{escape(_text(row[name]))}</td>' for name in names)}</tr>" for row in rows)
+    """Renders rows that all have the same keys. A column whose values are all None is left out."""
+    all_columns = list(rows[0]) if rows else []
+    columns = [name for name in all_columns if any(row[name] is not None for row in rows)]
+    head = "".join(f"<th>{escape(name)}</th>" for name in columns)
+    body = "".join(_html_row(row, columns) for row in rows)
     return f"<p>{escape(caption)}</p><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
 
 
 def html_of(fields: dict[str, Any]) -> str:
-    """An answer's `items` as a table, under its other fields."""
-    facts = (
-        f"{name}: {_text(value)}" for name, value in fields.items() if name != "items" and value not in (None, False)
-    )
-    return html_table(", ".join(facts), fields["items"])
+    """Renders a response's `items` as a table, with its other fields as the caption."""
+    shown = {name: value for name, value in fields.items() if name != "items" and value not in (None, False)}
+    caption = ", ".join(f"{name}: {_text(value)}" for name, value in shown.items())
+    return html_table(caption, fields["items"])
+
+
+def _html_row(row: Mapping[str, Any], columns: list[str]) -> str:
+    cells = "".join(f"<td>{escape(_text(row[name]))}</td>" for name in columns)
+    return f"<tr>{cells}</tr>"
 
 
 def _text(value: object) -> str:
-    if isinstance(value, dict):  # An explanation.
+    if isinstance(value, dict):  # The only dict in a response is an explanation.
         return str(value["text"])
     if isinstance(value, float):
         return f"{value:.3f}".rstrip("0").rstrip(".")

@@ -2,7 +2,7 @@
 
 
 class BuyagainError(Exception):
-    """The root of the tree."""
+    """The base class of all the errors below."""
 
 
 class InputError(BuyagainError):
@@ -10,7 +10,7 @@ class InputError(BuyagainError):
 
 
 class NotFoundError(BuyagainError):
-    """No such product."""
+    """The thing that was asked for, such as a product, does not exist."""
 
 
 class TooLittleDataError(BuyagainError):

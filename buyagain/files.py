@@ -13,10 +13,11 @@ from buyagain.errors import InputError
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """What is at `path` stays as it was unless the block succeeds."""
+    """Opens a temporary file, which replaces `path` atomically if the block succeeds and is deleted if it fails."""
     if not path.parent.is_dir() or path.is_dir():
         raise InputError(f"cannot write {path}: it must name a file in a folder that exists")
-    if path.exists() and not path.is_file():  # a pipe or a device, which a rename would destroy
+    if path.exists() and not path.is_file():
+        # It is a pipe or a device. A rename would destroy that, so it is written directly.
         with path.open("wb") as stream:
             yield stream
         return

@@ -1,4 +1,4 @@
-"""Ids are text. This says which text a number stands for, and which an e-mail address does."""
+"""Normalises ids. An id is always text, so numbers are converted, and e-mail addresses are replaced by a hash."""
 
 import hashlib
 import re
@@ -8,23 +8,23 @@ from numbers import Integral, Real
 from buyagain.errors import InputError
 
 _EMAIL = re.compile(r"\s*[^@\s]+@[^@\s]+\.[^@\s]+\s*")
-_LARGEST_EXACT = 10**15  # A spreadsheet or a float keeps no more digits than this has.
+_FLOAT_ID_LIMIT = 10**15  # A spreadsheet or a float keeps 15 digits, so a number from here up may have lost some.
 
 
 def number_as_text(value: object) -> object:
-    """12347 and 12347.0 both mean the id "12347", as in an import. Anything that is no number stays as it is."""
+    """12347 and 12347.0 both mean the id "12347", as in an import. Any other type of value is returned as it is."""
     if isinstance(value, bool) or not isinstance(value, Real):
         return value
     if isinstance(value, Integral):
         return str(int(value))
     number = float(value)
-    if not abs(number) < _LARGEST_EXACT:
+    if not abs(number) < _FLOAT_ID_LIMIT:
         raise ValueError("an id cannot be NaN, or a float that is too large to hold all its digits")
     return str(int(number)) if number.is_integer() else str(value)
 
 
 def as_id(value: object) -> str:
-    """The id that a caller means by a value from their own code or data frame."""
+    """Converts a value from the caller's code or data frame to an id."""
     try:
         text = "" if value is None else str(number_as_text(value))
     except ValueError as error:
@@ -35,12 +35,18 @@ def as_id(value: object) -> str:
 
 
 def as_ids(values: Iterable[object] | float) -> list[str]:
-    """One id on its own counts as a list of one."""
-    return list(map(as_id, values if isinstance(values, Iterable) and not isinstance(values, str) else [values]))
+    """Converts several values to ids. A single string or number counts as a list of one."""
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return [as_id(values)]
+    return [as_id(value) for value in values]
 
 
 def stored_id(customer_id: str) -> str:
-    """An e-mail address is never stored. Its SHA-256 in lower case, which a shop can work out too, stands for it."""
+    """Returns the id under which a customer is stored.
+
+    An e-mail address is never stored. It is trimmed, put in lower case and hashed with SHA-256, which a shop can also
+    do for itself.
+    """
     if "@" in customer_id and _EMAIL.fullmatch(customer_id):
         return hashlib.sha256(customer_id.strip().lower().encode()).hexdigest()
     return customer_id

@@ -13,17 +13,17 @@ _PLAIN_ID = re.compile(r'(?!None$)[^\s,"=+@-][^\s,"]*')
 
 
 def rows(baskets: Iterable[Mapping[str, Any]]) -> str:
-    """From baskets that were made with None as an item."""
+    """Returns a CSV line for each basket. The baskets should have been chosen with None as an item."""
     lines = []
     for basket in baskets:
-        products = [_plain(item["product_id"]) for item in basket["items"]]
+        products = [_checked_id(item["product_id"]) for item in basket["items"]]
         if basket["include_none"] or not products:
             products.append("None")
-        lines.append(f"{_plain(basket['order_id'])},{' '.join(products)}\n")
+        lines.append(f"{_checked_id(basket['order_id'])},{' '.join(products)}\n")
     return "".join(lines)
 
 
-def _plain(identifier: str) -> str:
+def _checked_id(identifier: str) -> str:
     if not _PLAIN_ID.fullmatch(identifier):
         raise InputError(
             f"the Kaggle format cannot hold the id {identifier!r}: an id must not be None, "

@@ -3,7 +3,7 @@
 MAX_ID_LENGTH = 200
 MAX_NAME_LENGTH = 1_000
 MAX_ORDER_LINES = 5_000
-MAX_AMOUNT = 1e9  # a quantity or a price
+MAX_AMOUNT = 1e9  # This applies to a quantity and to a price.
 MAX_BASKET = 500
 MAX_EXCLUDED = 1_000
 MAX_SUGGESTIONS = 100
