@@ -17,7 +17,7 @@ from tests.support import shop
 from tests.support.checks import assert_refused
 from tests.support.processes import Service, buyagain, eventually
 
-STARVED = FAST._replace(max_rows=700)
+UNDERTRAINED = FAST._replace(max_rows=700)
 
 
 def copy_of(registry, version):
@@ -31,11 +31,11 @@ def copy_of(registry, version):
 def test_damage_to_any_file_is_found(work, damage):
     registry = ModelRegistry(work / "models")
     for path in sorted((registry.folder / registry.active()).iterdir()):
-        sound = path.read_bytes()
+        intact = path.read_bytes()
         damage(path)
         with pytest.raises(BundleError, match=path.name):
             registry.load_active()
-        path.write_bytes(sound)
+        path.write_bytes(intact)
     assert registry.load_active()
 
 
@@ -47,11 +47,8 @@ def test_a_later_format_is_refused(work):
 
 
 def test_a_bundle_holds_no_customer_id(orders, tmp_path):
-    pipeline.train(
-        shop.dataset_of([o._replace(user_id=f"someone-{o.user_id}") for o in orders], False),
-        ModelRegistry(tmp_path),
-        FAST,
-    )
+    renamed = [order._replace(user_id=f"someone-{order.user_id}") for order in orders]
+    pipeline.train(shop.dataset_of(renamed, dated=False), ModelRegistry(tmp_path), FAST)
     files = list(tmp_path.glob("*/*"))
     assert files
     assert not any(b"someone" in path.read_bytes() for path in files)
@@ -59,10 +56,8 @@ def test_a_bundle_holds_no_customer_id(orders, tmp_path):
 
 def test_list_activate_roll_back_and_prune(work):
     registry = ModelRegistry(work / "models")
-    first, (a, b, c, broken) = (
-        registry.active(),
-        [copy_of(registry, f"2999010{day}-000000-0000") for day in range(1, 5)],
-    )
+    first = registry.active()
+    a, b, c, broken = (copy_of(registry, f"2999010{day}-000000-0000") for day in range(1, 5))
     (registry.folder / broken / "none.txt").write_text("")
     (registry.folder / "notes").mkdir()
     assert_refused(buyagain("models", "rollback", cwd=work), "no earlier model")
@@ -83,20 +78,18 @@ def test_a_clearly_worse_model_is_not_activated_unasked(tmp_path):
     orders, registry = shop.simulate(1000), ModelRegistry(tmp_path)
     dataset = shop.dataset_of(orders, dated=True)
     good = pipeline.train(dataset, registry, FAST)
-    starved = pipeline.train(dataset, registry, STARVED)
-    assert starved.evaluation.scores[promotion.ACTIVE]["f1"] == good.evaluation.scores["buyagain"]["f1"]
-    assert (starved.promoted, registry.active()) == (False, good.bundle.manifest.version)
+    undertrained = pipeline.train(dataset, registry, UNDERTRAINED)
+    assert undertrained.evaluation.scores[promotion.ACTIVE]["f1"] == good.evaluation.scores["buyagain"]["f1"]
+    assert (undertrained.promoted, registry.active()) == (False, good.bundle.manifest.version)
     assert pipeline.train(dataset, registry, FAST).promoted
-    assert pipeline.train(dataset, registry, STARVED, activate=True).bundle.manifest.version == registry.active()
+    assert pipeline.train(dataset, registry, UNDERTRAINED, activate=True).bundle.manifest.version == registry.active()
 
 
 def test_all_workers_swap_without_a_failed_request_and_refuse_damage(work):
     registry = ModelRegistry(work / "models")
-    old, new, broken = (
-        registry.active(),
-        copy_of(registry, "29990101-000000-0000"),
-        copy_of(registry, "29990102-000000-0000"),
-    )
+    old = registry.active()
+    new = copy_of(registry, "29990101-000000-0000")
+    broken = copy_of(registry, "29990102-000000-0000")
     (registry.folder / broken / "vectors.npy").write_text("")
     done = threading.Event()
     with Service("--workers", 2, cwd=work) as service, ThreadPoolExecutor(2) as pool:
@@ -105,9 +98,8 @@ def test_all_workers_swap_without_a_failed_request_and_refuse_damage(work):
             versions = set()
             with httpx.Client(headers={"Connection": "close"}) as http:
                 while not done.is_set():
-                    versions.add(
-                        http.get(f"{service.url}/users/1/next-basket").raise_for_status().json()["model_version"]
-                    )
+                    response = http.get(f"{service.url}/users/1/next-basket").raise_for_status()
+                    versions.add(response.json()["model_version"])
             return versions
 
         eventually(lambda: service.log.count(f"Serving model {old}") == 2)

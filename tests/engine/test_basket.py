@@ -9,27 +9,30 @@ from hypothesis import strategies as st
 from buyagain.engine.basket.expected_f1 import best_basket
 from buyagain.engine.basket.metrics import Prediction, score_order
 
-probabilities = st.lists(st.floats(0.001, 0.999), min_size=1, max_size=6).map(lambda some: np.sort(some)[::-1].copy())
+probabilities = st.lists(st.floats(0.001, 0.999), min_size=1, max_size=6).map(
+    lambda values: np.sort(values)[::-1].copy()
+)
 
 
 def subsets(count):
     return map(set, chain.from_iterable(combinations(range(count), size) for size in range(count + 1)))
 
 
-def slow_expected_f1(guess, p, empty_truth):
+def slow_expected_f1(basket, p, empty_truth):
+    """Averages F1 over every possible order. An order with no product counts as holding `empty_truth`."""
     total = 0.0
     for outcome in product([False, True], repeat=len(p)):
         truth = {i for i, hit in enumerate(outcome) if hit} or empty_truth
         probability = prod(one if hit else 1 - one for one, hit in zip(p, outcome, strict=True))
-        total += probability * 2 * len(guess & truth) / (len(guess) + len(truth))
+        total += probability * 2 * len(basket & truth) / (len(basket) + len(truth))
     return total
 
 
 @given(probabilities)
 def test_with_none_it_equals_brute_force_over_all_subsets(p):
     size, include_none, expected = best_basket(p, float(np.prod(1 - p)), True, 0, 500)
-    guesses = [guess for some in subsets(len(p)) for guess in (some, some | {None}) if guess]
-    assert expected == pytest.approx(max(slow_expected_f1(guess, p, {None}) for guess in guesses))
+    baskets = [basket for subset in subsets(len(p)) for basket in (subset, subset | {None}) if basket]
+    assert expected == pytest.approx(max(slow_expected_f1(basket, p, {None}) for basket in baskets))
     chosen = set(range(size)) | ({None} if include_none else set())
     assert slow_expected_f1(chosen, p, {None}) == pytest.approx(expected)
 
@@ -37,13 +40,13 @@ def test_with_none_it_equals_brute_force_over_all_subsets(p):
 @given(probabilities, st.floats(0, 1), st.integers(1, 6))
 def test_the_default_equals_brute_force_given_a_reorder(p, share, limit):
     none_probability = share * (1 - p[0])
-    given_some = p / (1 - none_probability)
+    given_a_reorder = p / (1 - none_probability)
     size, include_none, expected = best_basket(p, none_probability, False, 0, limit)
-    allowed = [guess for guess in subsets(len(p)) if 1 <= len(guess) <= limit]
+    allowed = [basket for basket in subsets(len(p)) if 1 <= len(basket) <= limit]
     assert 1 <= size <= limit
     assert not include_none
-    assert expected == pytest.approx(max(slow_expected_f1(guess, given_some, set()) for guess in allowed))
-    assert slow_expected_f1(set(range(size)), given_some, set()) == pytest.approx(expected)
+    assert expected == pytest.approx(max(slow_expected_f1(basket, given_a_reorder, set()) for basket in allowed))
+    assert slow_expected_f1(set(range(size)), given_a_reorder, set()) == pytest.approx(expected)
 
 
 @given(probabilities, st.integers(1, 8))
@@ -75,7 +78,7 @@ def test_a_wholesale_basket_is_not_cut_short():
     assert best_basket(np.repeat([0.9, 0.01], 200), 0.0, False, 0, 500)[0] == 200
 
 
-def test_the_measures():
+def test_the_metrics():
     keys = np.array([1, 2, 3], np.int32)
     assert score_order(Prediction(keys, keys, True, keys), keys[:0]).kaggle_f1 == 2 / (3 + 2)
     ndcg = (1 / np.log2(3)) / (1 + 1 / np.log2(3))

@@ -34,13 +34,12 @@ def test_the_kernel_equals_lightgbm(options, rows):
     np.testing.assert_allclose(probabilities(forest, X[:rows]), booster.predict(X[:rows]), rtol=0, atol=1e-5)
 
 
-@pytest.mark.parametrize("max_bin", [15, 1023])  # the second gives a feature more thresholds than one byte column takes
+# With 1023 bins, a feature has more thresholds than one bin column holds.
+@pytest.mark.parametrize("max_bin", [15, 1023])
 def test_values_on_either_side_of_each_threshold(max_bin):
     booster = fit(num_leaves=32, max_bin=max_bin)
-    forest, splits = (
-        parse_forest(booster.model_to_string(), NAMES),
-        booster.trees_to_dataframe().dropna(subset="threshold"),
-    )
+    forest = parse_forest(booster.model_to_string(), NAMES)
+    splits = booster.trees_to_dataframe().dropna(subset="threshold")
     assert (len(forest.features) > len(NAMES)) == (max_bin > 64)
     thresholds = splits["threshold"].to_numpy(np.float32)
     for towards in (-np.inf, thresholds, np.inf):
@@ -67,7 +66,8 @@ def test_a_model_that_the_kernel_cannot_reproduce_is_refused(options, reason):
 
 
 def test_features_are_found_by_name():
-    booster, wider = fit(), np.ascontiguousarray(np.column_stack([X[:, ::-1], X[:, 0]]))
+    booster = fit()
+    wider = np.ascontiguousarray(np.column_stack([X[:, ::-1], X[:, 0]]))
     forest = parse_forest(booster.model_to_string(), [*NAMES[::-1], "later"])
     np.testing.assert_allclose(probabilities(forest, wider), booster.predict(X), rtol=0, atol=1e-5)
     with pytest.raises(BundleError, match="other features"):
@@ -76,7 +76,6 @@ def test_features_are_found_by_name():
 
 def test_a_bag_of_forests_gives_their_mean():
     boosters = [fit(num_leaves=leaves) for leaves in (3, 20)]
-    bag = parse_bag([one.model_to_string() for one in boosters], NAMES)
-    np.testing.assert_allclose(
-        log_odds(bag, X), np.mean([one.predict(X, raw_score=True) for one in boosters], 0), atol=1e-5
-    )
+    bag = parse_bag([booster.model_to_string() for booster in boosters], NAMES)
+    expected = np.mean([booster.predict(X, raw_score=True) for booster in boosters], axis=0)
+    np.testing.assert_allclose(log_odds(bag, X), expected, atol=1e-5)

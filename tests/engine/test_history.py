@@ -48,12 +48,12 @@ def test_a_truncated_history_is_an_error():
     st.datetimes(datetime(1950, 1, 1), datetime(2100, 1, 1), timezones=st.just(UTC)),  # noqa: DTZ001
     st.sampled_from(["UTC", "America/New_York", "Asia/Kathmandu", "Pacific/Auckland"]),
 )
-def test_weekday_and_hour_are_the_shops(moment, zone):
-    local = moment.astimezone(ZoneInfo(zone))
-    time, offset = to_engine_time(moment, ZoneInfo(zone))
+def test_weekday_and_hour_are_the_shops(instant, zone):
+    local = instant.astimezone(ZoneInfo(zone))
+    time, offset = to_engine_time(instant, ZoneInfo(zone))
     weekday, hour = weekday_and_hour(time, offset)
     assert (weekday, int(hour)) == (local.weekday(), local.hour)
-    assert to_datetime(time, offset) == moment
+    assert to_datetime(time, offset) == instant
     assert to_engine_time(local.replace(tzinfo=None), ZoneInfo(zone)) == (time, offset)
 
 
@@ -70,6 +70,5 @@ def test_rows_become_lines_in_cart_order(rows, placed):
     ones = np.ones(len(rows), np.float32)
     lines = merge_lines(orders, products, ones, ones, places if placed else None)
     expected = Counter(row[:2] for row in sorted(rows, key=lambda row: (row[0], row[2] * placed)))
-    assert list(zip(zip(lines.orders, lines.products, strict=True), lines.quantities, strict=True)) == list(
-        expected.items()
-    )
+    assert list(zip(lines.orders, lines.products, strict=True)) == list(expected)
+    assert lines.quantities.tolist() == list(expected.values())
