@@ -1,3 +1,5 @@
+"""The memory budget, and the sample of customers that keeps a large shop within it."""
+
 import json
 
 import pytest
@@ -16,21 +18,21 @@ from tests.support.processes import buyagain
 @pytest.mark.parametrize("gib", [1.5, 4, 10, 64])
 @pytest.mark.parametrize("history_bytes", [10**5, 10**8, 10**11])
 def test_histories_and_rows_together_stay_within_the_budget(preset, gib, history_bytes):
-    read, fitted = (
-        min(history_bytes, MemoryBudget(gib).history_bytes(preset)),
-        MemoryBudget(gib).shrink(preset, history_bytes),
-    )
-    used = memory._FIXED_GIB + read * memory._PER_HISTORY_BYTE / GIB + preset.gib * fitted.max_rows / preset.max_rows
+    budget = MemoryBudget(gib)
+    shrunk = budget.shrink(preset, history_bytes)
+    history_gib = min(history_bytes, budget.history_bytes(preset)) * memory._BYTES_PER_HISTORY_BYTE / GIB
+    rows_gib = preset.gib * shrunk.max_rows / preset.max_rows
+    used = memory._FIXED_GIB + history_gib + rows_gib
     assert used <= gib + 1e-5
-    assert fitted.max_rows > 100_000
-    assert fitted == preset or used == pytest.approx(gib)
+    assert shrunk.max_rows > 100_000
+    assert shrunk == preset or used == pytest.approx(gib)
 
 
 def test_a_sample_holds_whole_customers_and_a_larger_one_holds_them_too(trained):
     with open_database(trained.url) as database:
         total = database.history_bytes()
         small, large, whole = (read_dataset(database, int(total * share)) for share in (0.25, 0.5, 1))
-    small, large, whole = (set(zip(one.ids, one.histories, strict=True)) for one in (small, large, whole))
+    small, large, whole = (set(zip(sample.ids, sample.histories, strict=True)) for sample in (small, large, whole))
     assert small < large < whole
     assert sum(len(history) for _, history in whole) == total
     assert sum(len(history) for _, history in large) == pytest.approx(total / 2, rel=0.15)

@@ -1,3 +1,5 @@
+"""Training from end to end: that nothing leaks, and that what is trained and scored is what is served."""
+
 import json
 import shutil
 from zoneinfo import ZoneInfo
@@ -31,30 +33,31 @@ both_splits = pytest.mark.parametrize("dated", [False, True], ids=["by customer"
 
 
 def test_served_features_equal_training_features(trained, folder, database_url, tmp_path, monkeypatch):
-    """Served from another database, in which every product has another key."""
+    """Serving reads another database, in which every product has another key."""
     reordered = shutil.copytree(folder, tmp_path / "reordered")
     header, *rows = (folder / "products.csv").read_bytes().splitlines(keepends=True)
     (reordered / "products.csv").write_bytes(b"".join([header, *rows[::-1]]))
     import_folder(reordered, database_url)
     bundle = ModelRegistry(trained.path / "models").load_active()
     with open_database(trained.url) as database:
-        dataset, ids = read_dataset(database), [one for one, _ in database.all_histories()]
+        dataset = read_dataset(database)
     targets = training_windows(dataset, choose_split(dataset), DEFAULT.max_rows)[1].targets[:50]
-    everything = np.ones(len(dataset.customers), bool)
-    tables = tables_of(dataset, everything, find_relations(dataset, everything), DEFAULT.columns)
+    tables = tables_of(dataset, dataset.all_orders, find_relations(dataset, dataset.all_orders), DEFAULT.columns)
 
     served = []
-    monkeypatch.setattr(
-        model, "candidate_features", lambda *given: served.append(candidate_features(*given)) or served[-1]
-    )
+
+    def recording_features(*query):
+        served.append(candidate_features(*query))
+        return served[-1]
+
+    monkeypatch.setattr(model, "candidate_features", recording_features)
     with open_database(database_url) as database:
         predictor = Predictor(bundle, Catalogue(database.products()), ZoneInfo("UTC"))
         for target in targets:
-            user, at = ids[dataset.customers[target]], to_datetime(int(dataset.orders.times[target]))
+            user, at = dataset.ids[dataset.customers[target]], to_datetime(int(dataset.orders.times[target]))
             (history,) = database.histories([user])
-            if (
-                history[:8] == dataset.histories[dataset.customers[target]][:8]
-            ):  # the hour may have turned between imports
+            # An import anchors its made-up times to the clock, so the two imports may give a customer different ones.
+            if history[:8] == dataset.histories[dataset.customers[target]][:8]:
                 predictor.next_basket(PredictionRequest(user, at), history, BasketOptions())
                 np.testing.assert_array_equal(served[-1][1], candidate_features(*query_for(dataset, target, tables))[1])
     assert len(served) > 40
@@ -68,29 +71,33 @@ def window_rows(dataset, windows, window):
 
 @both_splits
 @pytest.mark.parametrize("depth", [0, 2])
-def test_changing_orders_from_the_cut_on_changes_no_row(orders, dated, depth):
+def test_changing_orders_from_the_target_on_changes_no_row(orders, dated, depth):
     dataset = shop.dataset_of(orders, dated)
     windows = training_windows(dataset, choose_split(dataset), DEFAULT.max_rows)
     window = windows[depth]
-    # Each customer's first cut: later ones rightly see it in their history.
-    window = window._replace(targets=window.targets[np.unique(dataset.customers[window.targets], return_index=True)[1]])
-    cut_of = dict(zip(dataset.customers[window.targets].tolist(), window.targets.tolist(), strict=True))
-    from_cut = [i >= cut_of.get(customer, len(orders)) for i, customer in enumerate(dataset.customers.tolist())]
-    changed = [o._replace(products=[1, 2, 3]) if later else o for o, later in zip(orders, from_cut, strict=True)]
-    before, after = (window_rows(shop.dataset_of(some, dated), windows, window) for some in (orders, changed))
+    # Only each customer's first target is checked, since their later ones rightly have it in their history.
+    customers, first_indices = np.unique(dataset.customers[window.targets], return_index=True)
+    window = window._replace(targets=window.targets[first_indices])
+    first_targets = np.full(len(dataset.ids), len(orders))
+    first_targets[customers] = window.targets
+    from_target_on = np.arange(len(orders)) >= first_targets[dataset.customers]
+    changed = [
+        order._replace(products=[1, 2, 3]) if late else order
+        for order, late in zip(orders, from_target_on, strict=True)
+    ]
+    before = window_rows(dataset, windows, window)
+    after = window_rows(shop.dataset_of(changed, dated), windows, window)
     np.testing.assert_array_equal(before, after)
     assert changed != orders
 
 
 @both_splits
-def test_the_held_out_orders_do_not_shape_the_forests(orders, dated, tmp_path):
+def test_the_test_orders_do_not_shape_the_forests(orders, dated, tmp_path):
     dataset = shop.dataset_of(orders, dated)
     targets = set(select_test_window(dataset, choose_split(dataset)).targets.tolist())
     changed = [order._replace(products=[1, 2]) if i in targets else order for i, order in enumerate(orders)]
-    first, second = (
-        pipeline.train(shop.dataset_of(some, dated), ModelRegistry(tmp_path / name), FAST).bundle
-        for name, some in (("first", orders), ("second", changed))
-    )
+    first = pipeline.train(shop.dataset_of(orders, dated), ModelRegistry(tmp_path / "first"), FAST).bundle
+    second = pipeline.train(shop.dataset_of(changed, dated), ModelRegistry(tmp_path / "second"), FAST).bundle
     assert {"reorder", "none", "discovery", "cart"} <= set(first.manifest.features)
     for name in first.manifest.features:
         assert first.forest_text(name) == second.forest_text(name)
@@ -99,23 +106,23 @@ def test_the_held_out_orders_do_not_shape_the_forests(orders, dated, tmp_path):
 
 
 @both_splits
-def test_no_table_sees_a_cut(orders, dated):
+def test_no_table_sees_a_target(orders, dated):
     dataset = shop.dataset_of(orders, dated)
     split, times = choose_split(dataset), dataset.orders.times
-    validation, windows = select_test_window(dataset, split), training_windows(dataset, split, DEFAULT.max_rows)
-    fitted = np.concatenate([window.targets for window in windows])
-    for window in (validation, *windows):
+    test, windows = select_test_window(dataset, split), training_windows(dataset, split, DEFAULT.max_rows)
+    train_targets = np.concatenate([window.targets for window in windows])
+    for window in (test, *windows):
         assert len(window.targets)
         assert not window.known[window.targets].any()
         assert not (windows[-1].known & ~window.known).any()
         assert not dated or times[window.known].max() < times[window.targets].min()
     if dated:
-        assert times[fitted].max() < times[validation.targets].min()
+        assert times[train_targets].max() < times[test.targets].min()
     else:
-        assert not set(dataset.customers[fitted]) & set(dataset.customers[validation.targets])
+        assert not set(dataset.customers[train_targets]) & set(dataset.customers[test.targets])
 
 
-def test_the_model_beats_the_rules_and_evaluate_repeats_it(trained):
+def test_the_model_beats_the_baselines_and_evaluate_repeats_it(trained):
     report = json.loads(buyagain("evaluate", "--json", cwd=trained.path).stdout)
     scores = report["scores"]
     assert scores == ModelRegistry(trained.path / "models").load_active().manifest.scores
@@ -123,22 +130,22 @@ def test_the_model_beats_the_rules_and_evaluate_repeats_it(trained):
     for method in (MODEL, "last order", "personal top-N"):
         row = next(line for line in trained.output.splitlines() if line.startswith(method))
         assert row.split()[-2:] == [f"{scores[method][metric]:.4f}" for metric in ("f1", "kaggle_f1")]
-    for rule in ("last order", "personal top-N"):
-        assert scores[MODEL]["f1"] > scores[rule]["f1"]
+    for baseline in ("last order", "personal top-N"):
+        assert scores[MODEL]["f1"] > scores[baseline]["f1"]
 
 
-def test_the_last_order_rule_by_hand(orders, trained):
+def test_the_last_order_baseline_matches_a_plain_computation(orders, trained):
     with open_database(trained.url) as database:
-        dataset, ids = read_dataset(database), [one for one, _ in database.all_histories()]
-    values = []
+        dataset = read_dataset(database)
+    f1s = []
     for target in select_test_window(dataset, choose_split(dataset)).targets:
         customer = dataset.customers[target]
-        theirs = [set(order.products) for order in orders if str(order.user_id) == ids[customer]]
-        *past, last = theirs[: target - dataset.first_orders[customer] + 1]
+        history = [set(order.products) for order in orders if str(order.user_id) == dataset.ids[customer]]
+        *past, last = history[: target - dataset.first_orders[customer] + 1]
         truth = last & set().union(*past) or {None}
-        values.append(2 * len(truth & past[-1]) / (len(truth) + len(past[-1])))
+        f1s.append(2 * len(truth & past[-1]) / (len(truth) + len(past[-1])))
     scores = ModelRegistry(trained.path / "models").load_active().manifest.scores
-    assert scores["last order"]["kaggle_f1"] == pytest.approx(np.mean(values))
+    assert scores["last order"]["kaggle_f1"] == pytest.approx(np.mean(f1s))
 
 
 def test_probabilities_are_calibrated_although_rows_are_sampled(tmp_path):
@@ -154,9 +161,8 @@ def test_probabilities_are_calibrated_although_rows_are_sampled(tmp_path):
 
 
 def test_orders_of_one_product_train_without_vectors(orders, tmp_path):
-    pipeline.train(
-        shop.dataset_of([o._replace(products=o.products[:1]) for o in orders], True), ModelRegistry(tmp_path), FAST
-    )
+    dataset = shop.dataset_of([order._replace(products=order.products[:1]) for order in orders], True)
+    pipeline.train(dataset, ModelRegistry(tmp_path), FAST)
     assert ModelRegistry(tmp_path).load_active().items.neighbours.nearest(1, 5) == []
 
 

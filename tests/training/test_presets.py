@@ -41,8 +41,8 @@ def test_best_serves_a_student_and_exports_with_the_ensemble(work):
     assert again[ENSEMBLE] == pytest.approx(scores[ENSEMBLE])
 
     tables = []
-    for more in ([], ["--ensemble"]):
-        assert buyagain("export", "--format", "parquet", "--top", "500", *more, "a.parquet", cwd=work).returncode == 0
+    for flags in ([], ["--ensemble"]):
+        assert buyagain("export", "--format", "parquet", "--top", "500", *flags, "a.parquet", cwd=work).returncode == 0
         tables.append(pl.read_parquet(work / "a.parquet").sort("user_id", "product_id"))
     assert tables[0]["user_id", "product_id"].equals(tables[1]["user_id", "product_id"])
     assert 0.9 < np.corrcoef(tables[0]["probability"], tables[1]["probability"])[0, 1] < 0.9999
@@ -59,11 +59,9 @@ def test_compare_gives_a_table_and_json(trained):
     report = json.loads(
         buyagain("evaluate", "--only", "last order", "--only", "sizing", "--json", cwd=trained.path).stdout
     )
-    methods, select_test_window = (
-        report["methods"],
-        ModelRegistry(trained.path / "models").load_active().manifest.scores,
-    )
-    assert methods["last order"]["scores"]["f1"] == pytest.approx(select_test_window["last order"]["f1"])
+    methods = report["methods"]
+    bundle_scores = ModelRegistry(trained.path / "models").load_active().manifest.scores
+    assert methods["last order"]["scores"]["f1"] == pytest.approx(bundle_scores["last order"]["f1"])
     reference = methods[report["reference"]]["scores"]
     for method in methods.values():
         for metric in ("f1", "kaggle_f1", "log_loss"):
@@ -78,15 +76,14 @@ def test_compare_gives_a_table_and_json(trained):
 
 
 def test_tuning_mends_poor_settings(orders, tmp_path, monkeypatch):
-    # A number of trials takes the place of the time, in which a slow machine would fit fewer.
+    # The search gets a fixed number of trials, since a slow machine would finish fewer in a fixed time.
     optimize = optuna.Study.optimize
     monkeypatch.setattr(optuna.Study, "optimize", lambda study, loss, timeout: optimize(study, loss, n_trials=12))
-    poor = FAST._replace(trees=GbdtParams(20, 0.02, num_leaves=4, min_data_in_leaf=2_000))
+    poor = FAST._replace(reorder_params=GbdtParams(20, 0.02, num_leaves=4, min_data_in_leaf=2_000))
     dataset = shop.dataset_of(orders, dated=False)
-    plain, tuned = (
-        pipeline.train(dataset, ModelRegistry(tmp_path / str(seconds)), poor, None, seconds) for seconds in (0, 10**6)
-    )
-    assert (plain.bundle.manifest.tuned, set(tuned.bundle.manifest.tuned)) == (None, set(tuning.SEARCHED))
+    plain = pipeline.train(dataset, ModelRegistry(tmp_path / "plain"), poor)
+    tuned = pipeline.train(dataset, ModelRegistry(tmp_path / "tuned"), poor, tuning_seconds=10**6)
+    assert (plain.bundle.manifest.tuned, set(tuned.bundle.manifest.tuned)) == (None, set(tuning.SEARCH_SPACE))
     assert (
         tuned.evaluation.calibration["reorder model"]["brier"] < plain.evaluation.calibration["reorder model"]["brier"]
     )
@@ -96,7 +93,7 @@ def test_tuning_drops_a_trial_that_outlasts_its_time(orders, monkeypatch):
     training_set, clock = training_set_of(shop.dataset_of(orders, dated=False)), iter(range(10**6))
     monkeypatch.setattr(tuning, "time", type(time)("time"))
     tuning.time.monotonic = lambda: next(clock) / 100
-    assert tuning.search(training_set, FAST.trees, 0.05) == (FAST.trees, 0)
+    assert tuning.search(training_set, FAST.reorder_params, 0.05) == (FAST.reorder_params, 0)
 
 
 def test_the_basket_forest_is_kept_where_small_orders_hold_other_products(tmp_path):
@@ -111,12 +108,13 @@ def test_the_basket_forest_is_kept_where_small_orders_hold_other_products(tmp_pa
     pipeline.train(dataset, ModelRegistry(tmp_path), FAST)
     predictor = Predictor(ModelRegistry(tmp_path).load_active(), dataset.catalogue, None)
     rankings = [predictor.rank(history, 60 * DAY, 0) for history in dataset.histories]
-    baskets, independent = (
-        [choose(one) for one in rankings],
-        [choose(one._replace(basket_probabilities=NO_PROBABILITIES)) for one in rankings],
-    )
-    assert np.median([len(one.keys) for one in baskets]) < 0.7 * np.median([len(one.keys) for one in independent])
-    assert all(one.curve()[len(one.keys) - 1] == max(one.curve()) == one.expected_f1 for one in baskets)
+    corrected = [choose(ranking) for ranking in rankings]
+    independent = [choose(ranking._replace(basket_probabilities=NO_PROBABILITIES)) for ranking in rankings]
+    corrected_size = np.median([len(basket.keys) for basket in corrected])
+    independent_size = np.median([len(basket.keys) for basket in independent])
+    assert corrected_size < 0.7 * independent_size
+    for basket in corrected:
+        assert basket.curve()[len(basket.keys) - 1] == max(basket.curve()) == basket.expected_f1
 
 
 @pytest.mark.parametrize("preset", PRESETS.values(), ids=PRESETS)
@@ -124,19 +122,16 @@ def test_a_tiny_shop_with_tied_times_and_one_regular(preset, tmp_path):
     """Only one customer ever buys anything again, and everyone's first two orders share a time."""
     if preset.ensemble and missing_extra("torch"):
         pytest.skip("the extra network is not installed")
-    orders = [
-        shop.Order(
-            0, user, "prior", n, max(n - 1, 0), 9, 1, [1 + (user + 16 * n) % 200, *range(230, 240 * (user == 3))]
-        )
-        for user in range(16)
-        for n in range(12)
-    ]
+    orders = []
+    for user in range(16):
+        usual = range(230, 240) if user == 3 else []
+        for number in range(12):
+            products = [1 + (user + 16 * number) % 200, *usual]
+            orders.append(shop.Order(0, user, "prior", number, max(number - 1, 0), 9, 1, products))
     dataset = shop.dataset_of(orders, dated=True)
-    pipeline.train(
-        dataset,
-        ModelRegistry(tmp_path),
-        preset._replace(ensemble=preset.ensemble and preset.ensemble._replace(network_rows=2_000)),
-    )
+    if preset.ensemble:
+        preset = preset._replace(ensemble=preset.ensemble._replace(network_rows=2_000))
+    pipeline.train(dataset, ModelRegistry(tmp_path), preset)
     predictor = Predictor(ModelRegistry(tmp_path).load_active(), dataset.catalogue, None)
     predictor.warm()
     ranking = predictor.rank(dataset.histories[3], 11 * DAY, 0)

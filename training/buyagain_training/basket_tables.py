@@ -27,7 +27,7 @@ _COLUMNS = pl.Schema(
 
 
 def write_parquet(tables: Iterable[pl.DataFrame], file: BinaryIO) -> None:
-    """Polars cannot append to a Parquet file, but it can stream many into one."""
+    """Writes the tables as one file. Polars cannot append to Parquet, so each goes to a temporary file first."""
     with TemporaryDirectory() as scratch:
         parts = []
         for number, table in enumerate(tables):
@@ -37,6 +37,7 @@ def write_parquet(tables: Iterable[pl.DataFrame], file: BinaryIO) -> None:
 
 
 def table_of(baskets: list[Json], options: BasketOptions) -> pl.DataFrame:
+    """The columns `new` and `explanation` are there only if the options ask for them."""
     rows = [
         (
             basket["user_id"],
@@ -54,6 +55,5 @@ def table_of(baskets: list[Json], options: BasketOptions) -> pl.DataFrame:
         for rank, item in enumerate(basket["items"], 1)
     ]
     table = pl.DataFrame(rows, _COLUMNS, orient="row")
-    return table.drop(
-        name for name, asked in (("new", options.include_new), ("explanation", options.explain)) if not asked
-    )
+    optional_columns = {"new": options.include_new, "explanation": options.explain}
+    return table.drop(name for name, wanted in optional_columns.items() if not wanted)

@@ -11,15 +11,15 @@ from buyagain.bundle.registry import ModelRegistry, new_version
 from buyagain.engine.reorder.model import Model
 from buyagain_training.data.dataset import Dataset
 from buyagain_training.data.splits import Splits, known_to_all, split_dataset
-from buyagain_training.data.training_set import TrainingSet, check_enough, prepare, with_enough_reorders
-from buyagain_training.evaluation.promotion import ACTIVE, clearly_worse, with_unbeaten_rules
+from buyagain_training.data.training_set import TrainingSet, check_enough_orders, check_enough_reorders, make_folds
+from buyagain_training.evaluation.promotion import ACTIVE, clearly_worse, with_unbeaten_baselines
 from buyagain_training.evaluation.scoring import EVALUATION_FILE, MODEL, EvaluatedModel, Evaluation, evaluate
 from buyagain_training.item_features.item_graph import item_graph_of
-from buyagain_training.item_features.snapshots import ItemSnapshot, item_snapshots, suggestion_window
+from buyagain_training.item_features.snapshots import ItemSnapshot, item_snapshots
 from buyagain_training.item_features.tables import ItemRelations, item_features, reads_relations
 from buyagain_training.models.ensemble.teacher import Ensemble
 from buyagain_training.models.forests import LOCAL_BACKEND, Forests, TrainingBackend, fit_forests
-from buyagain_training.models.suggestions import fit_suggestions, latest_windows
+from buyagain_training.models.suggestions import fit_suggestions, latest_windows, suggestion_window
 from buyagain_training.presets import DEFAULT, Preset
 from buyagain_training.runtime.memory import return_freed_memory
 
@@ -28,11 +28,11 @@ class Trained(NamedTuple):
     bundle: Bundle
     evaluation: Evaluation
     promoted: bool  # Whether it takes the place of the active model.
-    trials: int  # Of tuning.
+    trials: int  # The number of tuning trials that finished.
 
 
 class _ItemFeatures(NamedTuple):
-    """What is slow to learn about the products. Each is from orders that hold no answer for the stage that uses it."""
+    """The item features that are slow to compute. Each has seen none of the orders that its stage predicts."""
 
     for_training: ItemRelations
     for_suggestions: ItemSnapshot
@@ -77,7 +77,7 @@ def fit_bundle(
     """The forests never see the test orders. The tables that ship with them see every order."""
     trained_at = datetime.now(UTC)
     splits = split_dataset(dataset, preset.max_rows, champion.manifest.split if champion else None)
-    check_enough(dataset, splits.training)
+    check_enough_orders(dataset, splits.training)
     items = _item_features(dataset, splits, preset, champion)
     # The training rows take most of the memory, so nothing here keeps them past the fit.
     fitted = _fit(_training_rows(dataset, splits, items, preset, backend), preset, tuning_seconds, backend)
@@ -91,9 +91,10 @@ def fit_bundle(
 def _item_features(dataset: Dataset, splits: Splits, preset: Preset, champion: Bundle | None) -> _ItemFeatures:
     before_suggestions = known_to_all(latest_windows(splits.training, preset.suggestion_orders))
     # Item relations take a minute to compute, so they come from no orders at all unless a model reads them.
-    are_read = reads_relations([*preset.columns, *(champion.manifest.features["reorder"] if champion else ())])
-    before_training = known_to_all(splits.training) if are_read or preset.ensemble else dataset.no_orders
-    before_test = splits.test.known if are_read else dataset.no_orders
+    champion_columns = champion.manifest.features["reorder"] if champion else []
+    uses_relations = reads_relations([*preset.columns, *champion_columns])
+    before_training = known_to_all(splits.training) if uses_relations or preset.ensemble else dataset.no_orders
+    before_test = splits.test.known if uses_relations else dataset.no_orders
     snapshots, relations = item_snapshots(
         dataset, [dataset.all_orders, before_suggestions], [before_training, before_test]
     )
@@ -106,8 +107,10 @@ def _item_features(dataset: Dataset, splits: Splits, preset: Preset, champion: B
 def _training_rows(
     dataset: Dataset, splits: Splits, items: _ItemFeatures, preset: Preset, backend: TrainingBackend
 ) -> TrainingSet:
-    folds = prepare(dataset, splits.training, splits.trainable, items.for_training, preset.columns)
-    return with_enough_reorders(backend.with_rows(folds, splits.split))
+    folds = make_folds(dataset, splits.training, splits.trainable, items.for_training, preset.columns)
+    training_set = backend.with_rows(folds, splits.split)
+    check_enough_reorders(training_set)
+    return training_set
 
 
 def _fit(training_set: TrainingSet, preset: Preset, tuning_seconds: float, backend: TrainingBackend) -> _Fitted:
@@ -126,29 +129,29 @@ def _tune(
 ) -> _Fitted:
     from buyagain_training.models import tuning  # Optuna is slow to import.
 
-    trees, trials = tuning.search(training_set, preset.trees, seconds)
-    if trees != preset.trees:
+    params, trials = tuning.search(training_set, preset.reorder_params, seconds)
+    if params != preset.reorder_params:
         # The search went by log loss on a sample. Its settings must also win by F1 with all the rows.
-        challenger = fit_forests(training_set, preset._replace(trees=trees), backend)
-        if challenger.f1 > fitted.forests.f1:
-            fitted = fitted._replace(forests=challenger, tuned={name: getattr(trees, name) for name in tuning.SEARCHED})
+        challenger = fit_forests(training_set, preset._replace(reorder_params=params), backend)
+        if challenger.validation_f1 > fitted.forests.validation_f1:
+            tuned = {name: getattr(params, name) for name in tuning.SEARCH_SPACE}
+            fitted = fitted._replace(forests=challenger, tuned=tuned)
     return fitted._replace(trials=trials)
 
 
 def _evaluate(
     dataset: Dataset, splits: Splits, items: _ItemFeatures, fitted: _Fitted, champion: Bundle | None
 ) -> Evaluation:
-    """Where a simple rule beats the model, the rule is served, and the scores are those of the two together."""
+    """Scores the test orders. Where a baseline beats the model it is served, so the scores are then taken with it."""
     champions = {ACTIVE: EvaluatedModel.of(champion)} if champion else {}
 
     def score(model: EvaluatedModel) -> Evaluation:
-        return evaluate(
-            dataset, splits.split, splits.test, items.for_test, {MODEL: model, **champions}, fitted.ensemble
-        )
+        models = {MODEL: model, **champions}
+        return evaluate(dataset, splits.split, splits.test, items.for_test, models, fitted.ensemble)
 
     new = EvaluatedModel(parse_model(fitted.forests.texts), dataset.traits)
     evaluation = score(new)
-    served = with_unbeaten_rules(new, evaluation.scores)
+    served = with_unbeaten_baselines(new, evaluation.scores)
     return score(served) if served.rule or served.always_none else evaluation
 
 

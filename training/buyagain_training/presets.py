@@ -1,4 +1,4 @@
-"""How much work `train` does."""
+"""The presets, which say how much work `train` does."""
 
 from typing import NamedTuple
 
@@ -9,25 +9,25 @@ from buyagain_training.runtime.extras import require
 
 
 class EnsembleParams(NamedTuple):
-    trees: GbdtParams  # of each large forest
-    forests: int
-    network_rows: int  # that the network reads, over all its epochs
+    forest_params: GbdtParams  # The settings of each large forest.
+    forest_count: int
+    network_rows: int  # The network reads at most this many candidates, over all its epochs.
 
 
 class Preset(NamedTuple):
     name: str
     max_rows: int
-    trees: GbdtParams  # of the forest that is served
+    reorder_params: GbdtParams  # The settings of the reorder forest that is served.
     columns: list[str]
-    suggestion_orders: int  # that the discovery and cart forests are fitted on
-    carts_per_order: int  # in each of them
-    gib: float  # of memory, for all those rows
+    suggestion_orders: int  # The discovery and cart forests are fitted on at most this many orders.
+    carts_per_order: int  # Each of those orders gives the cart forest up to this many partial carts.
+    gib: float  # The memory that training needs for `max_rows` rows.
     ensemble: EnsembleParams | None = None
-    refit_under: int = 250_000  # rows; the forest is then fitted again with the set-aside customers
+    refit_under: int = 250_000  # With fewer rows, the reorder forest is fitted again with the validation fold too.
 
 
-# These add nothing to the other groups, on Instacart or on Complete Journey.
-_LEFT_OUT = (
+# These feature groups add nothing to the others, on Instacart or on Complete Journey.
+_UNUSED_GROUPS = (
     Group.LAST_FIVE,
     Group.STREAKS,
     Group.GAPS,
@@ -36,27 +36,45 @@ _LEFT_OUT = (
     Group.REPLACEMENT,
     Group.NONE_HISTORY,
 )
-_COLUMNS = names_without(*_LEFT_OUT)
-_LARGE = GbdtParams(
+_COLUMNS = names_without(*_UNUSED_GROUPS)
+LARGE_FOREST = GbdtParams(
     400, 0.05, num_leaves=160, min_data_in_leaf=200, lambda_l2=200, feature_fraction_bynode=0.3, bagging_fraction=0.5
 )
 
-FAST = Preset("fast", 2_000_000, GbdtParams(150, 0.15), _COLUMNS, 20_000, 1, 1.2)
-DEFAULT = Preset("default", 9_000_000, GbdtParams(500, 0.08), _COLUMNS, 160_000, 3, 3.8, refit_under=4_000_000)
+FAST = Preset(
+    name="fast",
+    max_rows=2_000_000,
+    reorder_params=GbdtParams(150, 0.15),
+    columns=_COLUMNS,
+    suggestion_orders=20_000,
+    carts_per_order=1,
+    gib=1.2,
+)
+DEFAULT = Preset(
+    name="default",
+    max_rows=9_000_000,
+    reorder_params=GbdtParams(500, 0.08),
+    columns=_COLUMNS,
+    suggestion_orders=160_000,
+    carts_per_order=3,
+    gib=3.8,
+    refit_under=4_000_000,
+)
 BEST = Preset(
-    "best",
-    12_000_000,
-    GbdtParams(700, 0.12, lambda_l2=10),
-    _COLUMNS,
-    160_000,
-    3,
-    7.7,
-    EnsembleParams(_LARGE, 2, 250_000_000),
+    name="best",
+    max_rows=12_000_000,
+    reorder_params=GbdtParams(700, 0.12, lambda_l2=10),
+    columns=_COLUMNS,
+    suggestion_orders=160_000,
+    carts_per_order=3,
+    gib=7.7,
+    ensemble=EnsembleParams(LARGE_FOREST, forest_count=2, network_rows=250_000_000),
     refit_under=4_000_000,
 )
 PRESETS = {preset.name: preset for preset in (FAST, DEFAULT, BEST)}
 
 
 def check_installed(name: str) -> None:
+    """Raises `InputError` if the preset needs a library that is not installed."""
     if PRESETS[name].ensemble:
         require("torch", f"the preset {name}")

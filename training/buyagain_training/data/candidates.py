@@ -1,4 +1,4 @@
-"""Candidates of many orders in one table: the serving feature function, called at past orders."""
+"""Builds the candidates of many orders as one table, by calling the serving feature function at past orders."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,11 +18,11 @@ from buyagain_training.runtime.parallel import in_batches, on_all_cores
 
 Result = TypeVar("Result")
 
-_ROWS = 50_000  # in a sheet, roughly
+_BATCH_ROWS = 50_000
 
 
 class Query(NamedTuple):
-    """The arguments with which serving is asked about an order."""
+    """The arguments of the feature function for one prediction. It reads only the orders before `at`."""
 
     history: bytes
     at: int
@@ -31,25 +31,25 @@ class Query(NamedTuple):
 
 
 class Scorer(Protocol):
-    """What every learner gives."""
+    """A fitted model that scores candidates."""
 
     @property
     def outputs(self) -> Sequence[str]:
-        """The first is the log-odds that the candidate is bought. A stack also reads any others."""
+        """The outputs' names. The first is the log-odds that the candidate is bought. Only stacks read the others."""
 
     def __call__(self, batch: "CandidateBatch") -> NDArray[np.floating]:
-        """[row, output]"""
+        """Returns an array with a row for each candidate and a column for each output."""
 
 
 @dataclass
 class CandidateBatch:
-    """Moment `i` owns rows `bounds[i]:bounds[i + 1]`."""
+    """The candidates of several queries, a row each. Query `i` owns rows `bounds[i]:bounds[i + 1]`."""
 
     queries: Sequence[Query]
-    customers: Longs  # by moment; a customer's moments stand together
+    customers: Longs  # The customer of each query. One customer's queries are adjacent.
     bounds: Longs
-    keys: Ints
-    places: Longs  # among all the moment's candidates
+    keys: Ints  # The product key of each row.
+    positions: Longs  # Each row's index among all its query's candidates, including any that `only` has dropped.
     x: Floats
     _scores: dict[int, tuple[Scorer, NDArray[np.floating]]] = field(default_factory=dict, init=False)
 
@@ -57,12 +57,13 @@ class CandidateBatch:
     def of(cls, queries: Sequence[Query], customers: Longs) -> "CandidateBatch":
         keys, x = zip(*(candidate_features(*query) for query in queries), strict=True)
         bounds = np.cumsum([0, *map(len, keys)])
-        places = np.arange(bounds[-1]) - np.repeat(bounds[:-1], np.diff(bounds))
-        return cls(queries, customers, bounds, np.concatenate(keys), places, np.concatenate(x))
+        positions = np.arange(bounds[-1]) - np.repeat(bounds[:-1], np.diff(bounds))
+        return cls(queries, customers, bounds, np.concatenate(keys), positions, np.concatenate(x))
 
     def scored_by(self, scorer: Scorer) -> NDArray[np.floating]:
-        """Kept, since several stacks may ask the same scorer."""
+        """Returns the scorer's outputs. They are cached, since several stacks may share one base model."""
         if id(scorer) not in self._scores:
+            # The entry holds the scorer too, so that no other object can take its id.
             self._scores[id(scorer)] = scorer, scorer(self)
         return self._scores[id(scorer)][1]
 
@@ -70,76 +71,80 @@ class CandidateBatch:
         return self.scored_by(scorer)[:, 0].astype(np.float64)
 
     def spans(self) -> list[slice]:
+        """Returns the rows of each query."""
         return [slice(*pair) for pair in pairwise(self.bounds.tolist())]
 
     def rankings(self, scores: Doubles, none: Forest, basket: Forest) -> Iterator[Ranking]:
+        """Ranks each query's candidates by their log-odds, as serving does."""
         return (rank_scored(self.keys[span], self.x[span], scores[span], none, basket) for span in self.spans())
 
     def reordered(self, bought: Mask) -> list[Ints]:
+        """Returns, for each query, the keys of the candidates that were bought."""
         return [self.keys[span][bought[span]] for span in self.spans()]
 
     def only(self, rows: Longs) -> "CandidateBatch":
-        """`rows` ascends."""
+        """Keeps every query but only these rows, which must be in ascending order."""
         bounds = rows.searchsorted(self.bounds)
-        return replace(self, bounds=bounds, keys=self.keys[rows], places=self.places[rows], x=self.x[rows])
+        return replace(self, bounds=bounds, keys=self.keys[rows], positions=self.positions[rows], x=self.x[rows])
 
 
 class WindowTargets(NamedTuple):
-    """Cuts, with tables that have seen none of them."""
+    """The target orders of one window, with product tables that have seen none of them."""
 
     targets: Longs
     tables: ProductTables
 
 
 class TargetOrder(NamedTuple):
-    """An order to predict, with all that a sheet needs but the history and the tables."""
+    """An order to predict. It holds no history or tables, so it is cheap to send to a worker."""
 
     customer: int
     at: int
     offset: int
     products: Ints
-    window: int
+    window: int  # The index of the window whose tables it uses.
 
 
 def query_for(dataset: Dataset, order: int, tables: ProductTables) -> Query:
-    """Just as the order was placed."""
+    """Returns the query that serving would have been asked at the time of this order."""
     history = dataset.histories[dataset.customers[order]]
     return Query(history, int(dataset.orders.times[order]), int(dataset.orders.offsets[order]), tables)
 
 
-def plan_batches(dataset: Dataset, parts: Sequence[WindowTargets]) -> Iterator[list[TargetOrder]]:
-    """By customer, then by time."""
-    orders = np.concatenate([part.targets for part in parts])
-    windows = np.repeat(np.arange(len(parts)), [len(part.targets) for part in parts])
-    for some in in_batches(np.argsort(orders, kind="stable"), dataset.candidate_counts[orders], _ROWS):
-        customers, times, offsets = (
-            column[orders[some]].tolist() for column in (dataset.customers, *dataset.orders[:2])
-        )
-        yield list(
-            map(TargetOrder, customers, times, offsets, map(dataset.products_of, orders[some]), windows[some].tolist())
-        )
+def plan_batches(dataset: Dataset, windows: Sequence[WindowTargets]) -> Iterator[list[TargetOrder]]:
+    """Sorts the windows' target orders by customer and then by time, and splits them into batches."""
+    orders = np.concatenate([window.targets for window in windows])
+    window_numbers = np.repeat(np.arange(len(windows)), [len(window.targets) for window in windows])
+    for indices in in_batches(np.argsort(orders, kind="stable"), dataset.candidate_counts[orders], _BATCH_ROWS):
+        batch = orders[indices]
+        customers = dataset.customers[batch].tolist()
+        times = dataset.orders.times[batch].tolist()
+        offsets = dataset.orders.offsets[batch].tolist()
+        products = map(dataset.products_of, batch)
+        yield list(map(TargetOrder, customers, times, offsets, products, window_numbers[indices].tolist()))
 
 
-def batch_of(
-    targets: Sequence[tuple[TargetOrder, bytes]], tables: Sequence[ProductTables]
+def labelled_batch(
+    targets: Sequence[TargetOrder], histories: Sequence[bytes], tables: Sequence[ProductTables]
 ) -> tuple[CandidateBatch, Mask]:
-    """From each cut with its customer's history. Also gives which candidates were bought."""
-    queries = [Query(history, target.at, target.offset, tables[target.window]) for target, history in targets]
-    batch = CandidateBatch.of(queries, np.array([target.customer for target, _ in targets]))
-    answers = zip(batch.spans(), targets, strict=True)
-    return batch, np.concatenate([among(batch.keys[span], target.products) for span, (target, _) in answers])
+    """Returns the targets' candidates, and which were bought. Each target has a history, and each window tables."""
+    queries = [
+        Query(history, target.at, target.offset, tables[target.window])
+        for target, history in zip(targets, histories, strict=True)
+    ]
+    batch = CandidateBatch.of(queries, np.array([target.customer for target in targets]))
+    bought = [among(batch.keys[span], target.products) for span, target in zip(batch.spans(), targets, strict=True)]
+    return batch, np.concatenate(bought)
 
 
 def map_batches(
-    dataset: Dataset, parts: Sequence[WindowTargets], work: Callable[[CandidateBatch, Mask], Result]
+    dataset: Dataset, windows: Sequence[WindowTargets], work: Callable[[CandidateBatch, Mask], Result]
 ) -> Iterator[Result]:
-    """Calls `work` on all cores with each sheet and which of its candidates were bought."""
+    """Calls `work`, on all cores, with each batch of the windows' candidates and the mask of those that were bought."""
+    tables = [window.tables for window in windows]
 
-    def one_batch(targets: list[TargetOrder]) -> Result:
-        return work(
-            *batch_of(
-                [(target, dataset.histories[target.customer]) for target in targets], [one.tables for one in parts]
-            )
-        )
+    def run_batch(targets: list[TargetOrder]) -> Result:
+        histories = [dataset.histories[target.customer] for target in targets]
+        return work(*labelled_batch(targets, histories, tables))
 
-    return on_all_cores(one_batch, plan_batches(dataset, parts))
+    return on_all_cores(run_batch, plan_batches(dataset, windows))

@@ -1,4 +1,8 @@
-"""A shop's order history in memory: all of it, or that of a sample of the customers."""
+"""A shop's order history in memory: all of it, or that of a sample of the customers.
+
+Many functions in this package take `known`, a mask over the orders. It says which orders they may read, and so keeps
+the orders that are to be predicted out of the features.
+"""
 
 import hashlib
 from functools import cached_property
@@ -15,15 +19,20 @@ from buyagain.inference.catalogue import Catalogue, Groups
 from buyagain.inference.words import Names
 from buyagain.store.records import Calendar
 
-_LATEST_SHARES, _LATEST_ORDERS = np.array([0.08, 0.015]), (3, 1)
+# These say which orders are recent, and which very recent. With real dates they are shares of all orders. Without,
+# they are numbers of orders at the end of each history.
+_RECENT_SHARES = np.array([0.08, 0.015])
+_RECENT_ORDERS = (3, 1)
 
 
 def customer_hash(customer_id: str, salt: bytes = b"") -> float:
-    """A number from 0 to 1 that depends on the id alone, so that a customer keeps their side of a split."""
-    return int.from_bytes(hashlib.blake2b(customer_id.encode(), digest_size=4, salt=salt).digest(), "little") / 2**32
+    """Returns a number from 0 to 1 that depends on the id alone, so that a customer keeps their side of a split."""
+    digest = hashlib.blake2b(customer_id.encode(), digest_size=4, salt=salt).digest()
+    return int.from_bytes(digest, "little") / 2**32
 
 
 def in_sample(customer_id: str, share: float) -> bool:
+    """Says whether a sample of this share holds the customer. The salt makes that independent of the test split."""
     return share >= 1 or customer_hash(customer_id, b"sample") < share
 
 
@@ -35,15 +44,15 @@ class Sampling(NamedTuple):
 
 
 class NameFeatures(NamedTuple):
-    """What the products' names say."""
+    """What is derived from the products' names."""
 
-    words: sparse.csr_array  # [product key, word]: TF-IDF weights.
+    words: sparse.csr_array  # TF-IDF weights, with a row for each product key and a column for each word.
     names: Names
-    inferred: list[list[str | None]]  # A category, then a department, for each product that has none.
+    inferred: list[list[str | None]]  # The categories, then the departments, inferred for products that have none.
 
 
 class Dataset:
-    """Customers are numbered from 0. Their orders stand end to end in `orders`, and are known by position."""
+    """Customers are numbered from 0. An order is known by its index in `orders`, sorted by customer and then time."""
 
     def __init__(
         self,
@@ -57,9 +66,10 @@ class Dataset:
         self.catalogue, self.texts, self.calendar = catalogue, texts, calendar
         self.sampling = sampling or Sampling()
         self.orders = unpack(b"".join(self.histories))
-        counts = [len(unpack(history).times) for history in self.histories]
-        self.first_orders: Longs = np.append(0, np.cumsum(counts))  # By customer, with the end of the last one's.
-        self.customers: Longs = np.repeat(np.arange(len(counts)), counts)  # By order.
+        order_counts = [len(unpack(history).times) for history in self.histories]
+        # Customer `c` owns orders `first_orders[c]:first_orders[c + 1]`, and `customers` gives each order's owner.
+        self.first_orders: Longs = np.append(0, np.cumsum(order_counts))
+        self.customers: Longs = np.repeat(np.arange(len(order_counts)), order_counts)
         self.customer_hashes = np.array(list(map(customer_hash, histories)))
 
     @property
@@ -71,70 +81,69 @@ class Dataset:
         return np.zeros(len(self.customers), np.bool_)
 
     def before(self, time: int) -> "Dataset":
-        """The dataset as it would have been then. There must be an earlier order."""
+        """Returns the dataset as it would have been at that time. There must be an earlier order."""
         pasts = (b"".join(pack(unpack(history, time))) for history in self.histories)
         histories = {customer_id: past for customer_id, past in zip(self.ids, pasts, strict=True) if past}
         return Dataset(histories, self.catalogue, self.texts, self.calendar, self.sampling)
 
     @cached_property
     def sizes(self) -> Longs:
+        """The number of lines in each order."""
         return np.diff(self.orders.starts)
 
     def local_times(self) -> Longs:
-        """By order: on the shop's clock."""
+        """Returns each order's time on the shop's clock."""
         return self.orders.times + self.orders.offsets * np.int64(60 * SECOND)
 
-    def follows(self) -> Mask:
-        """By order: whether it is not the customer's first."""
+    def after_first(self) -> Mask:
+        """Marks every order but each customer's first."""
         return np.append(False, np.diff(self.customers) == 0)
 
     @cached_property
     def candidate_counts(self) -> Longs:
-        """By order: the distinct products in the customer's orders before it."""
-        before = np.append(0, np.add.reduceat(self.first_purchases, self.orders.starts[:-1], dtype=np.int64).cumsum())
-        return np.asarray(before[:-1] - before[self.first_orders[self.customers]], np.int64)
+        """For each order, the number of distinct products in the customer's earlier orders."""
+        # This counts first purchases across all customers, so the count at a customer's first order is taken off.
+        totals = np.append(0, np.add.reduceat(self.first_purchases, self.orders.starts[:-1], dtype=np.int64).cumsum())
+        return np.asarray(totals[:-1] - totals[self.first_orders[self.customers]], np.int64)
 
     @cached_property
     def first_purchases(self) -> Mask:
-        """By line: whether its product is new to the customer."""
+        """For each order line, whether its product is new to the customer."""
         orders = self.orders
         return _first_purchases(orders.products, orders.starts, self.first_orders, len(self.catalogue.products))
 
     @cached_property
     def groups(self) -> Groups:
-        return self.catalogue.groups(Groups(*map(self.catalogue.codes, self.texts.inferred)))
+        """Each product's aisle and department, with inferred ones where the catalogue has none."""
+        inferred = Groups(*map(self.catalogue.codes, self.texts.inferred))
+        return self.catalogue.groups(inferred)
 
     @cached_property
     def traits(self) -> Traits:
-        orders, catalogue = self.orders, self.catalogue
-        times_of_day = np.unique(self.local_times() % DAY, return_counts=True)[1]
+        """Which kinds of information the orders hold. The features that need any other kind are switched off."""
+        orders = self.orders
+        orders_by_time_of_day = np.unique(self.local_times() % DAY, return_counts=True)[1]
         # Dates without a time all fall on one time of day, or on two where UTC and daylight saving meet.
-        timed = np.sort(times_of_day)[-2:].sum() < len(orders.times) * 0.75
-        sold = np.bincount(orders.products, minlength=len(catalogue.products))
+        has_hours = np.sort(orders_by_time_of_day)[-2:].sum() < len(orders.times) * 0.75
+        sales = np.bincount(orders.products, minlength=len(self.catalogue.products))
         return Traits(
-            clock=Clock.sequence if self.calendar == "sequence" else Clock.hours if timed else Clock.days,
-            categories=bool(sold[self.groups.aisles > 0].sum() > sold.sum() / 2),
-            departments=bool(sold[self.groups.departments > 0].sum() > sold.sum() / 2),
+            clock=Clock.sequence if self.calendar == "sequence" else Clock.hours if has_hours else Clock.days,
+            categories=bool(sales[self.groups.aisles > 0].sum() > sales.sum() / 2),
+            departments=bool(sales[self.groups.departments > 0].sum() > sales.sum() / 2),
             quantities=bool((orders.quantities != 1).any()),
             prices=bool((orders.prices > 0).any()),
         )
 
-    def lately(self, known: Mask) -> tuple[Mask, Mask]:
-        """The latest known orders, and the very latest. Without real dates, those nearest the ends of histories."""
+    def recent_orders(self, known: Mask) -> tuple[Mask, Mask]:
+        """Marks the recent known orders, and the very recent. Without real dates, recent is near a history's end."""
         if self.calendar == "dates":
             times = self.orders.times
-            starts = np.quantile(times[known] if known.any() else times, 1 - _LATEST_SHARES, method="lower")
+            starts = np.quantile(times[known] if known.any() else times, 1 - _RECENT_SHARES, method="lower")
             return known & (times >= starts[0]), known & (times >= starts[1])
+        # An order's depth is its distance from the end of its history. The shallowest known order gets depth 0.
         depths = self.first_orders[1:][self.customers] - np.arange(len(known))
         depths -= depths[known].min(initial=len(known))
-        return known & (depths < _LATEST_ORDERS[0]), known & (depths < _LATEST_ORDERS[1])
-
-    def purchases(self, known: Mask) -> sparse.csr_array:
-        """[customer, product key]: the number of known orders that hold it."""
-        lines = np.repeat(known, self.sizes)
-        cells = np.repeat(self.customers[known].astype(np.int32), self.sizes[known]), self.orders.products[lines]
-        shape = len(self.histories), len(self.catalogue.products)
-        return sparse.csr_array((np.ones(len(cells[0]), np.float32), cells), shape)
+        return known & (depths < _RECENT_ORDERS[0]), known & (depths < _RECENT_ORDERS[1])
 
     def products_of(self, order: int) -> np.ndarray:
         return self.orders.products[self.orders.starts[order] : self.orders.starts[order + 1]]
@@ -152,9 +161,12 @@ class Dataset:
 
 
 @kernel
-def _first_purchases(products: Ints, starts: Longs, first_orders: Longs, count: int) -> Mask:
-    firsts, seen_by = np.zeros(len(products), np.bool_), np.full(count, -1)
+def _first_purchases(products: Ints, starts: Longs, first_orders: Longs, product_count: int) -> Mask:
+    is_first = np.zeros(len(products), np.bool_)
+    last_buyer = np.full(product_count, -1)
     for customer in range(len(first_orders) - 1):
         for line in range(starts[first_orders[customer]], starts[first_orders[customer + 1]]):
-            firsts[line], seen_by[products[line]] = seen_by[products[line]] != customer, customer
-    return firsts
+            key = products[line]
+            is_first[line] = last_buyer[key] != customer
+            last_buyer[key] = customer
+    return is_first

@@ -12,7 +12,9 @@ def read_dataset(database: Database, max_bytes: int = UNLIMITED) -> Dataset:
     """Where the histories take more than `max_bytes`, it reads a sample of whole customers, and says so."""
     with step("Reading orders"):
         share = min(max_bytes / max(database.history_bytes(), 1), 1)
-        histories = {one: history for one, history in database.all_histories() if in_sample(one, share)}
+        histories = {
+            customer_id: history for customer_id, history in database.all_histories() if in_sample(customer_id, share)
+        }
         if not histories:
             raise database.empty()
         # The products are read last, so that they cover the histories even if orders arrive meanwhile.

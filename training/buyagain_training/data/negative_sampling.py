@@ -1,6 +1,6 @@
-"""Drops most of the candidates that were rarely bought and not bought again, and weights the rest to match.
+"""Drops most of the negatives that the customer rarely buys, and weights the rest to keep the model calibrated.
 
-They are most of the rows and teach little, so this makes boosting several times quicker at the same loss.
+Such candidates are most of the rows and teach little, so this makes boosting several times quicker at the same loss.
 """
 
 import numpy as np
@@ -10,25 +10,31 @@ from buyagain.engine.reorder.columns import Feature
 from buyagain_training.data.candidates import CandidateBatch
 from buyagain_training.data.dataset import Dataset
 
-_ALWAYS_FROM = 0.5  # a candidate in this share of recent orders is always kept
-_MIN_KEEP_RATE = 0.05
-_RATE_WITHOUT_POSITIVES = 1.3  # where the bought are thinned too, for about as many rows
+# A negative is kept in proportion to the customer's recent purchase rate for it, and always at or above this rate.
+_ALWAYS_KEPT_RATE = 0.5
+_MIN_KEEP_PROBABILITY = 0.05
+# Where positives are sampled too, the probabilities are raised by this factor, which leaves about as many rows.
+_FACTOR_WITHOUT_POSITIVES = 1.3
 
 
 def sample_negatives(batch: CandidateBatch, positives: Mask | None) -> tuple[Longs, Floats]:
-    """The rows that stay, and their weights."""
-    probabilities = np.clip(batch.x[:, Feature.rate_15_orders] / _ALWAYS_FROM, _MIN_KEEP_RATE, 1)
+    """Returns the rows to keep, and their weights. All `positives` are kept. With None, every row is sampled."""
+    keep_probabilities = np.clip(batch.x[:, Feature.rate_15_orders] / _ALWAYS_KEPT_RATE, _MIN_KEEP_PROBABILITY, 1)
     if positives is None:
-        probabilities = np.minimum(probabilities * _RATE_WITHOUT_POSITIVES, 1)
+        keep_probabilities = np.minimum(keep_probabilities * _FACTOR_WITHOUT_POSITIVES, 1)
     else:
-        probabilities[positives] = 1
-    kept = np.flatnonzero(np.random.default_rng(batch.customers[0]).random(len(probabilities)) < probabilities)
-    return kept, 1 / probabilities[kept]
+        keep_probabilities[positives] = 1
+    # The seed comes from the batch, so the sample is the same whichever thread or worker draws it.
+    random = np.random.default_rng(batch.customers[0])
+    kept = np.flatnonzero(random.random(len(keep_probabilities)) < keep_probabilities)
+    return kept, 1 / keep_probabilities[kept]
 
 
 def rows_after_sampling(dataset: Dataset) -> Longs:
-    """By order, roughly: rates add up to the mean size of an order, and about half of one is bought again."""
-    firsts, starts = dataset.first_orders[dataset.customers], dataset.orders.starts
-    mean_sizes = (starts[:-1] - starts[firsts]) / np.maximum(np.arange(len(firsts)) - firsts, 1)
-    rows = mean_sizes * (1 / _ALWAYS_FROM + 0.5) + dataset.candidate_counts * _MIN_KEEP_RATE
+    """Estimates how many training rows each order would give as a target, without computing its features."""
+    first_orders, starts = dataset.first_orders[dataset.customers], dataset.orders.starts
+    # This is the mean size of the customer's earlier orders.
+    mean_sizes = (starts[:-1] - starts[first_orders]) / np.maximum(np.arange(len(first_orders)) - first_orders, 1)
+    # A customer's purchase rates add up to their mean order size, and about half an order is reorders, which all stay.
+    rows = mean_sizes * (1 / _ALWAYS_KEPT_RATE + 0.5) + dataset.candidate_counts * _MIN_KEEP_PROBABILITY
     return np.asarray(np.minimum(rows, dataset.candidate_counts), np.int64)

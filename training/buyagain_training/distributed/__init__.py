@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 
 def open_cluster(address: str) -> AbstractContextManager["Cluster"]:
+    """Connects to a scheduler, or says which extra to install."""
     require("distributed", "--scheduler")
     from buyagain_training.distributed.connection import connect
 

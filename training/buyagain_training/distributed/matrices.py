@@ -1,4 +1,4 @@
-"""What the workers do in training: read customers from the database, and turn their cuts into rows."""
+"""What the workers do in training: read customers from the database, and turn their target orders into rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from buyagain.bundle.manifest import Split
 from buyagain.engine.history import END_OF_TIME, unpack
 from buyagain.engine.reorder.features import ProductTables
 from buyagain.store.opening import Address, database_at
-from buyagain_training.data.candidates import TargetOrder, batch_of
+from buyagain_training.data.candidates import TargetOrder, labelled_batch
 from buyagain_training.data.dataset import customer_hash, in_sample
 from buyagain_training.data.matrix import TrainingMatrix, training_rows
 from buyagain_training.data.splits import TEST_CUSTOMER_SHARE, end_of_training
@@ -20,62 +20,80 @@ class SharedInputs:
     """What all the tasks share. It goes to each worker once."""
 
     address: Address
-    tables: Sequence[ProductTables]  # by layer, latest first
+    tables: Sequence[ProductTables]  # Those of each window, latest first.
     columns: Sequence[str]
     split: Split
-    share: float  # of the customers, that the trainer itself has read
+    sampled_share: float  # The share of the customers that the trainer itself has read.
 
 
 @dataclass(frozen=True)
-class Planned:
-    """Cuts that the trainer has chosen. Dask would search a plain list, item by item, for futures."""
+class PlannedBatch:
+    """Target orders that the trainer has chosen. They are wrapped, since Dask would search a plain list for futures."""
 
-    customer_ids: list[str]
+    customer_ids: list[str]  # The customer of each target.
     targets: list[TargetOrder]
 
 
-def planned_rows(shared: SharedInputs, planned: Planned) -> TrainingMatrix:
-    distinct = list(dict.fromkeys(planned.customer_ids))
-    histories = dict(zip(distinct, database_at(shared.address).histories(distinct), strict=True))
-    return _rows(shared, planned.targets, [histories[one] for one in planned.customer_ids])
+def planned_rows(shared: SharedInputs, planned: PlannedBatch) -> TrainingMatrix:
+    distinct_ids = list(dict.fromkeys(planned.customer_ids))
+    histories = dict(zip(distinct_ids, database_at(shared.address).histories(distinct_ids), strict=True))
+    return _rows(shared, planned.targets, [histories[customer_id] for customer_id in planned.customer_ids])
 
 
-def further_rows(shared: SharedInputs, after: str, count: int) -> TrainingMatrix:
-    """One cut for each of the next so many customers, apart from those whom the trainer has read."""
-    database, targets, histories = database_at(shared.address), [], []
-    ids = [one for one in database.customers(after, count) if not in_sample(one, shared.share)]
-    ids = [one for one in ids if shared.split.time or customer_hash(one) >= TEST_CUSTOMER_SHARE]
+def extra_rows(shared: SharedInputs, after: str, count: int) -> TrainingMatrix:
+    """Takes one target order from each of the `count` customers after this id, if they are extra."""
+    database = database_at(shared.address)
+    ids = [customer_id for customer_id in database.customers(after, count) if _is_extra(shared, customer_id)]
+    targets, histories = [], []
     for customer_id, history in zip(ids, database.histories(ids), strict=True):
-        if target := _one_target(shared, int(customer_hash(customer_id) * 2**32), history):
+        # The dataset has no number for this customer, so their hash stands in for one.
+        if target := _choose_target(shared, int(customer_hash(customer_id) * 2**32), history):
             targets.append(target)
             histories.append(history)
     return _rows(shared, targets, histories)
 
 
-def _one_target(shared: SharedInputs, number: int, history: bytes) -> TargetOrder | None:
-    """Their last order or, with real dates, any that is before the split and after some layer's tables."""
-    past, ends = unpack(history, end_of_training(shared.split)), [one.as_of for one in shared.tables]
-    dated = shared.split.time is not None
-    later = np.flatnonzero(past.times > max(past.times.min(initial=END_OF_TIME), min(ends) if dated else -END_OF_TIME))
-    if not len(later):
+def row_count(rows: TrainingMatrix) -> int:
+    return len(rows.x)
+
+
+def _is_extra(shared: SharedInputs, customer_id: str) -> bool:
+    """Says whether the customer is outside the trainer's sample, and not held out for the test."""
+    if in_sample(customer_id, shared.sampled_share):
+        return False
+    return shared.split.time is not None or customer_hash(customer_id) >= TEST_CUSTOMER_SHARE
+
+
+def _choose_target(shared: SharedInputs, customer: int, history: bytes) -> TargetOrder | None:
+    """Takes the last order or, with a split by time, any before the split that some window's tables have not seen."""
+    past = unpack(history, end_of_training(shared.split))
+    by_time = shared.split.time is not None
+    table_times = [tables.as_of for tables in shared.tables]
+    first_order_time = past.times.min(initial=END_OF_TIME)
+    only_after = max(first_order_time, min(table_times)) if by_time else first_order_time
+    eligible = np.flatnonzero(past.times > only_after)
+    if not len(eligible):
         return None
-    order = later[number % len(later) if dated else -1]
-    at, products = int(past.times[order]), past.products[past.starts[order] : past.starts[order + 1]]
-    window = next(window for window, end in enumerate(ends) if end < at) if dated else 0
-    return TargetOrder(number, at, int(past.offsets[order]), products, window)
+    order = eligible[customer % len(eligible)] if by_time else eligible[-1]
+    at = int(past.times[order])
+    products = past.products[past.starts[order] : past.starts[order + 1]]
+    window = next(number for number, as_of in enumerate(table_times) if as_of < at) if by_time else 0
+    return TargetOrder(customer, at, int(past.offsets[order]), products, window)
 
 
 def _rows(shared: SharedInputs, targets: list[TargetOrder], histories: list[bytes]) -> TrainingMatrix:
-    """A history that has since been erased, or been given products that the tables lack, is passed over."""
-    pairs = [
-        (target, history)
-        for target, history in zip(targets, histories, strict=True)
-        if 0 < unpack(history, target.at).products.max(initial=0) < len(shared.tables[0].rows)
-    ]
-    if not pairs:
-        return TrainingMatrix.none(len(shared.columns))
-    return training_rows(*batch_of(pairs, shared.tables), shared.columns)[1]
+    """The database may have changed since the trainer read it.
 
-
-def size_of(rows: TrainingMatrix) -> int:
-    return len(rows.x)
+    So this skips a target whose history has been erased, or now holds a product that the tables lack.
+    """
+    product_count = len(shared.tables[0].rows)
+    usable_targets, usable_histories = [], []
+    for target, history in zip(targets, histories, strict=True):
+        highest_key = unpack(history, target.at).products.max(initial=0)
+        if 0 < highest_key < product_count:
+            usable_targets.append(target)
+            usable_histories.append(history)
+    if not usable_targets:
+        return TrainingMatrix.empty(len(shared.columns))
+    batch, bought = labelled_batch(usable_targets, usable_histories, shared.tables)
+    return training_rows(batch, bought, shared.columns)[1]

@@ -1,4 +1,4 @@
-"""Adds up how methods did on the same orders."""
+"""Turns the scores of single orders into means, paired differences and standard errors."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from buyagain.engine.basket.metrics import OrderScores
-from buyagain.engine.kernel import Doubles, Floats, Longs, Mask
+from buyagain.engine.kernel import Doubles, Longs, Mask
 
 THRESHOLDS = np.arange(1, 26) / 50
 
@@ -23,14 +23,14 @@ class Sample(NamedTuple):
         return Sample(self.values[kept], self.customers[kept])
 
     def minus(self, other: "Sample") -> "Sample":
-        """The differences from another method's values on the same orders."""
+        """Returns the differences from another method's values on the same orders."""
         return Sample(self.values - other.values, self.customers)
 
     def mean(self) -> float | None:
         return float(self.values.mean()) if len(self.values) else None
 
     def standard_error(self) -> float | None:
-        """Of the mean. It is clustered by customer, since one customer's orders are not independent."""
+        """Returns the standard error of the mean, clustered by customer, whose orders are not independent."""
         customers, clusters = np.unique(self.customers, return_inverse=True)
         if len(customers) < 2:
             return None
@@ -43,7 +43,7 @@ class Sample(NamedTuple):
 
 
 def metrics_of(scores: Sequence[OrderScores], any_reorder: Sequence[bool], customers: Longs) -> dict[str, Sample]:
-    """Each metric's sample. All but `kaggle_f1` count only the orders that hold a reorder."""
+    """Returns each metric's sample. All but `kaggle_f1` count only the orders that hold a reorder."""
     metrics = {}
     for name, values in zip(OrderScores._fields, np.array(scores, np.float64).T, strict=True):
         sample = Sample(values, customers)
@@ -51,8 +51,10 @@ def metrics_of(scores: Sequence[OrderScores], any_reorder: Sequence[bool], custo
     return metrics
 
 
-def paired(metrics: Mapping[str, Sample], first: Mapping[str, Sample], second: Mapping[str, Sample]) -> Scores:
-    """The means of `metrics`, and the lead of the first method over the second. Each has its standard error."""
+def means_and_deltas(
+    metrics: Mapping[str, Sample], first: Mapping[str, Sample], second: Mapping[str, Sample]
+) -> Scores:
+    """Returns the mean of each metric, and as `<metric>_lead` that of `first` minus `second`, with standard errors."""
     scores: Scores = {}
     for name, sample in metrics.items():
         scores |= sample.scores(name)
@@ -61,12 +63,8 @@ def paired(metrics: Mapping[str, Sample], first: Mapping[str, Sample], second: M
 
 
 def f1_by_threshold(probabilities: Doubles, bought: Mask) -> Doubles:
-    """One order's F1 for each of `THRESHOLDS`. The basket always holds at least the likeliest candidate."""
+    """Returns one order's F1 for each of `THRESHOLDS`. The basket always holds at least the likeliest candidate."""
     hits = bought[np.argsort(-probabilities, kind="stable")].cumsum()
     below = np.sort(probabilities).searchsorted(THRESHOLDS, "right")
     sizes = np.maximum(len(probabilities) - below, 1)
     return np.asarray(2 * hits[sizes - 1] / (sizes + hits[-1]), np.float64)
-
-
-def log_losses(log_odds: Doubles, labels: Mask | Floats) -> Doubles:
-    return np.logaddexp(0, log_odds) - labels * log_odds

@@ -1,4 +1,4 @@
-"""Whether things that are given a chance of 30% happen 30% of the time."""
+"""Measures calibration: whether things that are given a probability of 30% happen 30% of the time."""
 
 from typing import TypedDict
 
@@ -16,27 +16,40 @@ class Bin(TypedDict):
 
 
 class CalibrationReport(TypedDict):
-    error: float  # the mean distance between predicted and actual, over bins weighted by their counts
+    error: float  # The expected calibration error: the mean gap between predicted and actual, weighted by count.
     brier: float
     bins: list[Bin]
 
 
 class Calibration:
+    """Accumulates predictions in bins of equal width."""
+
     def __init__(self) -> None:
-        self._sums, self._squares = np.zeros((3, _BINS)), 0.0
+        self._counts = np.zeros(_BINS)
+        self._predicted = np.zeros(_BINS)
+        self._actual = np.zeros(_BINS)
+        self._squared_error = 0.0
 
     def add(self, probabilities: Doubles, happened: np.ndarray) -> None:
         bins = np.minimum(probabilities * _BINS, _BINS - 1).astype(np.intp)
-        for sums, weights in zip(self._sums, (None, probabilities, happened), strict=True):
-            sums += np.bincount(bins, weights, _BINS)
-        self._squares += float(np.square(probabilities - happened).sum())
+        self._counts += np.bincount(bins, minlength=_BINS)
+        self._predicted += np.bincount(bins, probabilities, _BINS)
+        self._actual += np.bincount(bins, happened, _BINS)
+        self._squared_error += float(np.square(probabilities - happened).sum())
 
     def merge(self, other: "Calibration") -> None:
-        self._sums += other._sums
-        self._squares += other._squares
+        self._counts += other._counts
+        self._predicted += other._predicted
+        self._actual += other._actual
+        self._squared_error += other._squared_error
 
     def report(self) -> CalibrationReport:
-        counts, predicted, actual = self._sums
-        total = max(float(counts.sum()), 1)
-        bins = [Bin(count=int(n), predicted=p / n, actual=a / n) for n, p, a in self._sums.T.tolist() if n]
-        return {"error": float(np.abs(predicted - actual).sum()) / total, "brier": self._squares / total, "bins": bins}
+        total = max(float(self._counts.sum()), 1)
+        sums = zip(self._counts.tolist(), self._predicted.tolist(), self._actual.tolist(), strict=True)
+        bins = [
+            Bin(count=int(count), predicted=predicted / count, actual=actual / count)
+            for count, predicted, actual in sums
+            if count
+        ]
+        error = float(np.abs(self._predicted - self._actual).sum()) / total
+        return {"error": error, "brier": self._squared_error / total, "bins": bins}

@@ -1,4 +1,4 @@
-"""Scores a model beside simple rules, on orders that it has not seen."""
+"""Scores a model beside the baselines on the test orders. Every basket goes through the serving policy."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -24,28 +24,38 @@ from buyagain.inference.substitutes import Substitutes
 from buyagain_training.data.candidates import CandidateBatch, WindowTargets, map_batches, query_for
 from buyagain_training.data.dataset import Dataset
 from buyagain_training.data.splits import Window, select_test_window
-from buyagain_training.evaluation.aggregate import THRESHOLDS, Sample, Scores, f1_by_threshold, metrics_of, paired
+from buyagain_training.evaluation.aggregate import (
+    THRESHOLDS,
+    Sample,
+    Scores,
+    f1_by_threshold,
+    means_and_deltas,
+    metrics_of,
+)
 from buyagain_training.evaluation.calibration import Calibration, CalibrationReport
 from buyagain_training.evaluation.suggestions import SuggestionEvaluator, TaskScores
-from buyagain_training.item_features.snapshots import item_snapshots, suggestion_window
+from buyagain_training.item_features.snapshots import item_snapshots
 from buyagain_training.item_features.tables import ItemRelations, identity_rows, item_features
 from buyagain_training.models.ensemble.teacher import Ensemble, has_ensemble
+from buyagain_training.models.suggestions import suggestion_window
 from buyagain_training.runtime.extras import missing_extra
 from buyagain_training.runtime.progress import step
 
 MODEL = "buyagain"  # This method is what is served.
 ENSEMBLE = "ensemble"
-FORESTS_ALONE = "model alone"
+MODEL_ALONE = "model alone"  # This is scored too where a baseline is served in the model's place.
 EVALUATION_FILE = "evaluation.json"
 
 _BAND_STARTS = (1, 2, 3, 5, 10, 20, 50)  # F1 is also given by the number of earlier orders, in these bands.
-_MIN_IN_BAND = 10
+_MIN_ORDERS_IN_BAND = 10
 
 # Any other way to predict. It takes an order's position in the dataset, and must read only what came before it.
-Method = Callable[[int], Prediction]
+OtherMethod = Callable[[int], Prediction]
 
 
 class EvaluatedModel(NamedTuple):
+    """A model, with the parts of its manifest that decide what is served."""
+
     model: Model
     traits: Traits
     rule: str | None = None
@@ -62,8 +72,8 @@ class Evaluation:
     orders: int
     orders_with_a_reorder: int
     k: int
-    rule: str | None  # The simple rule that is served in place of the model's basket.
-    always_none: bool  # The same, with None as an item.
+    rule: str | None  # The baseline that chooses the default basket in the model's place, if any.
+    always_none: bool  # Whether None alone is served where None is an item.
     scores: dict[str, Scores]  # By method.
     calibration: dict[str, CalibrationReport]
     by_history: dict[str, dict[str, Scores]]  # F1 by the number of earlier orders, and then by method.
@@ -75,10 +85,10 @@ class Evaluation:
 
 
 def evaluate_bundle(dataset: Dataset, bundle: Bundle, k: int = 10) -> Evaluation:
-    """The bundle's own tables have seen the held-out orders, so its forests get tables that have not."""
+    """The bundle's own tables have seen the test orders, so its forests are scored with tables that have not."""
     split = bundle.manifest.split
     test = select_test_window(dataset, split)
-    (snapshot,), _ = item_snapshots(dataset, [test.known], [])
+    (snapshot,), _ = item_snapshots(dataset, [test.known], relations_only=[])
     models = {MODEL: EvaluatedModel.of(bundle)}
     evaluation = evaluate(dataset, split, test, snapshot.relations, models, _usable_ensemble(dataset, bundle), k)
 
@@ -93,7 +103,9 @@ def _usable_ensemble(dataset: Dataset, bundle: Bundle) -> Ensemble | None:
     """The network knows products by their rows, which are their keys only in the database that it was trained on."""
     product_ids = bundle.items.product_ids
     same_rows = [product.id for product in dataset.catalogue.products[: len(product_ids)]] == product_ids
-    return Ensemble.load(bundle) if has_ensemble(bundle) and same_rows and not missing_extra("torch") else None
+    if has_ensemble(bundle) and same_rows and not missing_extra("torch"):
+        return Ensemble.load(bundle)
+    return None
 
 
 def evaluate(
@@ -104,12 +116,12 @@ def evaluate(
     models: dict[str, EvaluatedModel],
     ensemble: Ensemble | None = None,
     k: int = 10,
-    others: Mapping[str, Method] | None = None,
+    others: Mapping[str, OtherMethod] | None = None,
 ) -> Evaluation:
-    """`models` holds one named `MODEL`, whose lead over every other method is measured on the same orders."""
+    """`models` must hold one named `MODEL`. A method's `_lead` is that model's score minus its own."""
     served = models[MODEL]
     if served.rule or served.always_none:
-        models = models | {FORESTS_ALONE: EvaluatedModel(served.model, served.traits)}
+        models = models | {MODEL_ALONE: EvaluatedModel(served.model, served.traits)}
     with step("Held-out orders", len(test.targets)) as advance:
         scorer = _OrderScorer(dataset, test, relations, models, others or {}, k)
         for order in test.targets.tolist():
@@ -127,7 +139,9 @@ def evaluate(
         k=k,
         rule=served.rule,
         always_none=served.always_none,
-        scores={name: paired(samples, metrics[MODEL], samples) for name, samples in metrics.items()},
+        scores={
+            name: means_and_deltas(samples, first=metrics[MODEL], second=samples) for name, samples in metrics.items()
+        },
         calibration={name: calibration.report() for name, calibration in scorer.calibration.items()},
         by_history=_by_history(scorer.earlier_orders, metrics),
         by_threshold=list(zip(THRESHOLDS.tolist(), mean_f1s, strict=False)),
@@ -143,14 +157,14 @@ class _OrderScorer:
         test: Window,
         relations: ItemRelations,
         models: dict[str, EvaluatedModel],
-        others: Mapping[str, Method],
+        others: Mapping[str, OtherMethod],
         k: int,
     ) -> None:
         self._dataset, self._test, self._models, self._others, self._k = dataset, test, models, others, k
         features, rows = item_features(dataset, test.known, relations), identity_rows(dataset)
         self._tables = {
-            name: product_tables(one.traits, rows, dataset.groups, features, REORDER_NAMES)
-            for name, one in models.items()
+            name: product_tables(evaluated.traits, rows, dataset.groups, features, REORDER_NAMES)
+            for name, evaluated in models.items()
         }
         self._policy = Policy.for_past_orders(dataset.catalogue.recommendable)
         self.scores: dict[str, list[OrderScores]] = defaultdict(list)
@@ -164,9 +178,9 @@ class _OrderScorer:
         history, at, offset, _ = query_for(self._dataset, order, self._tables[MODEL])
         past, bought = unpack(history, at), self._dataset.products_of(order)
         rankings, predictions = {}, {}
-        for name, one in self._models.items():
-            rankings[name] = one.model.rank(history, at, offset, self._tables[name])
-            policy = self._policy._replace(rule=one.rule, always_none=one.always_none)
+        for name, evaluated in self._models.items():
+            rankings[name] = evaluated.model.rank(history, at, offset, self._tables[name])
+            policy = self._policy._replace(rule=evaluated.rule, always_none=evaluated.always_none)
             predictions[name] = policy.prediction(rankings[name], history, at)
         for name in BASELINES:
             baseline = self._policy.baseline(name, past)
@@ -185,7 +199,7 @@ class _OrderScorer:
         self._add_to_calibration(rankings[MODEL], past, bought)
 
     def add_ensemble(self, ensemble: Ensemble) -> None:
-        """It scores many orders at once, so it takes a pass of its own."""
+        """The ensemble is quick only on many orders at once, so it takes a pass of its own."""
 
         def score_batch(batch: CandidateBatch, bought: Mask) -> list[OrderScores]:
             rankings = ensemble.rank(batch, self._models[MODEL].model.basket)
@@ -199,6 +213,7 @@ class _OrderScorer:
         self.scores[ENSEMBLE] = list(chain.from_iterable(map_batches(self._dataset, windows, score_batch)))
 
     def _add_to_calibration(self, ranking: Ranking, past: Orders, bought: Ints) -> None:
+        """Calibration is of the raw probabilities, so it counts products that are not recommendable too."""
         was_bought = among(ranking.keys, bought)
         products, purchases = np.unique(past.products, return_counts=True)
         self.calibration["reorder model"].add(ranking.probabilities, was_bought)
@@ -207,11 +222,12 @@ class _OrderScorer:
 
 
 def _by_history(earlier_orders: list[int], metrics: dict[str, dict[str, Sample]]) -> dict[str, dict[str, Scores]]:
+    """Returns the F1 of the model and the baselines in each band of history length that has enough orders."""
     band_numbers = np.searchsorted(_BAND_STARTS, earlier_orders, "right") - 1
     bands = {}
     for number, (start, end) in enumerate(zip_longest(_BAND_STARTS, _BAND_STARTS[1:])):
         in_band = band_numbers == number
-        if in_band.sum() >= _MIN_IN_BAND:
+        if in_band.sum() >= _MIN_ORDERS_IN_BAND:
             scores = {name: metrics[name]["f1"].only(in_band).scores("f1") for name in (MODEL, *BASELINES)}
             bands[_band_label(start, end)] = scores
     return bands

@@ -1,4 +1,4 @@
-"""Scores the suggestions beside simple ways of making them, on held-out orders."""
+"""Scores each kind of suggestion against a baseline, on the test orders."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,25 +11,25 @@ from buyagain.engine.basket.choice import among
 from buyagain.engine.history import unpack
 from buyagain.engine.kernel import Ints, Longs, Mask
 from buyagain.engine.numbering import renumber
-from buyagain.engine.reorder.model import Model
+from buyagain.engine.reorder.model import Model, Ranking
 from buyagain.engine.suggestions.candidates import Cart
 from buyagain.engine.suggestions.item_graph import ALONGSIDE
 from buyagain.engine.suggestions.ranker import NO_KEYS, old_and_new
 from buyagain.inference.policy import Policy
 from buyagain.inference.substitutes import Substitutes
-from buyagain_training.data.candidates import query_for
+from buyagain_training.data.candidates import Query, query_for
 from buyagain_training.data.dataset import Dataset
-from buyagain_training.evaluation.aggregate import Sample, paired
+from buyagain_training.evaluation.aggregate import Sample, means_and_deltas
 from buyagain_training.evaluation.calibration import Calibration, CalibrationReport
 from buyagain_training.item_features.cooccurrence import order_matrix, partners_in
-from buyagain_training.models.suggestions import SuggestionWindow, as_added
+from buyagain_training.models.suggestions import SuggestionWindow, in_cart_order
 from buyagain_training.runtime.parallel import on_all_cores
 from buyagain_training.runtime.progress import step
 
-_BLOCK = 500  # orders
+_BLOCK_ORDERS = 500
 
 TaskScores = dict[str, Any]
-_BASELINE_NAMES = {
+_BASELINE_BY_TASK = {
     "discover": "most popular not yet bought",
     "include_new": "reorders alone",
     "cart/next": "next-basket without the cart",
@@ -40,11 +40,20 @@ _BASELINE_NAMES = {
 }
 
 
-class Example(NamedTuple):
+class _Example(NamedTuple):
+    """The products to find in one task, and the rankings of the model and the baseline."""
+
     task: str
-    truth: Ints
-    ours: Ints
+    relevant: Ints
+    model: Ints
     baseline: Ints
+
+
+class _Recalls(NamedTuple):
+    task: str
+    customer: int
+    model: float
+    baseline: float
 
 
 class SuggestionEvaluator:
@@ -52,78 +61,108 @@ class SuggestionEvaluator:
         self, dataset: Dataset, known: Mask, window: SuggestionWindow, model: Model, substitutes: Substitutes, k: int
     ) -> None:
         self._dataset, self._window, self._model, self._substitutes, self._k = dataset, window, model, substitutes, k
-        orders = order_matrix(dataset, known)
-        self._rules = partners_in(orders, k + len(range(*ALONGSIDE)), beyond_chance=False)
         self._policy = Policy.for_past_orders(dataset.catalogue.recommendable)
-        self._popular = self._policy.eligible(np.argsort(-self._rules.shares, kind="stable").astype(np.int32))
+        # The baseline keeps more than k association rules for a product, since some lead to what is in the cart.
+        rule_count = k + len(range(*ALONGSIDE))
+        self._rules = partners_in(order_matrix(dataset, known), rule_count, beyond_chance=False)
+        self._popular = self._policy.eligible(np.argsort(-self._rules.supports, kind="stable").astype(np.int32))
 
     def scores(self) -> tuple[dict[str, TaskScores], CalibrationReport]:
-        """By task: Recall@k of ours and of the baseline. Also the calibration of the new products' chances."""
-        targets, recalls, overall = self._window.targets, defaultdict(list), Calibration()
-        with step("Held-out suggestions", len(targets)) as advance:
-            blocks = list(in_chunks(targets, _BLOCK))
-            for block, (results, calibration) in zip(blocks, on_all_cores(self._block, blocks), strict=True):
-                for task, *pair in results:
-                    recalls[task].append(pair)
-                overall.merge(calibration)
+        """Returns each task's Recall@k beside its baseline's, and the calibration of the discovery model."""
+        recalls_by_task, calibration = defaultdict(list), Calibration()
+        with step("Held-out suggestions", len(self._window.targets)) as advance:
+            blocks = list(in_chunks(self._window.targets, _BLOCK_ORDERS))
+            results = on_all_cores(self._score_block, blocks)
+            for block, (block_recalls, block_calibration) in zip(blocks, results, strict=True):
+                for recalls in block_recalls:
+                    recalls_by_task[recalls.task].append(recalls)
+                calibration.merge(block_calibration)
                 advance(len(block))
-        scores: dict[str, TaskScores] = {}
-        for task in filter(recalls.__contains__, _BASELINE_NAMES):
-            customers, *columns = map(np.array, zip(*recalls[task], strict=True))
-            ours, theirs = ({"recall": Sample(values, customers)} for values in columns)
-            baseline: TaskScores = {
-                "baseline": _BASELINE_NAMES[task],
-                "baseline_recall": theirs["recall"].mean(),
-            }
-            scores[task] = {"orders": len(recalls[task]), **paired(ours, ours, theirs), **baseline}
-        return scores, overall.report()
+        tasks = [task for task in _BASELINE_BY_TASK if task in recalls_by_task]
+        return {task: _task_scores(task, recalls_by_task[task]) for task in tasks}, calibration.report()
 
-    def _block(self, targets: Longs) -> tuple[list[tuple[str, int, float, float]], Calibration]:
-        """For each example: its task, its customer, our recall and the baseline's."""
-        random, calibration, k = np.random.default_rng(targets[0]), Calibration(), self._k
-        results = []
+    def _score_block(self, targets: Longs) -> tuple[list[_Recalls], Calibration]:
+        random, calibration = np.random.default_rng(targets[0]), Calibration()
+        recalls = []
         for order in targets.tolist():
-            for task, truth, ours, theirs in self._trials(order, random, calibration):
-                if len(truth):
-                    recalls = among(truth, ours[:k]).mean(), among(truth, theirs[:k]).mean()
-                    results.append((task, self._dataset.customers[order], *recalls))
-        return results, calibration
+            for example in self._examples(order, random, calibration):
+                if len(example.relevant):
+                    model = among(example.relevant, example.model[: self._k]).mean()
+                    baseline = among(example.relevant, example.baseline[: self._k]).mean()
+                    recalls.append(_Recalls(example.task, self._dataset.customers[order], model, baseline))
+        return recalls, calibration
 
-    def _trials(self, order: int, random: np.random.Generator, calibration: Calibration) -> Iterator[Example]:
-        dataset, (_, ranker, cart_order), k = self._dataset, self._window, self._k
-        history, at, offset, tables = query_for(dataset, order, ranker.tables)
-        bought = self._policy.eligible(as_added(dataset, order, cart_order, random))
-        ranking = self._model.rank(history, at, offset, tables)
+    def _examples(self, order: int, random: np.random.Generator, calibration: Calibration) -> Iterator[_Example]:
+        """Yields an example for each task that the order suits, and adds its discoveries to `calibration`."""
+        ranker = self._window.ranker
+        query = query_for(self._dataset, order, ranker.tables)
+        bought = self._policy.eligible(in_cart_order(self._dataset, order, self._window.has_cart_order, random))
+        ranking = self._model.rank(*query)
         ranking = ranking.only(self._policy.offered[ranking.keys])
-        found, popular = ranker.discover(history, at, offset, count=k), self._popular[: k + len(ranking.keys)]
-        calibration.add(found.probabilities, among(found.keys, bought))
-        yield Example("discover", _without(bought, ranking.keys), found.keys, _without(popular, ranking.keys))
-        yield Example("include_new", bought, old_and_new(ranking, found).keys, ranking.keys)
+
+        discoveries = ranker.discover(query.history, query.at, query.offset, count=self._k)
+        calibration.add(discoveries.probabilities, among(discoveries.keys, bought))
+        popular_new = _without(self._popular[: self._k + len(ranking.keys)], ranking.keys)
+        yield _Example("discover", _without(bought, ranking.keys), discoveries.keys, popular_new)
+        yield _Example("include_new", bought, old_and_new(ranking, discoveries).keys, ranking.keys)
         if len(bought) > 1:
-            shown, rest = np.split(bought, [len(bought) // 2])
-            cart, nobody = Cart(shown, NO_KEYS, False), self._model.rank(b"", at, offset, tables)
-            ours = ranker.next_in_cart(history, at, offset, cart, ranking, k)
-            yield Example("cart/next", rest, ours.keys, _without(ranking.keys, shown))
-            ours = ranker.next_in_cart(b"", at, offset, cart, nobody, k)
-            yield Example("cart/next, anonymous", rest, ours.keys, self._by_confidence(shown))
-            shown = np.delete(bought, forgotten := random.integers(len(bought)))
-            ours = ranker.next_in_cart(history, at, offset, Cart(shown, NO_KEYS, True), ranking, k)
-            yield Example("cart/next, at checkout", bought[[forgotten]], ours.keys, _without(ranking.keys, shown))
-        past = unpack(history, at)
-        last = self._policy.eligible(past.products[past.starts[-2] :])
-        arrived, stayed = _without(bought, last), among(last, bought)
-        if stayed.any() and not stayed.all():  # a substitute arrives in place of a product, and less often beside it
-            for task, keys in (("similar, to one dropped", last[~stayed]), ("similar, to one kept", last[stayed])):
-                key = int(random.choice(keys))
-                nearest = np.array([row for row, _ in self._substitutes.neighbours.nearest(key, k)], np.int32)
-                yield Example(task, arrived, self._substitutes.most_similar(key, k)[0], nearest)
+            yield from self._cart_examples(query, ranking, bought, random)
+        yield from self._similarity_examples(query, bought, random)
+
+    def _cart_examples(
+        self, query: Query, ranking: Ranking, bought: Ints, random: np.random.Generator
+    ) -> Iterator[_Example]:
+        ranker, k = self._window.ranker, self._k
+        history, at, offset, tables = query
+
+        in_cart, rest = np.split(bought, [len(bought) // 2])
+        cart = Cart(in_cart, NO_KEYS, False)
+        suggested = ranker.next_in_cart(history, at, offset, cart, ranking, k)
+        yield _Example("cart/next", rest, suggested.keys, _without(ranking.keys, in_cart))
+
+        anonymous_ranking = self._model.rank(b"", at, offset, tables)
+        suggested = ranker.next_in_cart(b"", at, offset, cart, anonymous_ranking, k)
+        yield _Example("cart/next, anonymous", rest, suggested.keys, self._by_confidence(in_cart))
+
+        forgotten = random.integers(len(bought))
+        in_cart = np.delete(bought, forgotten)
+        suggested = ranker.next_in_cart(history, at, offset, Cart(in_cart, NO_KEYS, True), ranking, k)
+        yield _Example("cart/next, at checkout", bought[[forgotten]], suggested.keys, _without(ranking.keys, in_cart))
+
+    def _similarity_examples(self, query: Query, bought: Ints, random: np.random.Generator) -> Iterator[_Example]:
+        """A true substitute arrives in place of a dropped product, and less often beside a kept one, the control."""
+        past = unpack(query.history, query.at)
+        previous = self._policy.eligible(past.products[past.starts[-2] :])
+        was_kept = among(previous, bought)
+        if was_kept.all() or not was_kept.any():
+            return
+        arrived = _without(bought, previous)
+        for task, keys in (
+            ("similar, to one dropped", previous[~was_kept]),
+            ("similar, to one kept", previous[was_kept]),
+        ):
+            key = int(random.choice(keys))
+            neighbours = np.array([row for row, _ in self._substitutes.neighbours.nearest(key, self._k)], np.int32)
+            yield _Example(task, arrived, self._substitutes.most_similar(key, self._k)[0], neighbours)
 
     def _by_confidence(self, cart: Ints) -> Ints:
-        """Each product by its most confident rule from the cart; then the most popular."""
-        by_rule = self._rules.products[cart].ravel()[np.argsort(-self._rules.confidences[cart].ravel(), kind="stable")]
-        return _without(
-            renumber(np.concatenate([self._policy.eligible(by_rule), self._popular[: self._k + len(cart)]]))[1], cart
-        )
+        """Ranks products by their most confident association rule from the cart, and then by popularity."""
+        most_confident_first = np.argsort(-self._rules.confidences[cart].ravel(), kind="stable")
+        by_rule = self._policy.eligible(self._rules.products[cart].ravel()[most_confident_first])
+        _, distinct = renumber(np.concatenate([by_rule, self._popular[: self._k + len(cart)]]))
+        return _without(distinct, cart)
+
+
+def _task_scores(task: str, recalls: list[_Recalls]) -> TaskScores:
+    customers = np.array([example.customer for example in recalls])
+    model = {"recall": Sample(np.array([example.model for example in recalls]), customers)}
+    baseline = {"recall": Sample(np.array([example.baseline for example in recalls]), customers)}
+    return {
+        "orders": len(recalls),
+        **means_and_deltas(model, first=model, second=baseline),
+        "baseline": _BASELINE_BY_TASK[task],
+        "baseline_recall": baseline["recall"].mean(),
+    }
 
 
 def _without(keys: Ints, others: Ints) -> Ints:

@@ -5,31 +5,38 @@ from scipy import sparse
 
 from buyagain.engine.kernel import Floats, Ints, Mask
 from buyagain_training.data.dataset import Dataset
-from buyagain_training.item_features.switching import best_in_rows
+from buyagain_training.item_features.switching import top_in_rows
 
 _MAX_LINES = 8_000_000
-_MIN_REVERSED = 0.05
-_PRIOR = 10  # sales
+_MIN_REVERSED_SHARE = 0.05
+_PRIOR_SALES = 10  # This shrinks the rates of a product that has few sales towards zero.
 
 
-def _successions(dataset: Dataset, known: Mask) -> sparse.csr_array:
-    """[product, next product]: how often."""
-    products, count = dataset.orders.products, len(dataset.catalogue.products)
-    followed = np.repeat(known, dataset.sizes)
-    followed[dataset.orders.starts[1:] - 1] = False
-    lines = np.flatnonzero(followed)[-_MAX_LINES:]
-    return sparse.csr_array((np.ones(len(lines), np.float32), (products[lines], products[lines + 1])), (count, count))
+def _transition_counts(dataset: Dataset, known: Mask) -> sparse.csr_array:
+    """Returns a product by product matrix of how often the second is on the line just after the first."""
+    products, product_count = dataset.orders.products, len(dataset.catalogue.products)
+    has_next_line = np.repeat(known, dataset.sizes)
+    has_next_line[dataset.orders.starts[1:] - 1] = False
+    lines = np.flatnonzero(has_next_line)[-_MAX_LINES:]
+    transitions = products[lines], products[lines + 1]
+    return sparse.csr_array((np.ones(len(lines), np.float32), transitions), (product_count, product_count))
 
 
 def has_cart_order(dataset: Dataset, known: Mask) -> bool:
-    """A file that sorts each order's lines, by id or name or aisle, never has two products both ways round."""
-    counts = _successions(dataset, known)
-    repeated, both_ways = int(((counts + counts.T).data > 1).sum()), counts.multiply(counts.T).nnz
-    return bool(both_ways > _MIN_REVERSED * repeated)
+    """Says whether an order's lines are in the order of adding.
+
+    A file that sorts each order's lines, by id or name or aisle, never has two products both ways round.
+    """
+    counts = _transition_counts(dataset, known)
+    repeated_pairs = int(((counts + counts.T).data > 1).sum())
+    reversed_pairs = counts.multiply(counts.T).nnz
+    return bool(reversed_pairs > _MIN_REVERSED_SHARE * repeated_pairs)
 
 
 def added_next(dataset: Dataset, known: Mask, count: int) -> tuple[Ints, Floats]:
-    """[product key, rank]: the products that most often follow it, and the share of times that each does."""
-    counts = _successions(dataset, known)
+    """Returns, for each product key, the `count` products that most often follow it, and the rate of each."""
+    counts = _transition_counts(dataset, known)
     totals, pairs = counts.sum(axis=1), counts.tocoo()
-    return best_in_rows(pairs.row, pairs.col, (pairs.data - 1) / (totals[pairs.row] + _PRIOR), len(totals), count)
+    # Taking 1 off drops the pairs that were seen only once.
+    rates = (pairs.data - 1) / (totals[pairs.row] + _PRIOR_SALES)
+    return top_in_rows(pairs.row, pairs.col, rates, len(totals), count)

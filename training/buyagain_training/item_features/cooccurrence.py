@@ -1,4 +1,4 @@
-"""The products that go together most, from the sparse product of an incidence matrix with itself."""
+"""Finds the products that co-occur most, in baskets that are either single orders or whole customers."""
 
 from typing import NamedTuple
 
@@ -9,87 +9,111 @@ from buyagain.engine.kernel import Doubles, Floats, Ints, Longs, Mask, kernel
 from buyagain.engine.suggestions.item_graph import largest
 from buyagain_training.data.dataset import Dataset
 
-_MAX_PAIRS = 400_000_000  # the latest orders or customers are read until there are so many
-_MAX_LINES, _MAX_PRODUCTS = 150, 100  # of an order, and of a customer's latest
-_MIN_TOGETHER = 3
+_MAX_PAIRS = 400_000_000  # Baskets are read, latest first, until they hold this many pairs of products.
+_MAX_ORDER_LINES = 150  # A larger order is left out.
+_MAX_CUSTOMER_PRODUCTS = 100  # A customer's basket holds only their latest products.
+_MIN_COOCCURRENCES = 3
 
 
 class Partners(NamedTuple):
-    """[product key, rank]; zeros where there are no more."""
+    """Each array has a row for each product key. Partners come best first, with zeros where there are no more."""
 
     products: Ints
-    confidences: Floats  # the share of the product's baskets that hold the partner
-    shares: Doubles  # by key: the share of all baskets that hold it
+    confidences: Floats  # The share of the product's baskets that hold the partner.
+    supports: Doubles  # The share of all baskets that hold the product.
 
 
 def order_matrix(dataset: Dataset, known: Mask) -> sparse.csr_array:
-    """[order, product key]"""
-    orders = _within_budget(np.flatnonzero(known & (dataset.sizes <= _MAX_LINES)), dataset.orders.times, dataset.sizes)
-    lines = np.ones(len(dataset.orders.products), np.float32), dataset.orders.products, dataset.orders.starts
-    return sparse.csr_array(lines, (len(known), len(dataset.catalogue.products)))[orders]
+    """Returns a binary order by product matrix of the latest known orders."""
+    orders = dataset.orders
+    chosen = _latest_baskets(np.flatnonzero(known & (dataset.sizes <= _MAX_ORDER_LINES)), orders.times, dataset.sizes)
+    ones = np.ones(len(orders.products), np.float32)
+    matrix = sparse.csr_array((ones, orders.products, orders.starts), (len(known), len(dataset.catalogue.products)))
+    return matrix[chosen]
 
 
 def customer_matrix(dataset: Dataset, known: Mask) -> sparse.csr_array:
-    """[customer, product key]"""
-    products = len(dataset.catalogue.products)
-    keys, starts = _latest_products(
-        dataset.orders.products, dataset.orders.starts, dataset.first_orders, known, products
-    )
-    sizes, last_times = np.diff(starts), dataset.orders.times[dataset.first_orders[1:] - 1]
-    matrix = sparse.csr_array((np.ones(len(keys), np.float32), keys, starts), (len(sizes), products))
-    return matrix[_within_budget(np.flatnonzero(sizes), last_times, sizes)]
+    """Returns a binary customer by product matrix of the known purchases of those who have ordered most recently."""
+    orders, product_count = dataset.orders, len(dataset.catalogue.products)
+    keys, starts = _latest_products(orders.products, orders.starts, dataset.first_orders, known, product_count)
+    sizes = np.diff(starts)
+    last_order_times = orders.times[dataset.first_orders[1:] - 1]
+    matrix = sparse.csr_array((np.ones(len(keys), np.float32), keys, starts), (len(sizes), product_count))
+    return matrix[_latest_baskets(np.flatnonzero(sizes), last_order_times, sizes)]
 
 
 def partners_in(baskets: sparse.csr_array, count: int, beyond_chance: bool = True) -> Partners:
-    """By the baskets that they share beyond chance, less one standard deviation; or else by confidence."""
+    """Finds each product's `count` best partners in a basket by product matrix.
+
+    Partners are ranked by the number of baskets that they share with the product, less one standard deviation.
+    With `beyond_chance`, the number that independent products would share is taken off too.
+    """
     by_product = baskets.tocsc()
-    shares = np.diff(by_product.indptr) / max(baskets.shape[0], 1)
-    starts, keys, basket_starts, holders = (
-        one.astype(np.int32, copy=False)
-        for one in (baskets.indptr, baskets.indices, by_product.indptr, by_product.indices)
+    supports = np.diff(by_product.indptr) / max(baskets.shape[0], 1)
+    products, confidences = _top_partners(
+        baskets.indptr.astype(np.int32, copy=False),
+        baskets.indices.astype(np.int32, copy=False),
+        by_product.indptr.astype(np.int32, copy=False),
+        by_product.indices.astype(np.int32, copy=False),
+        supports if beyond_chance else np.zeros_like(supports),
+        count,
     )
-    return Partners(*_best(starts, keys, basket_starts, holders, shares * beyond_chance, count), shares)
+    return Partners(products, confidences, supports)
 
 
-def _within_budget(numbers: Longs, times: Longs, sizes: Longs) -> Longs:
-    queue = numbers[np.argsort(-times[numbers], kind="stable")]
-    return np.sort(queue[np.square(sizes[queue]).cumsum() <= _MAX_PAIRS])
+def _latest_baskets(baskets: Longs, times: Longs, sizes: Longs) -> Longs:
+    """Returns the latest of these baskets, as many as `_MAX_PAIRS` allows."""
+    latest_first = baskets[np.argsort(-times[baskets], kind="stable")]
+    return np.sort(latest_first[np.square(sizes[latest_first]).cumsum() <= _MAX_PAIRS])
 
 
 @kernel
-def _latest_products(products: Ints, starts: Longs, first_orders: Longs, known: Mask, count: int) -> tuple[Ints, Longs]:
-    keys, ends, seen_by = np.empty(len(products), np.int32), np.zeros(len(first_orders), np.int64), np.full(count, -1)
+def _latest_products(
+    products: Ints, starts: Longs, first_orders: Longs, known: Mask, product_count: int
+) -> tuple[Ints, Longs]:
+    """Returns each customer's latest distinct products end to end, and where each customer's start."""
+    keys = np.empty(len(products), np.int32)
+    bounds = np.zeros(len(first_orders), np.int64)
+    last_buyer = np.full(product_count, -1)
     end = 0
     for customer in range(len(first_orders) - 1):
         for order in range(first_orders[customer + 1] - 1, first_orders[customer] - 1, -1):
             for key in products[starts[order] : starts[order + 1]]:
-                if known[order] and seen_by[key] != customer and end - ends[customer] < _MAX_PRODUCTS:
-                    keys[end], seen_by[key], end = key, customer, end + 1
-        ends[customer + 1] = end
-    return keys[:end].copy(), ends
+                if known[order] and last_buyer[key] != customer and end - bounds[customer] < _MAX_CUSTOMER_PRODUCTS:
+                    keys[end] = key
+                    last_buyer[key] = customer
+                    end += 1
+        bounds[customer + 1] = end
+    return keys[:end].copy(), bounds
 
 
 @kernel
-def _best(
-    starts: Ints, keys: Ints, basket_starts: Ints, baskets: Ints, shares: Doubles, count: int
+def _top_partners(
+    basket_starts: Ints, basket_keys: Ints, product_starts: Ints, product_baskets: Ints, supports: Doubles, count: int
 ) -> tuple[Ints, Floats]:
-    """A row of the product at a time: the whole would hold hundreds of millions of entries."""
-    products = len(shares)
-    partners, confidences = np.zeros((products, count), np.int32), np.zeros((products, count), np.float32)
-    together, found = np.zeros(products, np.int32), np.empty(products + 1, np.int32)
-    for product in range(products):
-        own, end = baskets[basket_starts[product] : basket_starts[product + 1]], 0
-        for basket in own:
-            for other in keys[starts[basket] : starts[basket + 1]]:
-                found[end] = other
-                end += together[other] == 0
+    """Computes the co-occurrence matrix a row at a time, since all of it would hold hundreds of millions of entries."""
+    product_count = len(supports)
+    partners = np.zeros((product_count, count), np.int32)
+    confidences = np.zeros((product_count, count), np.float32)
+    together = np.zeros(product_count, np.int32)  # The current row.
+    seen = np.empty(product_count + 1, np.int32)  # The keys at which that row is not zero.
+    for product in range(product_count):
+        baskets = product_baskets[product_starts[product] : product_starts[product + 1]]
+        seen_count = 0
+        for basket in baskets:
+            for other in basket_keys[basket_starts[basket] : basket_starts[basket + 1]]:
+                # This appends a key the first time that it is seen, without a branch.
+                seen[seen_count] = other
+                seen_count += together[other] == 0
                 together[other] += 1
-        scores = np.zeros(end, np.float32)
-        for c, other in enumerate(found[:end]):
-            if together[other] >= _MIN_TOGETHER and other != product:
-                scores[c] = together[other] - len(own) * shares[other] - np.sqrt(together[other])
+        scores = np.zeros(seen_count, np.float32)
+        for index, other in enumerate(seen[:seen_count]):
+            if together[other] >= _MIN_COOCCURRENCES and other != product:
+                scores[index] = together[other] - len(baskets) * supports[other] - np.sqrt(together[other])
         best = largest(scores, count)
-        for rank, other in enumerate(found[best[np.argsort(-scores[best], kind="mergesort")]]):
-            partners[product, rank], confidences[product, rank] = other, together[other] / len(own)
-        together[found[:end]] = 0
+        best_first = best[np.argsort(-scores[best], kind="mergesort")]
+        for rank, other in enumerate(seen[best_first]):
+            partners[product, rank] = other
+            confidences[product, rank] = together[other] / len(baskets)
+        together[seen[:seen_count]] = 0
     return partners, confidences

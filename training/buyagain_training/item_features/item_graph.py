@@ -14,80 +14,111 @@ from buyagain_training.item_features.cart_order import added_next, has_cart_orde
 from buyagain_training.item_features.cooccurrence import customer_matrix, order_matrix, partners_in
 from buyagain_training.item_features.tables import ItemRelations
 
-_TASTES = 32
-_PRIOR = 100  # orders at a product's overall share, that its latest shares start from
+_LATENT_FACTORS = 32
+_PRIOR_ORDERS = 100  # A share of orders is smoothed as if there were this many more orders at its prior.
+_PRIOR_BUYERS = 20  # This shrinks the links of a product that has few buyers towards zero.
+_PRIOR_SALES = 5  # This smooths a product's share of an order's lines towards the shop's.
 
 
 class Links(NamedTuple):
-    """The parts of a market that are slow to find, so that layers share them."""
+    """The parts of an item graph that are slow to compute, so that several windows share them."""
 
     links: Ints
     strengths: Floats
-    tastes: Floats
+    latent_factors: Floats
     order_shares: Doubles
     buyer_shares: Doubles
-    cart_order: bool
+    has_cart_order: bool
 
 
 def find_links(dataset: Dataset, known: Mask, relations: ItemRelations, neighbours: Neighbours) -> Links:
-    products, customers = len(dataset.catalogue.products), customer_matrix(dataset, known)
-    links, strengths = np.zeros((products, LINKS), np.int32), np.zeros((products, LINKS), np.float32)
+    product_count = len(dataset.catalogue.products)
+    links = np.zeros((product_count, LINKS), np.int32)
+    strengths = np.zeros((product_count, LINKS), np.float32)
 
     def put(span: tuple[int, int], others: Ints, values: np.ndarray) -> None:
-        links[:, slice(*span)], strengths[:, slice(*span)] = others, np.maximum(values, 0) * (others > 0)
+        links[:, slice(*span)] = others
+        strengths[:, slice(*span)] = np.maximum(values, 0) * (others > 0)
 
-    rules, peers = (
-        partners_in(order_matrix(dataset, known), len(range(*ALONGSIDE))),
-        partners_in(customers, len(range(*PEERS))),
-    )
-    put(ALONGSIDE, rules.products, rules.confidences)
-    buyers = peers.shares[:, None] * customers.shape[0]
-    put(PEERS, peers.products, (peers.confidences - peers.shares[peers.products]) * buyers / (buyers + 20))
-    put(NEAR, *neighbours.lists(len(range(*NEAR))))
+    same_order = partners_in(order_matrix(dataset, known), _width(ALONGSIDE))
+    put(ALONGSIDE, same_order.products, same_order.confidences)
+
+    purchases = customer_matrix(dataset, known)
+    same_buyers = partners_in(purchases, _width(PEERS))
+    buyers = same_buyers.supports[:, None] * purchases.shape[0]
+    beyond_chance = same_buyers.confidences - same_buyers.supports[same_buyers.products]
+    put(PEERS, same_buyers.products, beyond_chance * buyers / (buyers + _PRIOR_BUYERS))
+
+    put(NEAR, *neighbours.lists(_width(NEAR)))
     put(SWITCHES, *relations.switching)
     if cart_order := has_cart_order(dataset, known):
-        put(FOLLOWS, *added_next(dataset, known, len(range(*FOLLOWS))))
-    return Links(frozen(links), frozen(strengths), _tastes(customers), rules.shares, peers.shares, cart_order)
+        put(FOLLOWS, *added_next(dataset, known, _width(FOLLOWS)))
+    factors = _latent_factors(purchases)
+    return Links(frozen(links), frozen(strengths), factors, same_order.supports, same_buyers.supports, cart_order)
 
 
 def item_graph_of(dataset: Dataset, known: Mask, links: Links) -> ItemGraph:
-    products, sizes, count = dataset.orders.products, dataset.sizes, len(dataset.catalogue.products)
-    firsts = dataset.first_purchases
+    """Adds each product's demand, from the known orders, to the links."""
+    first_purchases = dataset.first_purchases
 
-    def share(orders: Mask, lines: Mask | bool = True, prior: Doubles | float = 0) -> Doubles:
-        sold = np.bincount(products[np.repeat(orders, sizes) & lines], minlength=count)
-        return np.asarray((sold + _PRIOR * prior) / (orders.sum() + _PRIOR), np.float64)
+    def order_share(orders: Mask, lines: Mask | bool = True, prior: Doubles | float = 0) -> Doubles:
+        """Returns, for each product, the smoothed share of these orders that have it on one of these lines."""
+        keys = dataset.orders.products[np.repeat(orders, dataset.sizes) & lines]
+        sales = np.bincount(keys, minlength=len(dataset.catalogue.products))
+        return np.asarray((sales + _PRIOR_ORDERS * prior) / (orders.sum() + _PRIOR_ORDERS), np.float64)
 
-    later = known & (dataset.candidate_counts > 0)
-    (lately, very_lately), overall, first_rate = dataset.lately(known), share(known), share(later, firsts)
-    lately_share, buyer_share = share(lately, prior=overall), links.buyer_shares + 1e-4
-    first_rate = (first_rate + share(lately & later, firsts, first_rate)) / 2
-    late_products = products[np.repeat(lately, sizes)]
-    parts = np.bincount(late_products, np.repeat(1 / sizes[lately], sizes[lately]), count)
+    recent, very_recent = dataset.recent_orders(known)
+    overall_share = order_share(known)
+    recent_share = order_share(recent, prior=overall_share)
+    very_recent_share = order_share(very_recent, prior=recent_share)
+
+    # A trial is a first purchase. Everything in a customer's first order is one, so those orders are left out.
+    repeat_orders = known & (dataset.candidate_counts > 0)
+    overall_trial_share = order_share(repeat_orders, first_purchases)
+    recent_trial_share = order_share(recent & repeat_orders, first_purchases, prior=overall_trial_share)
+    trial_share = (overall_trial_share + recent_trial_share) / 2
+
+    buyer_share = links.buyer_shares + 1e-4  # The ranker divides by it.
+    aisles = dataset.groups.aisles
     columns = {
-        Demand.part_of_order: (parts + 5 * known.sum() / max(sizes[known].sum(), 1))
-        / (np.bincount(late_products, minlength=count) + 5),
+        Demand.part_of_order: _share_of_lines(dataset, known, recent),
         Demand.order_share: links.order_shares,
         Demand.buyer_share: buyer_share,
-        Demand.lately_share: lately_share,
-        Demand.very_lately_share: share(very_lately, prior=lately_share),
-        Demand.first_rate: first_rate / np.maximum(1 - buyer_share, 0.2),
-        Demand.first_share: share(very_lately & later, firsts, first_rate),
-        Demand.aisle_share: np.bincount(dataset.groups.aisles, overall)[dataset.groups.aisles]
-        / max(overall.sum(), 1e-9),
+        Demand.lately_share: recent_share,
+        Demand.very_lately_share: very_recent_share,
+        Demand.first_rate: trial_share / np.maximum(1 - buyer_share, 0.2),
+        Demand.first_share: order_share(very_recent & repeat_orders, first_purchases, prior=trial_share),
+        Demand.aisle_share: np.bincount(aisles, overall_share)[aisles] / max(overall_share.sum(), 1e-9),
     }
     demand = np.column_stack([columns[column] for column in Demand]).astype(np.float32)
-    heat = lately_share + columns[Demand.very_lately_share]
-    popular = np.argsort(-heat, kind="stable")[: np.count_nonzero(heat)].astype(np.int32)
-    return ItemGraph(frozen(demand), links.links, links.strengths, links.tastes, frozen(popular))
+    popularity = recent_share + very_recent_share
+    popular = np.argsort(-popularity, kind="stable")[: np.count_nonzero(popularity)].astype(np.int32)
+    return ItemGraph(frozen(demand), links.links, links.strengths, links.latent_factors, frozen(popular))
 
 
-def _tastes(customers: sparse.csr_array) -> Floats:
-    """A truncated SVD, with heavy buyers and best sellers damped."""
-    tastes = np.zeros((customers.shape[1], _TASTES), np.float32)
-    if customers.nnz:
-        rows, columns = (sparse.diags_array((customers.sum(axis=axis) + 5) ** -0.35) for axis in (1, 0))
-        rank = min(_TASTES + 1, *customers.shape)
-        axes = randomized_svd((rows @ customers @ columns).astype(np.float32), rank, n_iter=3, random_state=0)[2]
-        tastes[:, : rank - 1] = axes[1:].T  # the first says only how much a product sells
-    return frozen(tastes)
+def _width(span: tuple[int, int]) -> int:
+    return span[1] - span[0]
+
+
+def _share_of_lines(dataset: Dataset, known: Mask, recent: Mask) -> Doubles:
+    """Returns, for each product, the smoothed mean of 1 / size over the recent orders that hold it."""
+    sizes, product_count = dataset.sizes, len(dataset.catalogue.products)
+    keys = dataset.orders.products[np.repeat(recent, sizes)]
+    sums = np.bincount(keys, np.repeat(1 / sizes[recent], sizes[recent]), product_count)
+    sales = np.bincount(keys, minlength=product_count)
+    prior_sum = _PRIOR_SALES * known.sum() / max(sizes[known].sum(), 1)
+    return np.asarray((sums + prior_sum) / (sales + _PRIOR_SALES), np.float64)
+
+
+def _latent_factors(purchases: sparse.csr_array) -> Floats:
+    """Takes a truncated SVD of the customer by product matrix, with heavy buyers and best sellers damped."""
+    factors = np.zeros((purchases.shape[1], _LATENT_FACTORS), np.float32)
+    if purchases.nnz:
+        customer_damping = sparse.diags_array((purchases.sum(axis=1) + 5) ** -0.35)
+        product_damping = sparse.diags_array((purchases.sum(axis=0) + 5) ** -0.35)
+        damped = (customer_damping @ purchases @ product_damping).astype(np.float32)
+        rank = min(_LATENT_FACTORS + 1, *purchases.shape)
+        components = randomized_svd(damped, rank, n_iter=3, random_state=0)[2]
+        # The first component says only how much a product sells, so it is dropped.
+        factors[:, : rank - 1] = components[1:].T
+    return frozen(factors)

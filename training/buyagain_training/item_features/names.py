@@ -1,4 +1,4 @@
-"""What products' names say: their words by TF-IDF, and the category of a product that has none."""
+"""Indexes the products' names by TF-IDF, and infers missing categories and departments from them."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from buyagain.inference.words import Names, words_of
 from buyagain_training.data.dataset import NameFeatures
 
 _MAX_WORDS, _MAX_CLASSES, _MAX_EXAMPLES = 50_000, 500, 60_000
-_BLOCK = 10_000  # products
+_BLOCK_PRODUCTS = 10_000
 
 
 def fit_name_features(catalogue: Catalogue) -> NameFeatures:
@@ -27,33 +27,42 @@ def fit_name_features(catalogue: Catalogue) -> NameFeatures:
 
 
 def index_names(names: Sequence[str | None]) -> tuple[sparse.csr_array, Names]:
-    """[product, word], where a row has unit length or is empty; and the same by word."""
-    weights, rarities = sparse.csr_array((len(names), 1), dtype=np.float32), {}
+    """Returns a product by word matrix of TF-IDF weights, whose rows have unit length or are empty, and its index."""
+    weights, idf = sparse.csr_array((len(names), 1), dtype=np.float32), {}
     if any(map(words_of, names)):
         vectorizer = TfidfVectorizer(analyzer=words_of, max_features=_MAX_WORDS, dtype=np.float32)
         weights = sparse.csr_array(vectorizer.fit_transform([name or "" for name in names]))
-        rarities = dict(zip(vectorizer.get_feature_names_out(), vectorizer.idf_.tolist(), strict=True))
+        idf = dict(zip(vectorizer.get_feature_names_out(), vectorizer.idf_.tolist(), strict=True))
     by_word = weights.tocsc()
     arrays = by_word.indptr.astype(np.int32), by_word.indices.astype(np.int32), by_word.data
-    return weights, Names(rarities, NameIndex(*map(frozen, arrays)))
+    return weights, Names(idf, NameIndex(*map(frozen, arrays)))
 
 
 def infer_missing(words: sparse.csr_array, labels: Sequence[str | None]) -> list[str | None]:
-    """For each product with a name and no label, the label that a linear SVM claims for it. None elsewhere."""
+    """Predicts the missing labels from the names, with a linear SVM.
+
+    The result is None for a product that has a label, or has no name, or that no class claims with a positive margin.
+    """
     inferred: list[str | None] = [None] * len(labels)
     named = np.flatnonzero(np.diff(words.indptr)).tolist()
-    missing = [one for one in named if labels[one] is None]
-    common = Counter(labels[one] for one in named if labels[one] is not None).most_common(_MAX_CLASSES)
-    if not missing or len(common) < 2:
+    unlabelled = [product for product in named if labels[product] is None]
+    label_counts = Counter(labels[product] for product in named if labels[product] is not None)
+    classes = [label for label, _ in label_counts.most_common(_MAX_CLASSES)]
+    if not unlabelled or len(classes) < 2:
         return inferred
-    classes = {label: number for number, (label, _) in enumerate(common)}
-    examples = np.random.default_rng(0).permutation([one for one in named if labels[one] in classes])[:_MAX_EXAMPLES]
-    classifier = SGDClassifier(alpha=0.3 / len(examples), max_iter=8, tol=None, random_state=0, n_jobs=-1)
-    classifier.fit(words[examples], [classes[labels[one]] for one in examples])
-    for some in in_chunks(missing, _BLOCK):
-        margins = classifier.decision_function(words[some])
-        margins = np.column_stack([-margins, margins]) - 0.5 if margins.ndim == 1 else margins
-        for product, best, margin in zip(some, margins.argmax(axis=1), margins.max(axis=1), strict=True):
+
+    class_numbers = {label: number for number, label in enumerate(classes)}
+    labelled = [product for product in named if labels[product] in class_numbers]
+    train = np.random.default_rng(0).permutation(labelled)[:_MAX_EXAMPLES]
+    classifier = SGDClassifier(alpha=0.3 / len(train), max_iter=8, tol=None, random_state=0, n_jobs=-1)
+    classifier.fit(words[train], [class_numbers[labels[product]] for product in train])
+
+    for products in in_chunks(unlabelled, _BLOCK_PRODUCTS):
+        margins = classifier.decision_function(words[products])
+        if margins.ndim == 1:
+            # With two classes there is one margin, whose sign always picks a class. The offset leaves room for neither.
+            margins = np.column_stack([-margins, margins]) - 0.5
+        for product, best, margin in zip(products, margins.argmax(axis=1), margins.max(axis=1), strict=True):
             if margin > 0:
-                inferred[product] = common[classifier.classes_[best]][0]
+                inferred[product] = classes[classifier.classes_[best]]
     return inferred

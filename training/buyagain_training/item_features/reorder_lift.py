@@ -1,7 +1,9 @@
-"""How often each product is bought again, against any product that a customer had the same habit of.
+"""Counts each product's reorders, and how many would be expected from its buyers' past behaviour alone.
 
-A plain reorder rate mostly reflects who the buyers are. Here each order after a purchase is a chance, which is
-expected to be taken as often as all chances with a like habit and wait are.
+A plain reorder rate mostly reflects who the buyers are. Here each order after a purchase is an opportunity to reorder,
+until the product is bought again. Opportunities are put in strata by how often and how regularly the customer has
+bought the product, and by the orders and the time since then. One is expected to be taken as often as those of all
+products in its stratum are. A product's reorder lift is its actual reorders over its expected ones.
 """
 
 from typing import NamedTuple
@@ -14,13 +16,14 @@ from buyagain.engine.reorder.columns import WAITS
 from buyagain.engine.reorder.features import wait_class
 from buyagain_training.data.dataset import Dataset
 
-_HORIZON = 16  # orders after a purchase that count as chances
-_COUNTS, _RATES = 5, 8  # classes of a habit: purchases so far, and their recent rate
-_HABITS = _COUNTS * _RATES * _HORIZON
+_HORIZON = 16  # At most this many orders after a purchase count as opportunities.
+_COUNT_BINS, _RATE_BINS = 5, 8  # These are for the customer's purchases of the product so far, and their recent rate.
+_STRATA = _COUNT_BINS * _RATE_BINS * _HORIZON  # Each is divided again, by the `wait_class` of the time since.
+_RATE_DECAY, _RATE_STEP = 0.85, 0.15  # The recent rate is an exponential moving average over the customer's orders.
 
 
 class Reorders(NamedTuple):
-    """By product key and class of wait."""
+    """Both have a row for each product key, and a column for each `wait_class`."""
 
     actual: Doubles
     expected: Doubles
@@ -28,44 +31,64 @@ class Reorders(NamedTuple):
 
 def count_reorders(dataset: Dataset, known: Mask) -> Reorders:
     arguments = dataset.orders, dataset.first_orders, known, len(dataset.catalogue.products)
-    taken, opportunities = _count_reorders(*arguments, np.zeros((0, WAITS))).transpose(2, 0, 1)
-    usual = (taken + taken.sum(axis=1, keepdims=True) / (opportunities.sum(axis=1, keepdims=True) + 1)) / (
-        opportunities + 1
-    )
-    return Reorders(*_count_reorders(*arguments, usual).transpose(2, 0, 1))
+    by_stratum = _sum_opportunities(*arguments, np.zeros((0, WAITS)))
+    reorders, opportunities = by_stratum[:, :, 0], by_stratum[:, :, 1]
+    # The rate for each wait is smoothed towards its stratum's rate over all waits.
+    rates_over_all_waits = reorders.sum(axis=1, keepdims=True) / (opportunities.sum(axis=1, keepdims=True) + 1)
+    stratum_rates = (reorders + rates_over_all_waits) / (opportunities + 1)
+    by_product = _sum_opportunities(*arguments, stratum_rates)
+    return Reorders(actual=by_product[:, :, 0], expected=by_product[:, :, 1])
 
 
 @kernel
-def _count_reorders(orders: Orders, first_orders: Longs, known: Mask, products: int, usual: Doubles) -> Doubles:
-    """Reorders and chances by habit; or, given each habit's usual rate, reorders and expected ones by product."""
-    by_product = len(usual) > 0
-    sums = np.zeros((products if by_product else _HABITS, WAITS, 2))
-    seen_in, purchases, rates = np.full(products, -1), np.zeros(products, np.int64), np.zeros(products)
-    next_orders, waits = np.zeros(0, np.int64), np.zeros(_HORIZON, np.int64)
+def _sum_opportunities(
+    orders: Orders, first_orders: Longs, known: Mask, product_count: int, stratum_rates: Doubles
+) -> Doubles:
+    """Makes one pass over all the opportunities, and returns two sums for each row and `wait_class`.
+
+    If `stratum_rates` is empty, a row is a stratum and the sums are its reorders and its opportunities. If not, a row
+    is a product and the sums are its reorders and its expected reorders.
+    """
+    by_product = len(stratum_rates) > 0
+    sums = np.zeros((product_count if by_product else _STRATA, WAITS, 2))
+    # These three are for the current customer, by product key.
+    next_seen_in = np.full(product_count, -1)
+    purchases = np.zeros(product_count, np.int64)
+    moving_averages = np.zeros(product_count)
+    waits = np.zeros(_HORIZON, np.int64)
     for customer in range(len(first_orders) - 1):
         first = end = first_orders[customer]
         while end < first_orders[customer + 1] and known[end]:
             end += 1
+
+        # Going backwards, find for each line the next order with its product, or one beyond the horizon if none.
         first_line = orders.starts[first]
         next_orders = np.full(orders.starts[end] - first_line, -1)
         for order in range(end - 1, first - 1, -1):
             for line in range(orders.starts[order], orders.starts[order + 1]):
-                p = orders.products[line]
-                next_orders[line - first_line] = seen_in[p] if seen_in[p] > order else end + _HORIZON
-                seen_in[p], purchases[p], rates[p] = order, 0, 0
+                key = orders.products[line]
+                next_orders[line - first_line] = next_seen_in[key] if next_seen_in[key] > order else end + _HORIZON
+                next_seen_in[key] = order
+                purchases[key] = 0
+                moving_averages[key] = 0
+
         for order in range(first, end):
-            reach = min(_HORIZON, end - 1 - order)
-            for later in range(reach):
-                waits[later] = wait_class((orders.times[order + 1 + later] - orders.times[order]) / DAY)
-            everything = 1 - 0.85 ** (order - first + 1)
+            later_orders = min(_HORIZON, end - 1 - order)
+            for lag in range(later_orders):
+                waits[lag] = wait_class((orders.times[order + 1 + lag] - orders.times[order]) / DAY)
+            # A product that was in every order so far would have this moving average.
+            max_average = 1 - _RATE_DECAY ** (order - first + 1)
             for line in range(orders.starts[order], orders.starts[order + 1]):
-                p, until = orders.products[line], next_orders[line - first_line] - order
-                rates[p] += 0.15
-                purchases[p] += 1
-                habit = min(purchases[p], _COUNTS) - 1, min(int(rates[p] / everything * _RATES), _RATES - 1)
-                rates[p] *= 0.85**until
-                for later in range(min(reach, until)):
-                    cell, wait = (habit[0] * _RATES + habit[1]) * _HORIZON + later, waits[later]
-                    sums[p if by_product else cell, wait, 0] += later == until - 1
-                    sums[p if by_product else cell, wait, 1] += usual[cell, wait] if by_product else 1
+                key = orders.products[line]
+                orders_to_next = next_orders[line - first_line] - order
+                moving_averages[key] += _RATE_STEP
+                purchases[key] += 1
+                count_bin = min(purchases[key], _COUNT_BINS) - 1
+                rate_bin = min(int(moving_averages[key] / max_average * _RATE_BINS), _RATE_BINS - 1)
+                moving_averages[key] *= _RATE_DECAY**orders_to_next
+                for lag in range(min(later_orders, orders_to_next)):
+                    stratum = (count_bin * _RATE_BINS + rate_bin) * _HORIZON + lag
+                    row, wait = key if by_product else stratum, waits[lag]
+                    sums[row, wait, 0] += lag == orders_to_next - 1
+                    sums[row, wait, 1] += stratum_rates[stratum, wait] if by_product else 1
     return sums

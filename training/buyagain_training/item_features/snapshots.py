@@ -1,4 +1,4 @@
-"""What is slow to learn about products, from one set of known orders."""
+"""The item features that are slow to compute, as they would have stood with only some of the orders known."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,14 +6,9 @@ from typing import NamedTuple
 from buyagain.bundle.manifest import Search
 from buyagain.bundle.neighbours import Neighbours
 from buyagain.engine.kernel import Mask
-from buyagain.engine.suggestions.item_graph import Availability
-from buyagain.engine.suggestions.ranker import SuggestionRanker
-from buyagain.engine.trees.forest import NO_TREES, Forest
 from buyagain_training.data.dataset import Dataset
-from buyagain_training.data.splits import Window
-from buyagain_training.item_features.item_graph import Links, find_links, item_graph_of
-from buyagain_training.item_features.tables import ItemRelations, find_relations, identity_rows, tables_of
-from buyagain_training.models.suggestions import SuggestionWindow
+from buyagain_training.item_features.item_graph import Links, find_links
+from buyagain_training.item_features.tables import ItemRelations, find_relations
 from buyagain_training.runtime.parallel import on_all_cores
 from buyagain_training.runtime.progress import step
 
@@ -26,41 +21,26 @@ class ItemSnapshot(NamedTuple):
 
 
 def item_snapshots(
-    dataset: Dataset, in_full: Sequence[Mask], in_part: Sequence[Mask]
+    dataset: Dataset, full: Sequence[Mask], relations_only: Sequence[Mask]
 ) -> tuple[list[ItemSnapshot], list[ItemRelations]]:
-    """For each set of known orders; those `in_part` get only their relations. Each takes a core, side by side."""
-    masks, full = {mask.tobytes(): mask for mask in (*in_full, *in_part)}, {mask.tobytes() for mask in in_full}
+    """Returns a snapshot for each mask of known orders in `full`, and just the relations for each in `relations_only`.
+
+    They are asked for together because each takes only one core, so they can run in parallel.
+    """
+    # A mask's bytes are its key, so that equal masks are computed only once.
+    masks = {mask.tobytes(): mask for mask in (*full, *relations_only)}
+    full_keys = {mask.tobytes() for mask in full}
     snapshots: dict[bytes, ItemSnapshot] = {}
     relations: dict[bytes, ItemRelations] = {}
 
-    def one(name: bytes) -> None:
-        relations[name] = find_relations(dataset, masks[name])
-        if name in full:
-            neighbours, search = Neighbours.build(relations[name].vectors)
-            links = find_links(dataset, masks[name], relations[name], neighbours)
-            snapshots[name] = ItemSnapshot(relations[name], neighbours, search, links)
+    def compute(key: bytes) -> None:
+        relations[key] = find_relations(dataset, masks[key])
+        if key in full_keys:
+            neighbours, search = Neighbours.build(relations[key].vectors)
+            links = find_links(dataset, masks[key], relations[key], neighbours)
+            snapshots[key] = ItemSnapshot(relations[key], neighbours, search, links)
 
     with step("item2vec and product links", len(masks)) as advance:
-        for _ in on_all_cores(one, masks):
+        for _ in on_all_cores(compute, masks):
             advance(1)
-    return [snapshots[mask.tobytes()] for mask in in_full], [relations[mask.tobytes()] for mask in in_part]
-
-
-def suggestion_window(
-    dataset: Dataset,
-    window: Window,
-    found: ItemSnapshot,
-    columns: Sequence[str],
-    forests: Sequence[Forest] = (NO_TREES, NO_TREES),
-) -> SuggestionWindow:
-    """The snapshot has seen none of the window's targets. Every recommendable product counts as available."""
-    rows, (discovery, cart) = identity_rows(dataset), forests
-    tables, graph = (
-        tables_of(dataset, window.known, found.relations, columns),
-        item_graph_of(dataset, window.known, found.links),
-    )
-    return SuggestionWindow(
-        window.targets,
-        SuggestionRanker(discovery, cart, tables, graph, Availability(rows, dataset.catalogue.recommendable)),
-        found.links.cart_order,
-    )
+    return [snapshots[mask.tobytes()] for mask in full], [relations[mask.tobytes()] for mask in relations_only]

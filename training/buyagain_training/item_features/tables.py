@@ -18,7 +18,7 @@ from buyagain_training.item_features.switching import Switching, observed_switch
 
 
 class ItemRelations(NamedTuple):
-    """Between products. They are slow to find, so layers share those of the earliest."""
+    """The item2vec vectors and the switches between products. They are slow to compute, so windows share them."""
 
     vectors: Floats
     switching: Switching
@@ -29,23 +29,25 @@ def find_relations(dataset: Dataset, known: Mask) -> ItemRelations:
 
 
 def reads_relations(columns: Collection[str]) -> bool:
+    """Says whether any of these features is computed from the item relations."""
     return bool(steps_for(columns) & (1 << Need.EMBEDDINGS | 1 << Need.REPLACEMENT))
 
 
 def item_features(dataset: Dataset, known: Mask, relations: ItemRelations) -> ItemFeatures:
+    # Without real dates the tables have no age, which a time in the far future stands for.
     as_of = int(dataset.orders.times[known].max()) if dataset.calendar == "dates" and known.any() else END_OF_TIME
     statistics = product_statistics(dataset, known, relations.switching.rates)
     return ItemFeatures(statistics, relations.vectors, relations.switching.products, as_of)
 
 
 def identity_rows(dataset: Dataset) -> Ints:
-    """In training, a product's row is its key."""
+    """Maps product keys to rows of the tables. In training they are the same."""
     return frozen(np.arange(len(dataset.catalogue.products), dtype=np.int32))
 
 
 def tables_of(
     dataset: Dataset, known: Mask, relations: ItemRelations, columns: Collection[str] = REORDER_NAMES
 ) -> ProductTables:
-    return product_tables(
-        dataset.traits, identity_rows(dataset), dataset.groups, item_features(dataset, known, relations), columns
-    )
+    """Returns the tables that the feature function needs to compute these columns."""
+    features = item_features(dataset, known, relations)
+    return product_tables(dataset.traits, identity_rows(dataset), dataset.groups, features, columns)

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Unpack
 
 import numpy as np
@@ -19,11 +19,11 @@ from buyagain.ids import as_ids
 from buyagain_training.data.dataset import Dataset
 from buyagain_training.data.splits import choose_split
 from buyagain_training.evaluation.backtest import backtest_at, cutoff_split
-from buyagain_training.evaluation.scoring import FORESTS_ALONE, MODEL
+from buyagain_training.evaluation.scoring import MODEL, MODEL_ALONE, OtherMethod
 from buyagain_training.library.frames import Frame, as_kind
 from buyagain_training.library.shop import ImportOptions, Shop, as_time, import_orders, library_call, preset_named
 
-OwnMethod = Callable[..., Iterable[object]]
+UserMethod = Callable[..., Iterable[object]]
 
 _TIME = TypeAdapter[datetime](schemas.Time)
 
@@ -31,7 +31,7 @@ _TIME = TypeAdapter[datetime](schemas.Time)
 def backtest(
     orders: object,
     cutoff: object = None,
-    others: Mapping[str, OwnMethod] | None = None,
+    others: Mapping[str, UserMethod] | None = None,
     *,
     preset: str = "default",
     days: float | None = None,
@@ -42,26 +42,27 @@ def backtest(
     """Trains on the orders before `cutoff`, and scores every method on the same later orders.
 
     `cutoff` is a time, or a list of times. Without one, the orders that `fit` would hold out are scored. `days` scores
-    only so many days after each cut-off.
+    only that many days after each cut-off.
 
     Each of `others` is called as `method(history)`, with a frame of one customer's earlier order lines, and returns the
     product ids of its basket, best first. It also gets `at`, `user_id` and `cutoff` if it has such parameters.
     """
     with library_call(progress):
         others = others or {}
-        if taken := others.keys() & {MODEL, FORESTS_ALONE, ALWAYS_NONE, *BASELINES}:
+        if taken := others.keys() & {MODEL, MODEL_ALONE, ALWAYS_NONE, *BASELINES}:
             raise InputError(f"others: {min(taken)!r} is the name of one of buyagain's own methods")
         if k < 1 or (days is not None and days <= 0):
             raise InputError("k and days must be above 0")
-        times, settings = _cutoffs(cutoff), preset_named(preset)
+        cutoffs = _cutoffs(cutoff)
+        settings = preset_named(preset)
         shop = import_orders(orders, options)
         dataset, settings = shop.dataset(settings)
         zone = shop.database.shop().zone
-        splits = [cutoff_split(dataset, time, zone, days) for time in times] or [choose_split(dataset)]
+        splits = [cutoff_split(dataset, time, zone, days) for time in cutoffs] or [choose_split(dataset)]
         lines = _OrderLines(shop, dataset) if others else None
         rows = []
         for split in splits:
-            methods = {name: _adapted(name, method, lines, split) for name, method in others.items() if lines}
+            methods = {name: _wrap_method(name, method, lines, split) for name, method in others.items() if lines}
             evaluation = backtest_at(dataset, split, settings, k, days, methods)
             counts = {"orders": evaluation.orders, "orders_with_a_reorder": evaluation.orders_with_a_reorder}
             for name, scores in evaluation.scores.items():
@@ -71,21 +72,23 @@ def backtest(
 
 
 def _cutoffs(cutoff: object) -> list[datetime]:
-    several = isinstance(cutoff, Iterable) and not isinstance(cutoff, str)
-    given = list(cutoff) if several else [] if cutoff is None else [cutoff]  # type: ignore[call-overload]
+    if cutoff is None:
+        return []
+    given = list(cutoff) if isinstance(cutoff, Iterable) and not isinstance(cutoff, str) else [cutoff]
     try:
-        return [_TIME.validate_python(as_time(one)) for one in given]
+        return [_TIME.validate_python(as_time(time)) for time in given]
     except ValidationError as error:
         raise InputError(f"cutoff {schemas.first_mistake(error.errors())}") from None
 
 
 class _OrderLines:
-    """All the order lines as one frame of the user's kind, from which each history is cut."""
+    """All the order lines as one frame of the user's kind, from which each history is sliced."""
 
     def __init__(self, shop: Shop, dataset: Dataset) -> None:
         self.dataset, self.kind = dataset, shop.kind
         self.zone = shop.database.shop().zone
-        orders, order_of_line = dataset.orders, np.repeat(np.arange(len(dataset.sizes)), dataset.sizes)
+        orders = dataset.orders
+        order_of_line = np.repeat(np.arange(len(dataset.sizes)), dataset.sizes)
         order_numbers = np.arange(len(dataset.sizes)) - dataset.first_orders[dataset.customers] + 1
         times = pl.Series(orders.times[order_of_line]).cast(pl.Datetime("us", "UTC"))
         lines = pl.DataFrame(
@@ -101,22 +104,26 @@ class _OrderLines:
         self._frame = as_kind(lines, self.kind)
 
     def before(self, order: int) -> Frame:
-        """The lines of the customer's strictly earlier orders."""
-        orders, first = self.dataset.orders, self.dataset.first_orders[self.dataset.customers[order]]
+        """Returns the lines of the customer's strictly earlier orders."""
+        orders = self.dataset.orders
+        first = self.dataset.first_orders[self.dataset.customers[order]]
         end = first + np.searchsorted(orders.times[first:order], orders.times[order])
         history = self._frame[orders.starts[first] : orders.starts[end]]
         return history.reset_index(drop=True) if self.kind == "pandas" else history
 
 
-def _adapted(name: str, method: OwnMethod, lines: _OrderLines, split: Split) -> Callable[[int], Prediction]:
-    """An empty basket counts as predicting no reorder. A product that the shop never sold counts as a miss."""
-    dataset, parameters = lines.dataset, inspect.signature(method).parameters
-    catalogue = dataset.catalogue
+def _wrap_method(name: str, method: UserMethod, lines: _OrderLines, split: Split) -> OtherMethod:
+    """Gives a user's method the form that evaluation calls.
+
+    An empty basket counts as predicting no reorder. A product that the shop never sold gets key 0, which is a miss.
+    """
+    dataset, catalogue = lines.dataset, lines.dataset.catalogue
+    parameters = inspect.signature(method).parameters
 
     def predict(order: int) -> Prediction:
-        at = to_datetime(int(dataset.orders.times[order])).astimezone(lines.zone or to_datetime(0).tzinfo)
-        known: dict[str, Any] = {"at": at, "user_id": dataset.ids[dataset.customers[order]], "cutoff": split.time}
-        returned = method(lines.before(order), **{key: value for key, value in known.items() if key in parameters})
+        at = to_datetime(int(dataset.orders.times[order])).astimezone(lines.zone or UTC)
+        context: dict[str, Any] = {"at": at, "user_id": dataset.ids[dataset.customers[order]], "cutoff": split.time}
+        returned = method(lines.before(order), **{key: value for key, value in context.items() if key in parameters})
         if returned is None or hasattr(returned, "columns"):
             raise InputError(f"others: {name!r} must return a list of product ids, and not a {type(returned).__name__}")
         keys = [catalogue.keys.get(product_id, 0) for product_id in dict.fromkeys(as_ids(returned))]

@@ -7,7 +7,7 @@ import polars as pl
 from buyagain.engine.kernel import Floats
 from buyagain.engine.reorder.columns import REORDER_FEATURES, REORDER_NAMES
 
-BASE = "The average product"
+_BASE_VALUE_TITLE = "The average product"
 
 
 def contributions_of(booster: lgb.Booster, row: Floats) -> pl.DataFrame:
@@ -15,15 +15,15 @@ def contributions_of(booster: lgb.Booster, row: Floats) -> pl.DataFrame:
     columns = [REORDER_NAMES.index(name) for name in booster.feature_name()]
     features = [REORDER_FEATURES[column] for column in columns]
     # LightGBM gives the mean log-odds over the training rows last.
-    shares = np.asarray(booster.predict(row[None, columns], pred_contrib=True, num_threads=1))[0]
+    shap_values = np.asarray(booster.predict(row[None, columns], pred_contrib=True, num_threads=1))[0]
     table = pl.DataFrame(
         {
-            "feature": [*(one.title for one in features), BASE],
-            "contribution": shares,
+            "feature": [*(feature.title for feature in features), _BASE_VALUE_TITLE],
+            "contribution": shap_values,
             "value": [*row[columns].tolist(), None],
-            "group": [*(one.group.value for one in features), None],
-            "name": [*(one.name for one in features), None],
+            "group": [*(feature.group.value for feature in features), None],
+            "name": [*(feature.name for feature in features), None],
         }
     )
-    by_size = table[:-1].sort(pl.col("contribution").abs(), descending=True, maintain_order=True)
-    return pl.concat([by_size, table[-1]])
+    largest_first = table[:-1].sort(pl.col("contribution").abs(), descending=True, maintain_order=True)
+    return pl.concat([largest_first, table[-1]])

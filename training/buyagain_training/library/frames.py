@@ -20,7 +20,7 @@ FrameKind = Literal["pandas", "polars"]
 
 
 def kind_of(data: object) -> FrameKind:
-    """Files give polars, since it is always installed."""
+    """Says which kind of frame to give back. For a path it is polars, since that is always installed."""
     pandas = sys.modules.get("pandas")
     return "pandas" if pandas and isinstance(data, pandas.DataFrame) else "polars"
 
@@ -41,7 +41,7 @@ def as_kind(frame: pl.DataFrame, kind: FrameKind) -> Frame:
         return frame
     import pandas as pd
 
-    # A column at a time, since polars' own conversion needs pyarrow.
+    # This converts a column at a time, since polars' own conversion needs pyarrow.
     columns = {column.name: pd.Series(column.to_numpy(writable=True)) for column in frame}
     for name, dtype in frame.schema.items():
         if isinstance(dtype, pl.Datetime) and dtype.time_zone:
@@ -69,5 +69,6 @@ def _as_text(name: str, column: Frame) -> pl.Series:
         raise InputError(
             f"the column {column.name!r} of {name} holds lists. Give each item a row, with explode()."
         ) from None
+    # A missing value has the code -1, which is sent to the None at the end.
     texts = pl.Series([*map(cell_text, values.tolist()), None], dtype=pl.String)
     return texts.gather(np.where(codes < 0, len(values), codes))

@@ -50,7 +50,8 @@ def fit(
     with library_call(progress):
         settings = preset_named(preset)
         shop = import_orders(orders, options)
-        return Model(fit_bundle(*shop.dataset(settings)).bundle, shop)
+        dataset, settings = shop.dataset(settings)
+        return Model(fit_bundle(dataset, settings).bundle, shop)
 
 
 def load(path: str | os.PathLike[str], orders: object, **options: Unpack[ImportOptions]) -> "Model":
@@ -66,17 +67,18 @@ class Model:
 
     def __init__(self, bundle: Bundle, shop: Shop) -> None:
         self._bundle, self._shop, self._database = bundle, shop, shop.database
-        self._predictor, self._catalogue_version = Predictor(bundle, Catalogue(), None), -1
-        self._follow_catalogue()
+        self._predictor = Predictor(bundle, Catalogue(), None)
+        self._catalogue_version = -1
+        self._refresh_catalogue()
         self.summary = shop.summary  # What was read of the orders, and what was left out.
 
     def __repr__(self) -> str:
         return f"<buyagain.Model {self._description()}>"
 
     def _repr_html_(self) -> str:
-        scores = self._bundle.manifest.scores
         rows = [
-            {"on held-out orders": name, "f1": one["f1"], "kaggle_f1": one["kaggle_f1"]} for name, one in scores.items()
+            {"on held-out orders": name, "f1": scores["f1"], "kaggle_f1": scores["kaggle_f1"]}
+            for name, scores in self._bundle.manifest.scores.items()
         ]
         return html_table(f"buyagain model {self._description()}", rows)
 
@@ -104,7 +106,7 @@ class Model:
         """The baskets of all customers, or of `users`, with the columns of `buyagain export`."""
         query = schemas.BasketQuery.model_validate({**options, "at": as_time(at or datetime.now(UTC))})
         chunks = self._database.customers_in_chunks(MAX_BATCH) if users is None else in_chunks(as_ids(users), MAX_BATCH)
-        tables = [table_of([], query)]
+        tables = [table_of([], query)]  # This gives an empty result its columns.
         for user_ids in chunks:
             requests = [PredictionRequest(user_id, query.at) for user_id in user_ids]
             tables.append(table_of(self._baskets(requests, query), query))
@@ -119,16 +121,16 @@ class Model:
         request = self._request(user_id, schemas.SuggestionQuery.model_validate({"at": as_time(at)}))
         history = self._history(request.user_id)
         keys, rows = candidate_features(history, *self._predictor.time_of(request, history), self._predictor.tables)
-        places = np.flatnonzero(keys == self._predictor.catalogue.key_of(as_id(product_id)))
-        if not len(places):
+        matches = np.flatnonzero(keys == self._predictor.catalogue.key_of(as_id(product_id)))
+        if not len(matches):
             raise NotFoundError(f"customer {request.user_id!r} had not bought {as_id(product_id)!r} by then")
-        return as_kind(contributions_of(self._booster, rows[places[0]]), self._shop.kind)
+        return as_kind(contributions_of(self._booster, rows[matches[0]]), self._shop.kind)
 
     @library_call()
     def next_basket(
         self, user_id: Id, *, at: Time = None, exclude: Sequence[Id] = (), **options: Unpack[Options]
     ) -> schemas.Basket:
-        """The basket if they order at `at`, or now."""
+        """The customer's basket if they order at `at`, or now."""
         query = schemas.BasketQuery.model_validate({**options, "at": as_time(at), "exclude": as_ids(exclude)})
         return schemas.Basket.model_validate(self._baskets([self._request(user_id, query)], query)[0])
 
@@ -136,10 +138,9 @@ class Model:
     def next_baskets(
         self, requests: Iterable[schemas.BasketRequest], **options: Unpack[Options]
     ) -> list[schemas.Basket]:
-        """In request order."""
-        baskets = self._baskets(
-            list(map(PredictionRequest.of, requests)), schemas.BasketOptions.model_validate(options)
-        )
+        """The basket for each request, in the same order."""
+        prediction_requests = list(map(PredictionRequest.of, requests))
+        baskets = self._baskets(prediction_requests, schemas.BasketOptions.model_validate(options))
         return list(map(schemas.Basket.model_validate, baskets))
 
     @library_call()
@@ -193,13 +194,13 @@ class Model:
     def orders(self, user_id: Id) -> list[schemas.StoredOrder]:
         """The whole history, newest first."""
         rows = self._database.latest_orders(stored_id(as_id(user_id)), 0, 2**31)
-        found = [
+        orders = [
             listings.stored_order(self._predictor.catalogue, order_id, unpack(packed)) for order_id, packed in rows
         ]
-        # By way of JSON, as over HTTP, which turns an unknown price into None.
+        # They go through JSON, as they would over HTTP, which turns an unknown price into None.
         return [
-            schemas.StoredOrder.model_validate_json(orjson.dumps(one, option=orjson.OPT_SERIALIZE_NUMPY))
-            for one in found
+            schemas.StoredOrder.model_validate_json(orjson.dumps(order, option=orjson.OPT_SERIALIZE_NUMPY))
+            for order in orders
         ]
 
     def find_users(self, prefix: str = "", *, limit: int | None = None) -> list[schemas.Customer]:
@@ -213,7 +214,7 @@ class Model:
         return listings.stored_product(catalogue, catalogue.key_of(as_id(product_id)))
 
     def find_products(self, search: str = "", *, limit: int | None = None) -> list[schemas.Product]:
-        """By id, or by words of the name."""
+        """Products whose id or name matches the search."""
         catalogue, keys = self._predictor.catalogue, listings.keys_by_sales(self._predictor)
         *_, found = listings.search_products(catalogue, keys, search, limit or schemas.ProductQuery().limit)
         return [listings.stored_product(catalogue, key) for key in found]
@@ -223,7 +224,7 @@ class Model:
         """Changes a product for this object's answers. `save` does not keep it."""
         update = schemas.ProductUpdate.model_validate(fields).model_dump(exclude_unset=True)
         Writer(self._database).put_product({"id": as_id(product_id), **update})
-        self._follow_catalogue()
+        self._refresh_catalogue()
         return self.product(product_id)
 
     @library_call()
@@ -241,7 +242,7 @@ class Model:
         ids = {"user_id": as_id(user_id), "order_id": as_id(order_id)}
         order = NewOrder.of(ids["user_id"], ids["order_id"], schemas.Order.model_validate(fields), self._predictor.zone)
         status = Writer(self._database).put_order(order).result
-        self._follow_catalogue()
+        self._refresh_catalogue()
         return schemas.OrderReceipt.model_validate({**ids, "status": status})
 
     def model(self) -> schemas.ActiveModel:
@@ -252,7 +253,7 @@ class Model:
     def _booster(self) -> lgb.Booster:
         return lgb.Booster(model_str=self._bundle.forest_text("reorder"))
 
-    def _follow_catalogue(self) -> None:
+    def _refresh_catalogue(self) -> None:
         shop = self._database.shop()
         self._predictor.follow(shop.zone, self._database.products(self._catalogue_version))
         self._catalogue_version = shop.catalogue_version
@@ -275,4 +276,6 @@ class Model:
             f"{summary.orders:,} orders of {summary.customers:,} customers",
         ]
         parts += [f"{rows:,} rows left out ({reason})" for reason, rows in summary.skipped_by_reason.items()]
-        return "; ".join(parts + ([] if f1 is None else [f"held-out F1 {f1:.3f}"]))
+        if f1 is not None:
+            parts.append(f"held-out F1 {f1:.3f}")
+        return "; ".join(parts)

@@ -1,4 +1,4 @@
-"""LightGBM, for the forests that are served and for larger ones."""
+"""Fits and scores LightGBM forests, both those that are served and the ensemble's larger ones."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -16,12 +16,13 @@ from buyagain_training.data.candidates import CandidateBatch
 from buyagain_training.data.matrix import TrainingMatrix
 from buyagain_training.data.training_set import TrainingSet
 
-_FEW_ROWS = 100_000  # threads then gain little, and lose much while they wait for one that has no core
-EARLY_STOPPING_ROUNDS = 30  # trees that do not help, before boosting stops
+EARLY_STOPPING_ROUNDS = 30
+# With fewer rows, threads gain little, and on a busy machine they lose much by waiting for each other.
+_MIN_ROWS_FOR_THREADS = 100_000
 
 
 class GbdtParams(NamedTuple):
-    """By LightGBM's own names."""
+    """The fields have LightGBM's own names."""
 
     num_iterations: int
     learning_rate: float
@@ -34,54 +35,60 @@ class GbdtParams(NamedTuple):
     feature_fraction: float = 1
     seed: int = 0
 
-    def parameters(self, rows: int) -> dict[str, Any]:
-        fixed = {"use_missing": False, "deterministic": True, "force_row_wise": True, "verbosity": -1}
-        fixed["num_threads"] = int(rows < _FEW_ROWS)  # 0 is all
-        return self._asdict() | fixed | {"objective": "binary", "bagging_freq": int(self.bagging_fraction < 1)}
+    def for_lightgbm(self, row_count: int) -> dict[str, Any]:
+        return self._asdict() | {
+            "use_missing": False,  # The serving kernel has no branch for missing values.
+            "deterministic": True,
+            "force_row_wise": True,
+            "verbosity": -1,
+            "num_threads": 1 if row_count < _MIN_ROWS_FOR_THREADS else 0,  # 0 means all cores.
+            "objective": "binary",
+            "bagging_freq": int(self.bagging_fraction < 1),
+        }
 
 
 def boost(
-    trees: GbdtParams,
+    params: GbdtParams,
     columns: Sequence[str],
-    rows: Sequence[TrainingMatrix],
+    train: Sequence[TrainingMatrix],
     validation: Sequence[TrainingMatrix] = (),
-    start: Callable[[Floats], Doubles] | None = None,
-    each_tree: Callable[[], None] = lambda: None,
+    init_score: Callable[[Floats], Doubles] | None = None,
+    on_tree: Callable[[], None] = lambda: None,
 ) -> lgb.Booster:
-    """Stops adding trees when they no longer help on `validation`. They correct the log-odds that `start` gives."""
+    """Fits a forest, and stops early if there are `validation` rows.
 
-    def dataset(blocks: Sequence[TrainingMatrix], like: lgb.Dataset | None = None) -> lgb.Dataset:
+    With `init_score`, which gives the log-odds of some rows, the forest learns a correction to those.
+    """
+
+    def to_lightgbm(blocks: Sequence[TrainingMatrix], reference: lgb.Dataset | None = None) -> lgb.Dataset:
         matrices: list[Any] = [block.x for block in blocks if len(block.x)]
-        labels, weights = (
-            np.concatenate([one.labels for one in blocks]),
-            np.concatenate([one.weights for one in blocks]),
-        )
-        first = np.concatenate([start(x) for x in matrices]) if start else None
-        return lgb.Dataset(matrices, labels, like, weights, init_score=first, feature_name=list(columns))
+        labels = np.concatenate([block.labels for block in blocks])
+        weights = np.concatenate([block.weights for block in blocks])
+        scores = np.concatenate([init_score(x) for x in matrices]) if init_score else None
+        return lgb.Dataset(matrices, labels, reference, weights, init_score=scores, feature_name=list(columns))
 
-    soft_labels = any((block.labels != block.bought).any() for block in rows)
-    parameters = trees.parameters(sum(len(block.x) for block in rows)) | (
-        {"objective": "cross_entropy"} if soft_labels else {}
-    )
-    fitted = dataset(rows)
-    watched = [dataset(validation, fitted)] if any(len(block.x) for block in validation) else []
-    callbacks: list[Any] = [
-        lambda _: each_tree(),
-        *([lgb.early_stopping(EARLY_STOPPING_ROUNDS, verbose=False)] if watched else []),
-    ]
-    return lgb.train(parameters, fitted, valid_sets=watched, callbacks=callbacks)
+    settings = params.for_lightgbm(sum(len(block.x) for block in train))
+    if any((block.labels != block.bought).any() for block in train):
+        settings["objective"] = "cross_entropy"  # A teacher's labels are probabilities, which "binary" cannot take.
+    train_set = to_lightgbm(train)
+    valid_sets = []
+    callbacks: list[Any] = [lambda _: on_tree()]
+    if any(len(block.x) for block in validation):
+        valid_sets.append(to_lightgbm(validation, train_set))
+        callbacks.append(lgb.early_stopping(EARLY_STOPPING_ROUNDS, verbose=False))
+    return lgb.train(settings, train_set, valid_sets=valid_sets, callbacks=callbacks)
 
 
 class GbdtScorer:
-    """By the serving kernel where the trees are small enough for it."""
+    """Scores with the serving kernel if the trees are small enough for it, and with LightGBM if not."""
 
     outputs = ("forest",)
 
     def __init__(self, text: str) -> None:
         self.text, self.booster = text, lgb.Booster(model_str=text)
         self._columns = [REORDER_NAMES.index(name) for name in self.booster.feature_name()]
-        small = self.booster.params["num_leaves"] <= MAX_LEAVES
-        self._forest = parse_forest(text, REORDER_NAMES) if small else None
+        fits_kernel = self.booster.params["num_leaves"] <= MAX_LEAVES
+        self._forest = parse_forest(text, REORDER_NAMES) if fits_kernel else None
 
     def __call__(self, batch: CandidateBatch) -> NDArray[np.floating]:
         if self._forest:
@@ -90,12 +97,10 @@ class GbdtScorer:
 
 
 def raw_scores(booster: lgb.Booster, x: NDArray[np.floating]) -> Doubles:
-    """On one thread, since each core has a sheet of its own."""
+    """Returns LightGBM's log-odds. It uses one thread, since each core is scoring a batch of its own."""
     return np.asarray(booster.predict(x, raw_score=True, num_threads=1)) if len(x) else np.zeros(0)
 
 
-def fit_boosted(
-    training_set: TrainingSet, trees: GbdtParams, each_tree: Callable[[], None] = lambda: None
-) -> GbdtScorer:
-    booster = boost(trees, training_set.columns, training_set.rows, training_set.folds[0].rows, each_tree=each_tree)
-    return GbdtScorer(booster.model_to_string())
+def fit_gbdt(training_set: TrainingSet, params: GbdtParams, on_tree: Callable[[], None] = lambda: None) -> GbdtScorer:
+    train, validation = training_set.train_rows, training_set.validation.rows
+    return GbdtScorer(boost(params, training_set.columns, train, validation, on_tree=on_tree).model_to_string())

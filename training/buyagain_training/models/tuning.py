@@ -1,4 +1,4 @@
-"""A search with Optuna over the settings of the served trees, by log loss on the set-aside customers."""
+"""Searches the reorder forest's hyperparameters with Optuna, by log loss on the validation fold."""
 
 import time
 from collections.abc import Callable
@@ -12,7 +12,8 @@ from buyagain_training.models.gbdt import GbdtParams, boost
 from buyagain_training.runtime.progress import step
 
 _MAX_ROWS = 1_000_000
-SEARCHED = {
+# Each range is searched on a log scale, and in whole numbers if its bounds are.
+SEARCH_SPACE = {
     "learning_rate": (0.02, 0.3),
     "num_leaves": (4, MAX_LEAVES),
     "min_data_in_leaf": (10, 2_000),
@@ -21,31 +22,33 @@ SEARCHED = {
 }
 
 
-class Search(NamedTuple):
-    trees: GbdtParams  # the best; the given ones if no trial finished
+class SearchResult(NamedTuple):
+    params: GbdtParams  # The best that were found, or the given ones if no trial finished.
     trials: int
 
 
-def search(training_set: TrainingSet, trees: GbdtParams, seconds: float) -> Search:
+def search(training_set: TrainingSet, params: GbdtParams, seconds: float) -> SearchResult:
     """The first trial is of the given settings. A trial that is running when time is up is dropped."""
-    sample, deadline = training_set.sample(_MAX_ROWS), time.monotonic() + seconds
+    sample = training_set.sample(_MAX_ROWS)
+    deadline = time.monotonic() + seconds
 
-    def stop_in_time() -> None:
+    def check_deadline() -> None:
         if time.monotonic() > deadline:
             raise optuna.TrialPruned
 
-    def loss(trial: optuna.Trial) -> float:
-        for name, (low, high) in SEARCHED.items():
+    def validation_loss(trial: optuna.Trial) -> float:
+        for name, (low, high) in SEARCH_SPACE.items():
             suggest: Callable[..., float] = trial.suggest_int if isinstance(low, int) else trial.suggest_float
             suggest(name, low, high, log=True)
-        tried = trees._replace(**trial.params)
-        booster = boost(tried, sample.columns, sample.rows, sample.folds[0].rows, each_tree=stop_in_time)
-        return float(*booster.best_score["valid_0"].values())
+        trial_params = params._replace(**trial.params)
+        booster = boost(trial_params, sample.columns, sample.train_rows, sample.validation.rows, on_tree=check_deadline)
+        (loss,) = booster.best_score["valid_0"].values()
+        return float(loss)
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(n_startup_trials=5, seed=0))
-    study.enqueue_trial({name: getattr(trees, name) for name in SEARCHED})
+    study.enqueue_trial({name: getattr(params, name) for name in SEARCH_SPACE})
     with step("Tuning"):
-        study.optimize(loss, timeout=seconds)
+        study.optimize(validation_loss, timeout=seconds)
     finished = study.get_trials(states=[optuna.trial.TrialState.COMPLETE])
-    return Search(trees._replace(**study.best_params) if finished else trees, len(finished))
+    return SearchResult(params._replace(**study.best_params) if finished else params, len(finished))

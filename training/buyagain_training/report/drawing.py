@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 GREEN, GREY, ORANGE = "#17744a", "#98a39c", "#c2700a"
 PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#6a3d9a", "#8c8c00", "#6b4226", "#e7298a"]
-_LONGEST_LABEL = 34
+MAX_HOVER_LENGTH = 120
+_MAX_LABEL_LENGTH = 34
 
 
 class Chart(NamedTuple):
@@ -19,12 +20,13 @@ class Chart(NamedTuple):
     figure: go.Figure
 
 
-def as_text(name: str, longest: int = _LONGEST_LABEL) -> str:
-    """Plotly reads some HTML in a label."""
-    return escape(name if len(name) <= longest else f"{name[: longest - 1]}…", quote=False)
+def as_label(name: str, max_length: int = _MAX_LABEL_LENGTH) -> str:
+    """Shortens a name, and escapes it, since Plotly reads some HTML in a label."""
+    shortened = name if len(name) <= max_length else f"{name[: max_length - 1]}…"
+    return escape(shortened, quote=False)
 
 
-def figure(traces: Iterable[Any], x_title: str | None, y_title: str | None, height: int = 300) -> go.Figure:
+def new_figure(traces: Iterable[Any], x_title: str | None, y_title: str | None, height: int = 300) -> go.Figure:
     axis = {"gridcolor": "#eceeea", "zeroline": False, "automargin": True, "fixedrange": True, "title_standoff": 8}
     layout = go.Layout(
         template="none",
@@ -39,29 +41,36 @@ def figure(traces: Iterable[Any], x_title: str | None, y_title: str | None, heig
     return go.Figure(list(traces), layout)
 
 
-def columns(labels: Sequence[str], counts: ArrayLike, x_title: str | None, y_title: str) -> go.Figure:
+def vertical_bars(labels: Sequence[str], counts: ArrayLike, x_title: str | None, y_title: str) -> go.Figure:
     bars = go.Bar(x=list(labels), y=np.asarray(counts), marker_color=GREEN, hovertemplate="%{x}: %{y:,}<extra></extra>")
-    return figure([bars], x_title, y_title).update_xaxes(type="category", showgrid=False, nticks=8, tickangle=0)
+    return new_figure([bars], x_title, y_title).update_xaxes(type="category", showgrid=False, nticks=8, tickangle=0)
 
 
-def ranking(
-    names: Sequence[str], values: ArrayLike, title: str, style: str = ",", longest: int = _LONGEST_LABEL, **bar: Any
+def horizontal_bars(
+    names: Sequence[str],
+    values: ArrayLike,
+    x_title: str,
+    number_format: str = ",",
+    max_label_length: int = _MAX_LABEL_LENGTH,
+    **bar_options: Any,
 ) -> go.Figure:
-    """Bars from the top down. They go by place, since two products may share a name."""
-    places = list(range(len(names)))
+    """Draws the bars from the top down."""
+    # The bars are placed by number, since Plotly would merge two products that share a name.
+    positions = list(range(len(names)))
     bars = go.Bar(
-        {"marker_color": GREEN} | bar,
-        y=places,
+        {"marker_color": GREEN} | bar_options,
+        y=positions,
         x=np.asarray(values),
         orientation="h",
-        customdata=[as_text(name, 120) for name in names],
-        hovertemplate=f"%{{customdata}}: %{{x:{style}}}<extra></extra>",
+        customdata=[as_label(name, MAX_HOVER_LENGTH) for name in names],
+        hovertemplate=f"%{{customdata}}: %{{x:{number_format}}}<extra></extra>",
     )
-    drawn = figure([bars], title, None, max(22 * len(names) + 60, 300))
-    drawn.update_yaxes(tickvals=places, ticktext=[f"{as_text(name, longest)} " for name in names], showgrid=False)
-    return drawn.update_yaxes(range=[len(names) - 0.5, -0.5]).update_xaxes(tickformat=".0%" if "%" in style else None)
+    figure = new_figure([bars], x_title, None, height=max(22 * len(names) + 60, 300))
+    labels = [f"{as_label(name, max_label_length)} " for name in names]
+    figure.update_yaxes(tickvals=positions, ticktext=labels, showgrid=False, range=[len(names) - 0.5, -0.5])
+    return figure.update_xaxes(tickformat=".0%" if "%" in number_format else None)
 
 
-def line(x: ArrayLike, y: ArrayLike, name: str = "", colour: str = GREEN, **more: Any) -> go.Scatter:
+def line(x: ArrayLike, y: ArrayLike, name: str = "", colour: str = GREEN, **scatter_options: Any) -> go.Scatter:
     style = {"mode": "lines+markers", "marker_size": 5, "line_color": colour, "showlegend": bool(name)}
-    return go.Scatter(style | more, x=np.asarray(x), y=np.asarray(y), name=name)
+    return go.Scatter(style | scatter_options, x=np.asarray(x), y=np.asarray(y), name=name)

@@ -1,4 +1,4 @@
-"""Charts of the model, from the held-out scores that training left in its bundle."""
+"""Charts of the model, from its bundle and the test scores that training left there."""
 
 import json
 from collections import Counter
@@ -14,124 +14,150 @@ from buyagain.bundle.contents import Bundle
 from buyagain.engine.basket.baselines import ALWAYS_NONE, BASELINES
 from buyagain.engine.reorder.columns import REORDER_FEATURES
 from buyagain.inference.catalogue import Catalogue
-from buyagain_training.evaluation.scoring import EVALUATION_FILE, FORESTS_ALONE, MODEL
-from buyagain_training.report.drawing import GREEN, GREY, ORANGE, PALETTE, Chart, as_text, figure, line, ranking
+from buyagain.store.records import Product
+from buyagain_training.evaluation.scoring import EVALUATION_FILE, MODEL, MODEL_ALONE
+from buyagain_training.report.drawing import (
+    GREEN,
+    GREY,
+    MAX_HOVER_LENGTH,
+    ORANGE,
+    PALETTE,
+    Chart,
+    as_label,
+    horizontal_bars,
+    line,
+    new_figure,
+)
 
-_Z = 1.96  # standard errors to each side of a 95% interval
-_FEATURES, _MAPPED, _MIN_MAPPED = 20, 1_200, 20
-_MIN_IN_BIN = 10
+_Z_95 = 1.96  # A 95% interval reaches this many standard errors to each side.
+_MAX_FEATURES = 20
+_MIN_MAP_PRODUCTS, _MAX_MAP_PRODUCTS = 20, 1_200
+_MIN_BIN_COUNT = 10
+_CALIBRATED_EVENTS = {"reorder model": "products were bought", "None model": "orders held no reorder"}
 
 
 class ModelCharts:
     def __init__(self, bundle: Bundle, catalogue: Catalogue) -> None:
         self._bundle, self._catalogue = bundle, catalogue
-        self._held_out: dict[str, Any] = json.loads(bundle.files[EVALUATION_FILE])
-        self._scores = {name: one for name, one in self._held_out["scores"].items() if one["f1"] is not None}
+        self._evaluation: dict[str, Any] = json.loads(bundle.files[EVALUATION_FILE])
+        self._scores = {name: scores for name, scores in self._evaluation["scores"].items() if scores["f1"] is not None}
 
-    def figures(self) -> dict[str, str]:
+    def headline_numbers(self) -> dict[str, str]:
         if not self._scores:
             return {}
-        ours, rule = self._scores[MODEL]["f1"], max(self._scores[name]["f1"] for name in BASELINES)
-        figures = {"F1 on held-out orders": f"{ours:.3f}", "The best simple rule": f"{rule:.3f}"}
-        figures |= {"Gain over that rule": f"{ours / rule - 1:+.0%}"} if rule else {}
-        return figures | {
-            "Predicted products that are bought": f"{self._scores[MODEL]['precision']:.0%}",
-            "Reorders that are predicted": f"{self._scores[MODEL]['recall']:.0%}",
-            "Held-out orders": f"{self._held_out['orders']:,}",
+        model = self._scores[MODEL]
+        baseline_f1 = max(self._scores[name]["f1"] for name in BASELINES)
+        numbers = {"F1 on held-out orders": f"{model['f1']:.3f}", "The best simple rule": f"{baseline_f1:.3f}"}
+        if baseline_f1:
+            numbers["Gain over that rule"] = f"{model['f1'] / baseline_f1 - 1:+.0%}"
+        return numbers | {
+            "Predicted products that are bought": f"{model['precision']:.0%}",
+            "Reorders that are predicted": f"{model['recall']:.0%}",
+            "Held-out orders": f"{self._evaluation['orders']:,}",
         }
 
     def accuracy(self) -> Iterator[Chart]:
         if self._scores:
             yield self._against_baselines()
-            if len(self._held_out["by_history"]) > 1:
+            if len(self._evaluation["by_history"]) > 1:
                 yield self._by_history()
             yield self._by_threshold()
-        for name, what in (("reorder model", "products were bought"), ("None model", "orders held no reorder")):
-            bins = [
-                one
-                for one in self._held_out["calibration"].get(name, {"bins": []})["bins"]
-                if one["count"] >= _MIN_IN_BIN
-            ]
-            if bins:
-                yield _calibration(name, what, bins)
+        for name, event in _CALIBRATED_EVENTS.items():
+            report = self._evaluation["calibration"].get(name, {"bins": []})
+            if bins := [bin_ for bin_ in report["bins"] if bin_["count"] >= _MIN_BIN_COUNT]:
+                yield _calibration(name, event, bins)
 
-    def workings(self) -> Iterator[Chart]:
-        booster = lgb.Booster(model_str=self._bundle.forest_text("reorder"))
-        gains = booster.feature_importance("gain")
-        if len(top := np.argsort(-gains)[: min(_FEATURES, np.count_nonzero(gains))]):
-            by_name = {one.name: one.title for one in REORDER_FEATURES}
-            titles = [by_name[booster.feature_name()[one]] for one in top]
-            drawn = ranking(titles, gains[top] / gains.sum(), "share of the trees' gain", ".1%", longest=48)
-            yield Chart("What the model goes by", "Features that overlap share their credit by chance.", drawn)
-        yield from self._map()
+    def internals(self) -> Iterator[Chart]:
+        yield from self._feature_importance()
+        yield from self._product_map()
 
     def _against_baselines(self) -> Chart:
-        scores = {name: one for name, one in self._scores.items() if name != ALWAYS_NONE}
-        names = sorted(scores, key=lambda name: -scores[name]["f1"])
-        drawn = ranking(
+        scores = self._scores
+        names = sorted((name for name in scores if name != ALWAYS_NONE), key=lambda name: -scores[name]["f1"])
+        figure = horizontal_bars(
             names,
             [scores[name]["f1"] for name in names],
             "F1",
             ".3f",
             marker_color=[GREEN if name == MODEL else GREY for name in names],
-            error_x={"array": [_Z * (scores[name]["f1_error"] or 0) for name in names], "color": "#1d2420"},
+            error_x={"array": [_Z_95 * (scores[name]["f1_error"] or 0) for name in names], "color": "#1d2420"},
         )
         caption = "F1 is 1 when the basket is exactly the order's reorders. Bars show 95% intervals."
-        return Chart("F1 against the baselines", caption, drawn)
+        return Chart("F1 against the baselines", caption, figure)
 
     def _by_history(self) -> Chart:
-        bands, lines = self._held_out["by_history"], []
+        bands = self._evaluation["by_history"]
+        lines = []
         for name, colour in zip((MODEL, *BASELINES), (GREEN, ORANGE, GREY), strict=True):
-            scores = [band[name] for band in bands.values()]
-            errors = {"array": [_Z * (one["f1_error"] or 0) for one in scores], "thickness": 1, "width": 3}
-            lines.append(line(list(bands), [one["f1"] for one in scores], name, colour, error_y=errors))
-        drawn = figure(lines, "earlier orders", "F1").update_xaxes(type="category").update_yaxes(hoverformat=".3f")
-        return Chart("F1 by length of history", "On held-out orders with a reorder, with 95% intervals.", drawn)
+            f1s = [band[name]["f1"] for band in bands.values()]
+            margins = [_Z_95 * (band[name]["f1_error"] or 0) for band in bands.values()]
+            lines.append(line(list(bands), f1s, name, colour, error_y={"array": margins, "thickness": 1, "width": 3}))
+        figure = new_figure(lines, "earlier orders", "F1").update_xaxes(type="category").update_yaxes(hoverformat=".3f")
+        return Chart("F1 by length of history", "On held-out orders with a reorder, with 95% intervals.", figure)
 
     def _by_threshold(self) -> Chart:
-        thresholds, values = zip(*self._held_out["by_threshold"], strict=True)
-        ours = self._scores.get(FORESTS_ALONE, self._scores[MODEL])["f1"]
-        level = line([thresholds[0], thresholds[-1]], [ours, ours], "F1 maximisation", mode="lines")
-        drawn = figure([level, line(thresholds, values, "one threshold for all", GREY)], "threshold", "F1")
+        thresholds, f1s = zip(*self._evaluation["by_threshold"], strict=True)
+        # The thresholds apply to the model's probabilities, so they are compared with it even if a baseline is served.
+        model_f1 = self._scores.get(MODEL_ALONE, self._scores[MODEL])["f1"]
+        maximised = line([thresholds[0], thresholds[-1]], [model_f1, model_f1], "F1 maximisation", mode="lines")
+        figure = new_figure([maximised, line(thresholds, f1s, "one threshold for all", GREY)], "threshold", "F1")
         caption = (
-            f"Sizing each basket by its expected F1 gives {ours:.3f}. "
-            f"The best single threshold, chosen with hindsight, gives {max(values):.3f}."
+            f"Sizing each basket by its expected F1 gives {model_f1:.3f}. "
+            f"The best single threshold, chosen with hindsight, gives {max(f1s):.3f}."
         )
-        return Chart("F1 by threshold", caption, drawn.update_yaxes(hoverformat=".3f"))
+        return Chart("F1 by threshold", caption, figure.update_yaxes(hoverformat=".3f"))
 
-    def _map(self) -> Iterator[Chart]:
-        bundle, catalogue = self._bundle, self._catalogue
-        with_vectors = bundle.items.graph.popular[bundle.items.features.vectors[bundle.items.graph.popular].any(axis=1)]
-        rows = [row for row in with_vectors.tolist() if bundle.items.product_ids[row] in catalogue.keys][:_MAPPED]
-        if len(rows) < _MIN_MAPPED:
+    def _feature_importance(self) -> Iterator[Chart]:
+        booster = lgb.Booster(model_str=self._bundle.forest_text("reorder"))
+        gains = booster.feature_importance("gain")
+        top = np.argsort(-gains)[: min(_MAX_FEATURES, np.count_nonzero(gains))]
+        if not len(top):
             return
-        points = TSNE(perplexity=min(30, len(rows) / 4), max_iter=500, random_state=0).fit_transform(
-            bundle.items.features.vectors[rows]
-        )
-        products = [catalogue.products[catalogue.keys[bundle.items.product_ids[row]]] for row in rows]
-        groups = [one.department or one.category for one in products]
-        common = [group for group, _ in Counter(filter(None, groups)).most_common(len(PALETTE))]
-        traces = []
-        for group, colour in (*zip(common, PALETTE, strict=False), (None, GREY if common else GREEN)):
-            if chosen := [i for i, own in enumerate(groups) if (own if own in common else None) == group]:
-                names = [as_text(products[i].name or products[i].id, 120) for i in chosen]
-                style = {"mode": "markers", "marker": {"color": colour, "size": 6, "opacity": 0.8}, "hoverinfo": "text"}
-                x, y = points[chosen].T
-                traces.append(go.Scatter(style, x=x, y=y, hovertext=names, name=as_text(group or "other", 24)))
-        drawn = figure(traces, None, None, 500).update_xaxes(visible=False).update_yaxes(visible=False)
+        title_by_name = {feature.name: feature.title for feature in REORDER_FEATURES}
+        titles = [title_by_name[booster.feature_name()[column]] for column in top]
+        shares = gains[top] / gains.sum()
+        figure = horizontal_bars(titles, shares, "share of the trees' gain", ".1%", max_label_length=48)
+        yield Chart("What the model goes by", "Features that overlap share their credit by chance.", figure)
+
+    def _product_map(self) -> Iterator[Chart]:
+        items, catalogue = self._bundle.items, self._catalogue
+        vectors, popular = items.features.vectors, items.graph.popular
+        with_vectors = popular[vectors[popular].any(axis=1)].tolist()
+        rows = [row for row in with_vectors if items.product_ids[row] in catalogue.keys][:_MAX_MAP_PRODUCTS]
+        if len(rows) < _MIN_MAP_PRODUCTS:
+            return
+        points = TSNE(perplexity=min(30, len(rows) / 4), max_iter=500, random_state=0).fit_transform(vectors[rows])
+        products = [catalogue.products[catalogue.keys[items.product_ids[row]]] for row in rows]
+        figure = new_figure(_scatter_by_group(products, points), None, None, height=500)
+        figure.update_xaxes(visible=False).update_yaxes(visible=False)
         caption = f"The {len(rows):,} best sellers, by t-SNE of their vectors. Near products turn up in like baskets."
-        yield Chart("A map of the products", caption, drawn)
+        yield Chart("A map of the products", caption, figure)
 
 
-def _calibration(name: str, what: str, bins: list[dict[str, Any]]) -> Chart:
-    predicted, actual, counts = (np.array([one[field] for one in bins]) for field in ("predicted", "actual", "count"))
-    errors = {"array": _Z * np.sqrt(predicted * (1 - predicted) / counts), "thickness": 1, "width": 3}
+def _scatter_by_group(products: list[Product], points: np.ndarray) -> Iterator[go.Scatter]:
+    """Gives each of the largest departments or categories a colour, and all the others one more."""
+    groups = [product.department or product.category for product in products]
+    largest = [group for group, _ in Counter(filter(None, groups)).most_common(len(PALETTE))]
+    colours: dict[str | None, str] = dict(zip(largest, PALETTE, strict=False))
+    colours[None] = GREY if largest else GREEN
+    shown_groups = [group if group in colours else None for group in groups]
+    for group, colour in colours.items():
+        if members := [index for index, shown in enumerate(shown_groups) if shown == group]:
+            names = [as_label(products[index].name or products[index].id, MAX_HOVER_LENGTH) for index in members]
+            style = {"mode": "markers", "marker": {"color": colour, "size": 6, "opacity": 0.8}, "hoverinfo": "text"}
+            x, y = points[members].T
+            yield go.Scatter(style, x=x, y=y, hovertext=names, name=as_label(group or "other", 24))
+
+
+def _calibration(name: str, event: str, bins: list[dict[str, Any]]) -> Chart:
+    predicted = np.array([bin_["predicted"] for bin_ in bins])
+    actual = np.array([bin_["actual"] for bin_ in bins])
+    counts = np.array([bin_["count"] for bin_ in bins])
+    errors = {"array": _Z_95 * np.sqrt(predicted * (1 - predicted) / counts), "thickness": 1, "width": 3}
     hover = "%{x:.1%} predicted, %{y:.1%} of %{customdata:,}<extra></extra>"
     ideal = line([0, 1], [0, 1], colour=GREY, mode="lines", line_dash="dot", hoverinfo="skip")
-    drawn = figure(
-        [ideal, line(predicted, actual, error_y=errors, customdata=counts, hovertemplate=hover)], "predicted", "actual"
-    )
-    drawn.update_xaxes(tickformat=".0%", range=[0, 1]).update_yaxes(tickformat=".0%", range=[0, 1])
-    return Chart(
-        f"Calibration of the {name}", f"How often {what}, by the chance given. The dotted line is perfect.", drawn
-    )
+    observed = line(predicted, actual, error_y=errors, customdata=counts, hovertemplate=hover)
+    figure = new_figure([ideal, observed], "predicted", "actual")
+    figure.update_xaxes(tickformat=".0%", range=[0, 1]).update_yaxes(tickformat=".0%", range=[0, 1])
+    caption = f"How often {event}, by the chance given. The dotted line is perfect."
+    return Chart(f"Calibration of the {name}", caption, figure)

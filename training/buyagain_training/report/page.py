@@ -16,38 +16,43 @@ from buyagain_training.report.shop_charts import ShopCharts
 from buyagain_training.runtime.progress import step
 
 
-class WindowTargets(NamedTuple):
+class _Section(NamedTuple):
     title: str
     text: str
-    figures: dict[str, str]
-    groups: dict[str, list[Chart]]
+    numbers: dict[str, str]  # The headline numbers, by label.
+    groups: dict[str, list[Chart]]  # The charts, by subheading.
 
 
 def report(dataset: Dataset, bundle: Bundle | None) -> str:
+    """Returns the page's HTML."""
     with step("Charts of the shop"):
-        parts = [_shop(dataset)]
+        shop = _shop_section(dataset)
     with step("Charts of the model"):
-        parts.append(
-            _model(dataset, bundle) if bundle else WindowTargets("The model", "No model is active yet.", {}, {})
-        )
-    page = Template(Path(__file__).with_name("page.html").read_text(), autoescape=True)
-    return str(page.render(parts=parts, plotly=get_plotlyjs(), today=f"{datetime.now(UTC):%d %B %Y}".lstrip("0")))
+        model = _model_section(dataset, bundle)
+    template = Template(Path(__file__).with_name("page.html").read_text(), autoescape=True)
+    today = f"{datetime.now(UTC):%d %B %Y}".lstrip("0")
+    return str(template.render(sections=[shop, model], plotly=get_plotlyjs(), today=today))
 
 
-def _shop(dataset: Dataset) -> WindowTargets:
-    charts, (times, offsets) = ShopCharts(dataset), dataset.orders[:2]
+def _shop_section(dataset: Dataset) -> _Section:
     text = "A reorder is a product that the customer has bought before. Rates leave out each customer's first order."
     if dataset.calendar == "dates":
-        first, last = (to_datetime(int(times[one]), int(offsets[one])) for one in (times.argmin(), times.argmax()))
+        times, offsets = dataset.orders.times, dataset.orders.offsets
+        first, last = (
+            to_datetime(int(times[order]), int(offsets[order])) for order in (times.argmin(), times.argmax())
+        )
         text = f"Orders from {first:%Y-%m-%d} to {last:%Y-%m-%d}. {text}"
     if dataset.sampling.share < 1:
         text += f" All figures are of a sample: {dataset.sampling.share:.1%} of the customers."
-    groups = {"Orders": charts.orders(), "Products": charts.products(), "Reorders": charts.reorders()}
-    return WindowTargets("The shop", text, charts.figures(), {title: list(some) for title, some in groups.items()})
+    charts = ShopCharts(dataset)
+    groups = {"Orders": list(charts.orders()), "Products": list(charts.products()), "Reorders": list(charts.reorders())}
+    return _Section("The shop", text, charts.headline_numbers(), groups)
 
 
-def _model(dataset: Dataset, bundle: Bundle) -> WindowTargets:
-    charts, manifest = ModelCharts(bundle, dataset.catalogue), bundle.manifest
+def _model_section(dataset: Dataset, bundle: Bundle | None) -> _Section:
+    if not bundle:
+        return _Section("The model", "No model is active yet.", {}, {})
+    manifest = bundle.manifest
     text = (
         f"Model {manifest.version}, preset {manifest.preset}. Its scores are on orders that were held out of training: "
         f"{manifest.split.in_words()}."
@@ -56,5 +61,6 @@ def _model(dataset: Dataset, bundle: Bundle) -> WindowTargets:
         text += f" It did not beat the rule “{manifest.rule}” there, so that rule chooses the baskets."
     if dataset.summary() != manifest.data:
         text += " The shop's orders have changed since it was trained."
-    groups = {"Accuracy": list(charts.accuracy()), "Inside it": list(charts.workings())}
-    return WindowTargets("The model", text, charts.figures(), groups)
+    charts = ModelCharts(bundle, dataset.catalogue)
+    groups = {"Accuracy": list(charts.accuracy()), "Inside it": list(charts.internals())}
+    return _Section("The model", text, charts.headline_numbers(), groups)

@@ -1,4 +1,7 @@
-"""Millions of short-lived rows would set off Python's cycle collector all the time, and double an import's time."""
+"""Pauses Python's cycle collector.
+
+Millions of short-lived rows would set it off all the time, and double an import's time.
+"""
 
 import gc
 from collections.abc import Iterator

@@ -8,10 +8,10 @@ _EXTRAS = {"torch": "network", "xgboost": "boosters", "catboost": "boosters", "d
 
 
 def missing_extra(library: str | None) -> str | None:
-    """The extra to install, if the library is not there."""
+    """Returns the name of the extra that installs this library, or None if nothing needs to be installed."""
     return _EXTRAS[library] if library in _EXTRAS and not find_spec(library) else None
 
 
-def require(library: str, what: str) -> None:
+def require(library: str, needed_by: str) -> None:
     if extra := missing_extra(library):
-        raise InputError(f"{what} needs {library}. Install buyagain with the extra: uv tool install '.[{extra}]'")
+        raise InputError(f"{needed_by} needs {library}. Install buyagain with the extra: uv tool install '.[{extra}]'")

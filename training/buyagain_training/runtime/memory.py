@@ -1,4 +1,4 @@
-"""Shares out training's memory between the customers' orders and the rows that the forests are fitted on."""
+"""Divides training's memory between the customers' histories and the rows that the forests are fitted on."""
 
 import ctypes
 import os
@@ -9,10 +9,11 @@ from typing import NamedTuple
 from buyagain_training.presets import DEFAULT, Preset
 
 GIB = 2**30
-_USUAL_GIB, _OF_THE_MACHINE = 10.0, 0.8
-_FIXED_GIB = 0.9  # the libraries, the catalogue and the product tables
-_PER_HISTORY_BYTE = 14  # for the columns that a history unpacks to, and the arrays made from them
-_MIN_FOR_HISTORIES = 0.35  # of the rest
+_DEFAULT_GIB = 10.0
+_MAX_MACHINE_SHARE = 0.8
+_FIXED_GIB = 0.9  # The libraries, the catalogue and the product tables take this much.
+_BYTES_PER_HISTORY_BYTE = 14  # A packed history grows this much, with its columns and the arrays made from them.
+_MIN_HISTORY_SHARE = 0.35  # The histories may always take this share of the free memory, even if the rows need it.
 
 
 class MemoryBudget(NamedTuple):
@@ -20,30 +21,34 @@ class MemoryBudget(NamedTuple):
 
     @classmethod
     def usual(cls) -> "MemoryBudget":
-        """Fixed, so that the same orders give the same model, unless the machine or the container is too small."""
-        size = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        """Returns the default budget. It is fixed, so that the same orders give the same model on any machine.
+
+        Only a machine or container that is too small for it gets less.
+        """
+        machine_bytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         with suppress(OSError, ValueError):
-            size = min(size, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-        return cls(min(_USUAL_GIB, _OF_THE_MACHINE * size / GIB))
+            machine_bytes = min(machine_bytes, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+        return cls(min(_DEFAULT_GIB, _MAX_MACHINE_SHARE * machine_bytes / GIB))
 
     @property
-    def _free(self) -> float:
+    def _free_gib(self) -> float:
         return max(self.gib - _FIXED_GIB, 0.1)
 
     def history_bytes(self, preset: Preset = DEFAULT) -> int:
-        """A shop with more is sampled."""
-        return int(max(self._free - preset.gib, _MIN_FOR_HISTORIES * self._free) * GIB / _PER_HISTORY_BYTE)
+        """Returns how many bytes of packed histories fit. A shop with more is sampled."""
+        history_gib = max(self._free_gib - preset.gib, _MIN_HISTORY_SHARE * self._free_gib)
+        return int(history_gib * GIB / _BYTES_PER_HISTORY_BYTE)
 
     def shrink(self, preset: Preset, history_bytes: int) -> Preset:
-        """To what fits beside so many bytes of histories."""
-        room = self._free - min(history_bytes, self.history_bytes(preset)) * _PER_HISTORY_BYTE / GIB
-        share = min(room / preset.gib, 1)
+        """Reduces the preset's rows and suggestion orders to what fits beside this many bytes of histories."""
+        history_gib = min(history_bytes, self.history_bytes(preset)) * _BYTES_PER_HISTORY_BYTE / GIB
+        share = min((self._free_gib - history_gib) / preset.gib, 1)
         return preset._replace(
             max_rows=round(preset.max_rows * share), suggestion_orders=round(preset.suggestion_orders * share)
         )
 
 
 def return_freed_memory() -> None:
-    """glibc keeps the pages of blocks of rows, and LightGBM's larger arrays would come on top of them."""
-    with suppress(AttributeError):
+    """Hands freed pages back to the system. glibc would keep them, and LightGBM's large arrays would come on top."""
+    with suppress(AttributeError):  # Other C libraries have no `malloc_trim`.
         ctypes.CDLL(None).malloc_trim(0)

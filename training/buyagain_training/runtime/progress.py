@@ -25,7 +25,7 @@ def showing_progress(shown: bool) -> Iterator[None]:
 
 @contextmanager
 def step(title: str, total: int | None = None) -> Iterator[Advance]:
-    """Gives a function that moves the bar on."""
+    """Shows a bar while the block runs. Yields a function that advances it by some of the `total`."""
     if not _shown.get():
         yield lambda _: None
         return

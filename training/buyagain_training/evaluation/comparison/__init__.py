@@ -1,1 +1,1 @@
-"""`evaluate --compare`: every method and feature group, fitted afresh and scored on the same held-out orders."""
+"""`evaluate --compare`: every method and feature group, fitted afresh and scored on the same test orders."""

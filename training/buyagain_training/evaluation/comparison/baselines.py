@@ -1,4 +1,4 @@
-"""Rules as scorers. A rule only ranks, so a score is minus the log of the place, over the mean size of an order."""
+"""Wraps heuristics as scorers, so that they can be calibrated and compared like any model."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,46 +13,58 @@ from buyagain.engine.numbering import renumber
 from buyagain.engine.reorder.columns import Feature
 from buyagain_training.data.candidates import CandidateBatch, Query
 
-WEEK, YEAR = 7.0, 365.25  # days
-_DECAY = 0.85  # for each older order
+WEEK_DAYS, YEAR_DAYS = 7.0, 365.25
+_ORDER_DECAY = 0.85  # An order weighs this much of the one after it.
 
-Heuristic = Callable[[Orders, Query], Doubles]  # by candidate, in order of first purchase
+# Scores each product in a history, in order of first purchase, which is the order of the candidates.
+Heuristic = Callable[[Orders, Query], Doubles]
 
 
-class RuleScorer(NamedTuple):
-    scores: Heuristic
+class HeuristicScorer(NamedTuple):
+    heuristic: Heuristic
 
     @property
     def outputs(self) -> tuple[str]:
         return ("rule",)
 
     def __call__(self, batch: CandidateBatch) -> NDArray[np.floating]:
-        return by_place(batch, [self.scores(unpack(one.history, one.at), one) for one in batch.queries])
+        scores = [self.heuristic(unpack(query.history, query.at), query) for query in batch.queries]
+        return rank_scores(batch, scores)
 
 
-def by_place(batch: CandidateBatch, scores: list[Doubles]) -> NDArray[np.floating]:
-    """`scores` holds, for each moment, those of all its candidates."""
-    places = [np.argsort(np.argsort(-one, kind="stable")) for one in scores]
-    own = np.concatenate([one[batch.places[span]] for one, span in zip(places, batch.spans(), strict=True)])
-    return np.asarray(-np.log((own + 0.5) / batch.x[:, Feature.mean_size]))[:, None]
+def rank_scores(batch: CandidateBatch, scores: list[Doubles]) -> NDArray[np.floating]:
+    """Turns scores that only rank into -log(rank / mean order size), which Platt scaling can calibrate.
+
+    `scores` holds an array for each query, over all its candidates, even if the batch has only a sample of them.
+    """
+    ranks = []
+    for query_scores, span in zip(scores, batch.spans(), strict=True):
+        all_ranks = np.argsort(np.argsort(-query_scores, kind="stable"))
+        ranks.append(all_ranks[batch.positions[span]])
+    return np.asarray(-np.log((np.concatenate(ranks) + 0.5) / batch.x[:, Feature.mean_size]))[:, None]
 
 
-def served_rule(rule: Callable[[Orders], BaselineRanking]) -> Heuristic:
-    def scores(past: Orders, _: Query) -> Doubles:
-        ranked = rule(past).ranked
-        numbers = renumber(np.concatenate([past.products, ranked]))[0][len(past.products) :]
-        return -np.argsort(numbers).astype(np.float64)
+def from_baseline(baseline: Callable[[Orders], BaselineRanking]) -> Heuristic:
+    """Returns a heuristic that ranks as one of the engine's baselines does."""
 
-    return scores
+    def heuristic(past: Orders, _: Query) -> Doubles:
+        ranked_keys = baseline(past).ranked
+        # Numbering the history first gives each ranked key its index among the candidates.
+        ranked_candidates = renumber(np.concatenate([past.products, ranked_keys]))[0][len(past.products) :]
+        return -np.argsort(ranked_candidates).astype(np.float64)
+
+    return heuristic
 
 
-def weighted_top_n(period: float | None) -> Heuristic:
-    """Later orders count for more and, with a period in days, so do those at a like point of it."""
+def weighted_top_n(period_days: float | None) -> Heuristic:
+    """Counts purchases, with more weight on recent orders and, given a period, on those at the same phase of it."""
 
-    def scores(past: Orders, query: Query) -> Doubles:
-        weights = _DECAY ** np.arange(len(past.times))[::-1]
-        if period:
-            weights *= 1 + np.cos(2 * np.pi * (query.at - past.times) / DAY / period) / 2
-        return np.asarray(np.bincount(renumber(past.products)[0], np.repeat(weights, np.diff(past.starts))), np.float64)
+    def heuristic(past: Orders, query: Query) -> Doubles:
+        order_weights = _ORDER_DECAY ** np.arange(len(past.times))[::-1]
+        if period_days:
+            order_weights *= 1 + np.cos(2 * np.pi * (query.at - past.times) / DAY / period_days) / 2
+        line_candidates = renumber(past.products)[0]
+        line_weights = np.repeat(order_weights, np.diff(past.starts))
+        return np.asarray(np.bincount(line_candidates, line_weights), np.float64)
 
-    return scores
+    return heuristic

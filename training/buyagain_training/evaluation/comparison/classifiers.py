@@ -1,4 +1,4 @@
-"""Classifiers from libraries, on the shared features."""
+"""Classifiers from other libraries, trained on the same features as the reorder forest."""
 
 import warnings
 from collections.abc import Sequence
@@ -20,13 +20,13 @@ from buyagain_training.data.training_set import TrainingSet
 
 
 class Classifier(NamedTuple):
-    constructor: str
+    class_path: str  # The class is imported only when it is used, since some libraries are extras.
     settings: dict[str, Any]
-    scaled: bool = False  # takes its columns as standardised logarithms
+    scaled: bool = False  # Whether it needs its features on a logarithmic scale, and standardised.
 
     @property
     def library(self) -> str:
-        return self.constructor.partition(".")[0]
+        return self.class_path.partition(".")[0]
 
 
 _FOREST = {"n_estimators": 60, "min_samples_leaf": 40, "max_features": 0.15, "bootstrap": True, "max_samples": 0.3}
@@ -52,30 +52,37 @@ CLASSIFIERS = {
         {"iterations": 300, "learning_rate": 0.15, "border_count": 63, "verbose": 0, "allow_writing_files": False},
     ),
 }
-_BATCHES = 1_000  # in an epoch of the MLP, at most
+_MLP_BATCHES_PER_EPOCH = 1_000
+_MLP_MIN_BATCH_SIZE = 32
 
 
-class Fitted:
-    """A classifier that gives log-odds; an SVM gives its margins."""
+class FittedClassifier:
+    """Calling it gives the log-odds of some rows or, for an SVM, their margins."""
 
     def __init__(self, classifier: Classifier, blocks: Sequence[TrainingMatrix]) -> None:
-        rows, (module, _, name) = TrainingMatrix.joined(blocks), classifier.constructor.rpartition(".")
-        unit = np.abs(rows.x).mean(axis=0) / 5 + 1e-3
-        scalers = [FunctionTransformer(lambda x: np.arcsinh(x / unit)), StandardScaler()]
-        self._prepare = make_pipeline(*scalers if classifier.scaled else [FunctionTransformer()])
-        self._model = getattr(import_module(module), name)(random_state=0, **classifier.settings)
+        rows = TrainingMatrix.concatenate(blocks)
+        if classifier.scaled:
+            unit = np.abs(rows.x).mean(axis=0) / 5 + 1e-3
+            self._scaler = make_pipeline(FunctionTransformer(lambda x: np.arcsinh(x / unit)), StandardScaler())
+        else:
+            self._scaler = make_pipeline(FunctionTransformer())
+        module, _, class_name = classifier.class_path.rpartition(".")
+        self._model = getattr(import_module(module), class_name)(random_state=0, **classifier.settings)
         if "batch_size" in self._model.get_params():
-            self._model.set_params(batch_size=min(max(len(rows.x) // _BATCHES, 32), len(rows.x)))
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # each gets a fixed effort
-            self._model.fit(self._prepare.fit_transform(rows.x), rows.bought, sample_weight=rows.weights)
+            batch_size = max(len(rows.x) // _MLP_BATCHES_PER_EPOCH, _MLP_MIN_BATCH_SIZE)
+            self._model.set_params(batch_size=min(batch_size, len(rows.x)))
+        # Each classifier gets a fixed number of iterations, whether or not it converges in them.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            self._model.fit(self._scaler.fit_transform(rows.x), rows.bought, sample_weight=rows.weights)
         if "n_jobs" in classifier.settings:
-            self._model.set_params(n_jobs=1)  # each core has a sheet of its own
+            self._model.set_params(n_jobs=1)  # In prediction, each core is scoring a batch of its own.
 
     def __call__(self, x: NDArray[np.floating]) -> Doubles:
-        x = self._prepare.transform(x)
+        x = self._scaler.transform(x)
         if hasattr(self._model, "decision_function"):
             return np.asarray(self._model.decision_function(x), np.float64)
-        return np.asarray(logit(self._model.predict_proba(x)[:, 1].clip(1e-4, 1 - 1e-4)), np.float64)
+        probabilities = self._model.predict_proba(x)[:, 1].clip(1e-4, 1 - 1e-4)
+        return np.asarray(logit(probabilities), np.float64)
 
 
 class ClassifierScorer:
@@ -83,7 +90,7 @@ class ClassifierScorer:
 
     def __init__(self, training_set: TrainingSet, classifier: Classifier) -> None:
         self._columns = [REORDER_NAMES.index(name) for name in training_set.columns]
-        self._fitted = Fitted(classifier, training_set.rows)
+        self._fitted = FittedClassifier(classifier, training_set.train_rows)
 
     def __call__(self, batch: CandidateBatch) -> NDArray[np.floating]:
         return self._fitted(batch.x.take(self._columns, 1))[:, None]

@@ -1,7 +1,7 @@
 """The methods that are compared."""
 
 from collections.abc import Callable
-from enum import Enum, auto
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -11,127 +11,153 @@ from buyagain.engine.reorder.columns import REORDER_FEATURES, names_without
 from buyagain_training.data.candidates import Scorer
 from buyagain_training.data.training_set import TrainingSet
 from buyagain_training.evaluation.comparison.baselines import (
-    WEEK,
-    YEAR,
+    WEEK_DAYS,
+    YEAR_DAYS,
     Heuristic,
-    RuleScorer,
-    served_rule,
+    HeuristicScorer,
+    from_baseline,
     weighted_top_n,
 )
 from buyagain_training.evaluation.comparison.classifiers import CLASSIFIERS, ClassifierScorer
 from buyagain_training.evaluation.comparison.similarity import SimilarityScorer
+from buyagain_training.evaluation.comparison.sizing import Sizing
+from buyagain_training.evaluation.comparison.stacking import (
+    SingleOutput,
+    fit_isotonic,
+    fit_mlp,
+    fit_out_of_fold_stack,
+    fit_stack,
+)
 from buyagain_training.evaluation.comparison.tifu import TifuScorer
-from buyagain_training.models.ensemble import stacking, teacher
 from buyagain_training.models.ensemble.factors import purchase_factors
-from buyagain_training.models.ensemble.stacking import Bag, stack
-from buyagain_training.models.gbdt import GbdtParams, fit_boosted
-from buyagain_training.presets import BEST, EnsembleParams
+from buyagain_training.models.ensemble.stacking import Bag, fit_boosted_blend
+from buyagain_training.models.ensemble.teacher import fit_large_forests, fit_network
+from buyagain_training.models.gbdt import GbdtParams, fit_gbdt
+from buyagain_training.presets import BEST, LARGE_FOREST, EnsembleParams
 
 REFERENCE = "LightGBM"
 MAX_ROWS = 5_000_000
-_SAMPLE = 1_000_000  # the rows of the reference and of all that it is directly compared with
-_TREES, _MORE_TREES = GbdtParams(150, 0.12), GbdtParams(300, 0.1)
-_TEACHERS = EnsembleParams(BEST.ensemble.trees._replace(num_iterations=200, learning_rate=0.08), 2, 80_000_000)  # type: ignore[union-attr]
+_REFERENCE_ROWS = 1_000_000  # The reference, the other classifiers and the feature ablations all get this many.
+_REFERENCE_PARAMS = GbdtParams(150, 0.12)
+_ALL_ROWS_PARAMS = GbdtParams(300, 0.1)
+_ENSEMBLE_PARAMS = EnsembleParams(
+    LARGE_FOREST._replace(num_iterations=200, learning_rate=0.08), forest_count=2, network_rows=80_000_000
+)
 
+# These are the families.
+_RULES = "rules"
+_LEARNERS = "learners"
+_SIZING = "calibration and sizing"
+_SECOND_PLACE = "2nd-place recipe"  # This and the next follow solutions to Kaggle's Instacart competition.
+_THIRD_PLACE = "3rd-place recipe"
+_ENSEMBLES = "ensembles"
+_ABLATIONS = "feature groups"
 
-class Sizing(Enum):
-    """How a basket is cut from the ranking."""
-
-    best_f1 = auto()  # with a None model
-    bagged_none = auto()  # the same, with several
-    independent = auto()  # the same, with none
-    basket_model = auto()  # the same, with the basket forest too
-    threshold = auto()
-    last_size = auto()
-    mean_size = auto()
+# These are the methods that others build on, beside the reference.
+_LARGE_FORESTS = "seed-bagged large forests"
+_NETWORK = "network"
+_STACK = "stack, LightGBM on hidden states"
 
 
 class Method(NamedTuple):
     family: str
-    learn: Callable[..., Scorer]  # takes the course, then the scorers of `bases`
+    fit: Callable[..., Scorer]  # It takes the training set, and then the fitted scorer of each of `bases`.
     bases: tuple[str, ...] = ()
-    sizing: Sizing = Sizing.best_f1
-    library: str | None = None
+    sizing: Sizing = Sizing.expected_f1
+    library: str | None = None  # The method is skipped if this is not installed.
 
 
-def _reference(training_set: TrainingSet) -> Scorer:
-    return fit_boosted(training_set.sample(_SAMPLE), _TREES)
+def _rule(heuristic: Heuristic, sizing: Sizing = Sizing.mean_size) -> Method:
+    return Method(_RULES, lambda training_set: fit_stack(training_set, HeuristicScorer(heuristic)), sizing=sizing)
 
 
-def _rule(scores: Heuristic, sizing: Sizing = Sizing.mean_size) -> Method:
-    return Method("rules", lambda training_set: stack(training_set, RuleScorer(scores)), sizing=sizing)
+def _fit_tifu(training_set: TrainingSet) -> Scorer:
+    return fit_stack(training_set, TifuScorer(training_set))
 
 
-def _classifier(training_set: TrainingSet, name: str) -> Scorer:
-    scorer = ClassifierScorer(training_set.sample(_SAMPLE), CLASSIFIERS[name])
-    return stack(training_set, scorer) if name == "linear SVM" else scorer  # margins are no probabilities
+def _fit_reference(training_set: TrainingSet) -> Scorer:
+    return fit_gbdt(training_set.sample(_REFERENCE_ROWS), _REFERENCE_PARAMS)
 
 
-def _without(training_set: TrainingSet, group: Group) -> Scorer:
-    return _reference(training_set.sample(_SAMPLE).with_columns(names_without(group)))
+def _fit_classifier(training_set: TrainingSet, name: str) -> Scorer:
+    scorer = ClassifierScorer(training_set.sample(_REFERENCE_ROWS), CLASSIFIERS[name])
+    # An SVM's margins are not log-odds, so they are calibrated.
+    return fit_stack(training_set, scorer) if name == "linear SVM" else scorer
 
 
-def _same(_: TrainingSet, scorer: Scorer) -> Scorer:
-    return scorer
+def _reuse_base(_: TrainingSet, base: Scorer) -> Scorer:
+    return base
 
 
-def _last_orders(training_set: TrainingSet) -> Scorer:
-    return fit_boosted(training_set.changed(lambda rows: rows.only(rows.latest)), _MORE_TREES)
+def _fit_on_latest_orders(training_set: TrainingSet) -> Scorer:
+    return fit_gbdt(training_set.map_rows(lambda rows: rows.only(rows.in_latest_order)), _ALL_ROWS_PARAMS)
 
 
-def _out_of_fold(training_set: TrainingSet) -> Scorer:
-    return stacking.stack_out_of_fold(training_set.sample(_SAMPLE), [partial(_classifier, name="MLP"), _reference], 3)
+def _fit_large_forests(training_set: TrainingSet) -> Scorer:
+    return Bag(fit_large_forests(training_set, _ENSEMBLE_PARAMS))
 
 
-def _student(training_set: TrainingSet, teacher: Scorer) -> Scorer:
-    return fit_boosted(training_set.with_rows(teacher), _MORE_TREES._replace(learning_rate=BEST.trees.learning_rate))
+def _fit_skip_gram(training_set: TrainingSet) -> Scorer:
+    return fit_stack(training_set, SimilarityScorer(training_set.earliest_tables.vectors))
 
 
-_SECOND, _THIRD, _JOINED, _BASKETS = "2nd-place recipe", "3rd-place recipe", "ensembles", "calibration and sizing"
-_LARGE, _NETWORK, _STACK = "seed-bagged large forests", "network", "stack, LightGBM on hidden states"
-_GROUPS = [group for group in Group if any(one.group is group for one in REORDER_FEATURES)]
+def _fit_matrix_factors(training_set: TrainingSet) -> Scorer:
+    return fit_stack(training_set, SimilarityScorer(purchase_factors(training_set.dataset, training_set.known)))
+
+
+def _fit_out_of_fold(training_set: TrainingSet) -> Scorer:
+    learners: list[Callable[[TrainingSet], Scorer]] = [partial(_fit_classifier, name="MLP"), _fit_reference]
+    return fit_out_of_fold_stack(training_set.sample(_REFERENCE_ROWS), learners, fold_count=3)
+
+
+def _fit_student(training_set: TrainingSet, teacher: Scorer) -> Scorer:
+    params = _ALL_ROWS_PARAMS._replace(learning_rate=BEST.reorder_params.learning_rate)
+    return fit_gbdt(training_set.with_rows(teacher), params)
+
+
+def _fit_without_group(training_set: TrainingSet, group: Group) -> Scorer:
+    return _fit_reference(_with_columns(training_set.sample(_REFERENCE_ROWS), names_without(group)))
+
+
+def _with_columns(training_set: TrainingSet, columns: list[str]) -> TrainingSet:
+    numbers = [training_set.columns.index(name) for name in columns]
+    narrowed = training_set.map_rows(lambda rows: rows._replace(x=rows.x.take(numbers, 1)))
+    return replace(narrowed, columns=columns)
+
+
+_REORDER_GROUPS = [group for group in Group if any(feature.group is group for feature in REORDER_FEATURES)]
+_STACK_BASES = (_LARGE_FORESTS, _NETWORK)
 
 METHODS = {
-    "last order": _rule(served_rule(BASELINES["last order"]), Sizing.last_size),
-    "personal top-N": _rule(served_rule(BASELINES["personal top-N"])),
+    "last order": _rule(from_baseline(BASELINES["last order"]), Sizing.last_size),
+    "personal top-N": _rule(from_baseline(BASELINES["personal top-N"])),
     "top-N by recency": _rule(weighted_top_n(None)),
-    "top-N by recency and time of week": _rule(weighted_top_n(WEEK)),
-    "top-N by recency and time of year": _rule(weighted_top_n(YEAR)),
-    "TIFU-KNN": Method(
-        "rules", lambda training_set: stack(training_set, TifuScorer(training_set)), sizing=Sizing.mean_size
-    ),
-    REFERENCE: Method("learners", _reference),
+    "top-N by recency and time of week": _rule(weighted_top_n(WEEK_DAYS)),
+    "top-N by recency and time of year": _rule(weighted_top_n(YEAR_DAYS)),
+    "TIFU-KNN": Method(_RULES, _fit_tifu, sizing=Sizing.mean_size),
+    REFERENCE: Method(_LEARNERS, _fit_reference),
     **{
-        name: Method("learners", partial(_classifier, name=name), library=one.library)
-        for name, one in CLASSIFIERS.items()
+        name: Method(_LEARNERS, partial(_fit_classifier, name=name), library=classifier.library)
+        for name, classifier in CLASSIFIERS.items()
     },
-    "calibrated by Platt's method": Method(_BASKETS, stack, (REFERENCE,)),
-    "calibrated by isotonic regression": Method(_BASKETS, partial(stack, meta=stacking.isotonic), (REFERENCE,)),
-    "a fixed threshold": Method(_BASKETS, _same, (REFERENCE,), Sizing.threshold),
-    "no None model": Method(_BASKETS, _same, (REFERENCE,), Sizing.independent),
-    "with the basket forest": Method(_BASKETS, _same, (REFERENCE,), Sizing.basket_model),
-    "latest orders only": Method(_SECOND, _last_orders),
-    "earlier orders too": Method(_SECOND, partial(fit_boosted, trees=_MORE_TREES)),
-    _LARGE: Method(
-        _SECOND, lambda training_set: Bag(teacher.fit_large_forests(training_set, _TEACHERS)), sizing=Sizing.bagged_none
-    ),
-    "skip-gram alone": Method(
-        _THIRD, lambda training_set: stack(training_set, SimilarityScorer(training_set.earliest_tables.vectors))
-    ),
-    "matrix factors alone": Method(
-        _THIRD,
-        lambda training_set: stack(
-            training_set, SimilarityScorer(purchase_factors(training_set.dataset, training_set.known))
-        ),
-    ),
-    _NETWORK: Method(_THIRD, partial(teacher.fit_network, ensemble=_TEACHERS), library="torch"),
-    "its Bernoulli mixture": Method(_THIRD, lambda _, network: stacking.Output(network, "mixture"), (_NETWORK,)),
-    "out-of-fold stack of MLP and LightGBM": Method(_JOINED, _out_of_fold),
-    "blend of large forests and network": Method(_JOINED, stack, (_LARGE, _NETWORK), Sizing.bagged_none),
-    _STACK: Method(_JOINED, partial(stack, meta=stacking.boosted_meta), (_LARGE, _NETWORK), Sizing.bagged_none),
+    "calibrated by Platt's method": Method(_SIZING, fit_stack, (REFERENCE,)),
+    "calibrated by isotonic regression": Method(_SIZING, partial(fit_stack, fit_meta_model=fit_isotonic), (REFERENCE,)),
+    "a fixed threshold": Method(_SIZING, _reuse_base, (REFERENCE,), Sizing.threshold),
+    "no None model": Method(_SIZING, _reuse_base, (REFERENCE,), Sizing.no_none_model),
+    "with the basket forest": Method(_SIZING, _reuse_base, (REFERENCE,), Sizing.basket_model),
+    "latest orders only": Method(_SECOND_PLACE, _fit_on_latest_orders),
+    "earlier orders too": Method(_SECOND_PLACE, partial(fit_gbdt, params=_ALL_ROWS_PARAMS)),
+    _LARGE_FORESTS: Method(_SECOND_PLACE, _fit_large_forests, sizing=Sizing.bagged_none),
+    "skip-gram alone": Method(_THIRD_PLACE, _fit_skip_gram),
+    "matrix factors alone": Method(_THIRD_PLACE, _fit_matrix_factors),
+    _NETWORK: Method(_THIRD_PLACE, partial(fit_network, params=_ENSEMBLE_PARAMS), library="torch"),
+    "its Bernoulli mixture": Method(_THIRD_PLACE, lambda _, network: SingleOutput(network, "mixture"), (_NETWORK,)),
+    "out-of-fold stack of MLP and LightGBM": Method(_ENSEMBLES, _fit_out_of_fold),
+    "blend of large forests and network": Method(_ENSEMBLES, fit_stack, _STACK_BASES, Sizing.bagged_none),
+    _STACK: Method(_ENSEMBLES, partial(fit_stack, fit_meta_model=fit_boosted_blend), _STACK_BASES, Sizing.bagged_none),
     "stack, feed-forward on hidden states": Method(
-        _JOINED, partial(stack, meta=stacking.feed_forward_meta), (_LARGE, _NETWORK), Sizing.bagged_none
+        _ENSEMBLES, partial(fit_stack, fit_meta_model=fit_mlp), _STACK_BASES, Sizing.bagged_none
     ),
-    "student of the LightGBM stack": Method(_JOINED, _student, (_STACK,)),
-    **{f"without {group}": Method("feature groups", partial(_without, group=group)) for group in _GROUPS},
+    "student of the LightGBM stack": Method(_ENSEMBLES, _fit_student, (_STACK,)),
+    **{f"without {group}": Method(_ABLATIONS, partial(_fit_without_group, group=group)) for group in _REORDER_GROUPS},
 }

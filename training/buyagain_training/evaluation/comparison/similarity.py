@@ -1,4 +1,4 @@
-"""Scores a candidate by its vector's cosine to the customer's, which is the mean of the products that they buy."""
+"""Scores a candidate by the cosine between its vector and the mean vector of the customer's past purchases."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,8 @@ class SimilarityScorer:
         self._vectors = vectors
 
     def __call__(self, batch: CandidateBatch) -> NDArray[np.floating]:
-        tastes = np.array([self._vectors[unpack(one.history, one.at).products].sum(axis=0) for one in batch.queries])
-        tastes /= np.linalg.norm(tastes, axis=1, keepdims=True) + 1e-9
-        return np.asarray((self._vectors[batch.keys] * tastes.repeat(np.diff(batch.bounds), 0)).sum(axis=1))[:, None]
+        purchases = (unpack(query.history, query.at).products for query in batch.queries)
+        profiles = np.array([self._vectors[keys].sum(axis=0) for keys in purchases])
+        profiles /= np.linalg.norm(profiles, axis=1, keepdims=True) + 1e-9
+        cosines = (self._vectors[batch.keys] * profiles.repeat(np.diff(batch.bounds), 0)).sum(axis=1)
+        return np.asarray(cosines)[:, None]

@@ -1,4 +1,4 @@
-"""Joins scorers: by their mean, by a weighted blend, or by a model of their outputs on rows that they never saw."""
+"""Combines scorers: by their mean, or by a meta-model that is fitted on their outputs for the validation fold."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,25 +8,26 @@ import lightgbm as lgb
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
-from sklearn.isotonic import IsotonicRegression
 
 from buyagain.engine.kernel import Doubles, Mask
 from buyagain.engine.trees.forest import sigmoid
 from buyagain_training.data.candidates import CandidateBatch, Scorer
 from buyagain_training.data.matrix import TrainingMatrix, training_rows
 from buyagain_training.data.training_set import TrainingSet
-from buyagain_training.evaluation.aggregate import log_losses
-from buyagain_training.evaluation.comparison import classifiers
 from buyagain_training.models.gbdt import GbdtParams, boost, raw_scores
+from buyagain_training.models.losses import log_losses
 
 Matrix = NDArray[np.floating]
-Meta = Callable[[Matrix], Doubles]  # from the bases' outputs to log-odds
+MetaModel = Callable[[Matrix], Doubles]  # Turns the base models' outputs into log-odds.
 
-_META_TREES = GbdtParams(200, 0.05, num_leaves=8, min_data_in_leaf=500, lambda_l2=500)
-_PULL = 20  # towards equal weights, as strong as so many rows
+_META_PARAMS = GbdtParams(200, 0.05, num_leaves=8, min_data_in_leaf=500, lambda_l2=500)
+_META_TRAIN_SHARE = 0.75
+_BLEND_L2 = 20  # This penalty draws a blend towards equal weights.
 
 
 class Bag(NamedTuple):
+    """A scorer that averages the outputs of its members."""
+
     members: Sequence[Scorer]
 
     @property
@@ -37,116 +38,90 @@ class Bag(NamedTuple):
         return np.asarray(np.mean([batch.scored_by(member) for member in self.members], axis=0))
 
 
-class Output(NamedTuple):
-    """Another of a scorer's outputs, in place of its first."""
-
-    scorer: Scorer
-    name: str
-
-    @property
-    def outputs(self) -> Sequence[str]:
-        return (self.name,)
-
-    def __call__(self, batch: CandidateBatch) -> Matrix:
-        return batch.scored_by(self.scorer)[:, [self.scorer.outputs.index(self.name)]]
-
-
 class Stack(NamedTuple):
+    """A scorer that passes the outputs of its base models to a meta-model."""
+
     bases: Sequence[Scorer]
-    meta: Meta
+    meta_model: MetaModel
 
     @property
     def outputs(self) -> Sequence[str]:
         return ("stack",)
 
     def __call__(self, batch: CandidateBatch) -> Matrix:
-        return self.meta(_inputs(self.bases, batch))[:, None]
+        return self.meta_model(_meta_features(self.bases, batch))[:, None]
 
 
 @dataclass
 class Blend:
-    """A weighted sum of the bases' log-odds."""
+    """A meta-model that is a weighted sum of the base models' log-odds."""
 
     weights: list[float]
     intercept: float
 
     def __call__(self, x: Matrix) -> Doubles:
-        return np.asarray((x[:, : len(self.weights)] * self.weights).sum(axis=1) + self.intercept, np.float64)
+        base_log_odds = x[:, : len(self.weights)]
+        return np.asarray((base_log_odds * self.weights).sum(axis=1) + self.intercept, np.float64)
 
 
 @dataclass
-class BoostedMeta:
+class BoostedBlend:
+    """A meta-model in which a small forest, which reads all the base models' outputs, corrects a blend."""
+
     blend: Blend
-    booster: lgb.Booster  # corrects it
+    booster: lgb.Booster
 
     def __call__(self, x: Matrix) -> Doubles:
         return self.blend(x) + raw_scores(self.booster, x)
 
 
-class NextLevel(NamedTuple):
-    """Rows of the bases' outputs, their log-odds first."""
+class MetaRows(NamedTuple):
+    """A meta-model's training rows. The first `base_count` columns are the base models' log-odds."""
 
     rows: TrainingMatrix
-    bases: int
+    base_count: int
 
 
-def _inputs(bases: Sequence[Scorer], batch: CandidateBatch) -> Matrix:
-    scores = [batch.scored_by(base) for base in bases]
-    return np.hstack([*(one[:, :1] for one in scores), *(one[:, 1:] for one in scores)], dtype=np.float32)
+def _meta_features(bases: Sequence[Scorer], batch: CandidateBatch) -> Matrix:
+    outputs = [batch.scored_by(base) for base in bases]
+    log_odds = [output[:, :1] for output in outputs]
+    other_outputs = [output[:, 1:] for output in outputs]
+    return np.hstack([*log_odds, *other_outputs], dtype=np.float32)
 
 
-def next_level(training_set: TrainingSet, bases: Sequence[Scorer]) -> NextLevel:
-    def block(batch: CandidateBatch, bought: Mask) -> TrainingMatrix:
-        some, rows = training_rows(batch, bought)
-        return rows._replace(x=np.asarray(_inputs(bases, some), np.float32))
+def meta_rows(training_set: TrainingSet, bases: Sequence[Scorer]) -> MetaRows:
+    """Scores the validation fold, which the base models must not have been trained on."""
 
-    return NextLevel(TrainingMatrix.joined(list(training_set.map_validation_batches(block))), len(bases))
+    def make_block(batch: CandidateBatch, bought: Mask) -> TrainingMatrix:
+        sampled, rows = training_rows(batch, bought)
+        return rows._replace(x=np.asarray(_meta_features(bases, sampled), np.float32))
+
+    blocks = list(training_set.map_validation_batches(make_block))
+    return MetaRows(TrainingMatrix.concatenate(blocks), len(bases))
 
 
-def blend(level: NextLevel) -> Blend:
-    """Of one base, this is Platt's calibration."""
-    rows, even = level.rows, np.append(np.full(level.bases, 1 / level.bases), 0)
-    x, total = np.column_stack([rows.x[:, : level.bases], np.ones(len(rows.x))]), float(rows.weights.sum())
+def fit_blend(meta: MetaRows) -> Blend:
+    """Fits a logistic regression on the base models' log-odds. With one base model, this is Platt scaling."""
+    rows, base_count = meta
+    x = np.column_stack([rows.x[:, :base_count], np.ones(len(rows.x))])
+    equal_weights = np.append(np.full(base_count, 1 / base_count), 0)  # The last one is the intercept.
+    total_weight = float(rows.weights.sum())
 
-    def loss(weights: Doubles) -> tuple[float, Doubles]:
-        scores, away = x @ weights, weights - even
-        log_loss = rows.weights @ log_losses(scores, rows.labels) + _PULL / 2 * away @ away
-        return log_loss / total, ((rows.weights * (sigmoid(scores) - rows.labels)) @ x + _PULL * away) / total
+    def loss_and_gradient(weights: Doubles) -> tuple[float, Doubles]:
+        scores = x @ weights
+        deviation = weights - equal_weights
+        loss = rows.weights @ log_losses(scores, rows.labels) + _BLEND_L2 / 2 * deviation @ deviation
+        gradient = (rows.weights * (sigmoid(scores) - rows.labels)) @ x + _BLEND_L2 * deviation
+        return loss / total_weight, gradient / total_weight
 
-    *weights, intercept = minimize(loss, even, jac=True, tol=1e-8).x.tolist()
+    *weights, intercept = minimize(loss_and_gradient, equal_weights, jac=True, tol=1e-8).x.tolist()
     return Blend(weights, intercept)
 
 
-def boosted_meta(level: NextLevel) -> BoostedMeta:
-    """Rows come by customer, so the last quarter that stops it is other customers'."""
-    start, late = blend(level), np.arange(len(level.rows.x)) >= 0.75 * len(level.rows.x)
-    names = [f"output_{number}" for number in range(level.rows.x.shape[1])]
-    booster = boost(_META_TREES, names, [level.rows.only(~late)], [level.rows.only(late)], start)
-    return BoostedMeta(start, booster)
-
-
-def feed_forward_meta(level: NextLevel) -> Meta:
-    return classifiers.Fitted(classifiers.CLASSIFIERS["MLP"], [level.rows])
-
-
-def isotonic(level: NextLevel) -> Meta:
-    """Of the one base. A little of its own score is left in, so that no candidates come to tie."""
-    rows = level.rows
-    steps = IsotonicRegression(y_min=1e-4, y_max=1 - 1e-4, out_of_bounds="clip")
-    steps.fit(rows.x[:, 0], rows.labels, rows.weights)
-    return lambda x: -np.log(1 / steps.predict(x[:, 0]).astype(np.float64) - 1) + 1e-4 * x[:, 0]
-
-
-def stack(training_set: TrainingSet, *bases: Scorer, meta: Callable[[NextLevel], Meta] = blend) -> Stack:
-    """The bases have been fitted on the course, and the meta-model is fitted on the fold that it sets aside."""
-    return Stack(bases, meta(next_level(training_set, bases)))
-
-
-def stack_out_of_fold(
-    training_set: TrainingSet, learners: Sequence[Callable[[TrainingSet], Scorer]], folds: int
-) -> Stack:
-    """Each fold is predicted by bases that were fitted on the others. In use, each base is the bag of its fits."""
-    cv_splits = training_set.inner(folds).cv_splits()
-    fits = [[learner(split) for learner in learners] for split in cv_splits]
-    rows = TrainingMatrix.joined([next_level(split, bases).rows for split, bases in zip(cv_splits, fits, strict=True)])
-    return Stack([Bag(members) for members in zip(*fits, strict=True)], boosted_meta(NextLevel(rows, len(learners))))
+def fit_boosted_blend(meta: MetaRows) -> BoostedBlend:
+    rows, blend = meta.rows, fit_blend(meta)
+    # The rows are grouped by customer, so the last ones, which stop the boosting early, are those of other customers.
+    is_validation = np.arange(len(rows.x)) >= _META_TRAIN_SHARE * len(rows.x)
+    columns = [f"output_{number}" for number in range(rows.x.shape[1])]
+    booster = boost(_META_PARAMS, columns, [rows.only(~is_validation)], [rows.only(is_validation)], init_score=blend)
+    return BoostedBlend(blend, booster)
