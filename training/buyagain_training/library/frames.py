@@ -22,7 +22,7 @@ FrameKind = Literal["pandas", "polars"]
 
 
 def kind_of(data: object) -> FrameKind:
-    """Files give polars, since it is always installed."""
+    """Says which kind of frame to give back. For a path it is polars, since that is always installed."""
     pandas = sys.modules.get("pandas")
     return "pandas" if pandas and isinstance(data, pandas.DataFrame) else "polars"
 
@@ -43,7 +43,7 @@ def as_kind(frame: pl.DataFrame, kind: FrameKind) -> Frame:
         return frame
     import pandas as pd
 
-    # A column at a time, since polars' own conversion needs pyarrow.
+    # This converts a column at a time, since polars' own conversion needs pyarrow.
     columns = {column.name: pd.Series(column.to_numpy(writable=True)) for column in frame}
     for name, dtype in frame.schema.items():
         if isinstance(dtype, pl.Datetime) and dtype.time_zone:
@@ -72,6 +72,7 @@ def _as_text(column: Frame) -> pl.Series:
     except TypeError:
         # Lists and dicts cannot be hashed. As JSON they are read like any cell that packs an order's items.
         codes, values = column.map(_as_json, na_action="ignore").factorize()
+    # A missing value has the code -1, which is sent to the None at the end.
     texts = pl.Series([*map(cell_text, values.tolist()), None], dtype=pl.String)
     return texts.gather(np.where(codes < 0, len(values), codes))
 
