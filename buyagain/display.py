@@ -16,7 +16,8 @@ def html_table(caption: str, rows: Sequence[Mapping[str, Any]]) -> str:
 
 def html_of(fields: dict[str, Any]) -> str:
     """Renders a response's `items` as a table, with its other fields as the caption."""
-    shown = {name: value for name, value in fields.items() if name != "items" and value not in (None, False)}
+    shown = {name: value for name, value in fields.items() if value is not None and value is not False}
+    del shown["items"]
     caption = ", ".join(f"{name}: {_text(value)}" for name, value in shown.items())
     return html_table(caption, fields["items"])
 

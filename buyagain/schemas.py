@@ -28,7 +28,7 @@ def _iso_time(value: object) -> datetime:
     return time
 
 
-def first_mistake(errors: Sequence[Any]) -> str:
+def describe_validation_error(errors: Sequence[Any]) -> str:
     """Describes the first of pydantic's or FastAPI's validation errors. It names the field, but never its value."""
     error = errors[0]
     if error["type"] == "json_invalid":

@@ -28,7 +28,7 @@ class DataSummary(BaseModel):
     fingerprint: str
 
 
-class Traits(BaseModel):
+class DataTraits(BaseModel):
     """Which kinds of data the model was trained with. Serving hides any others that the shop adds later."""
 
     clock: Clock
@@ -53,7 +53,7 @@ class Manifest(BaseModel):
     tuned: dict[str, float] | None  # The tuned GBDT parameters, if tuning beat those of the preset.
     data: DataSummary
     split: Split
-    traits: Traits
+    traits: DataTraits
     rule: str | None  # If the model did not beat one of the `BASELINES`, that one chooses the default basket.
     always_none: bool  # If true, the Kaggle basket is only None, since the model did not beat that.
     features: dict[str, list[str]]  # The names of the features that each forest uses, by the forest's name.

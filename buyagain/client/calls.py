@@ -244,7 +244,7 @@ def _body(schema: type[BaseModel], fields: dict[str, Any]) -> str:
     try:
         return schema.model_validate(fields).model_dump_json(exclude_unset=True)
     except ValidationError as error:
-        raise InputError(schemas.first_mistake(error.errors())) from None
+        raise InputError(schemas.describe_validation_error(error.errors())) from None
 
 
 def _path(*segments: str) -> str:

@@ -24,7 +24,7 @@ class Group(StrEnum):
     EMBEDDINGS = "embeddings"
     NAMES = "product names"
     PRODUCT_TIMING = "product timing"
-    CONSUMPTION = "pace"
+    CONSUMPTION = "consumption"
     LATEST_SALES = "latest sales"
     AMOUNTS = "quantities and prices"
     # The reorder model has no features in the remaining groups.

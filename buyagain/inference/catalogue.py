@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from buyagain.bundle.manifest import Traits
+from buyagain.bundle.manifest import DataTraits
 from buyagain.engine.kernel import Floats, Ints, frozen
 from buyagain.engine.reorder.columns import steps_for
 from buyagain.engine.reorder.features import ProductTables
@@ -16,7 +16,7 @@ from buyagain.errors import NotFoundError
 from buyagain.store.records import NO_PRODUCT, Product
 
 
-class Groups(NamedTuple):
+class CategoryCodes(NamedTuple):
     """The integer code of each product's aisle and department, by product key. A product that has none gets 0."""
 
     aisles: Ints
@@ -33,7 +33,7 @@ class ItemFeatures(NamedTuple):
 
 
 def product_tables(
-    traits: Traits, rows: Ints, groups: Groups, features: ItemFeatures, columns: Collection[str]
+    traits: DataTraits, rows: Ints, groups: CategoryCodes, features: ItemFeatures, columns: Collection[str]
 ) -> ProductTables:
     """Builds the tables for a model that uses the features named in `columns`.
 
@@ -95,11 +95,11 @@ class Catalogue:
         """Returns the integer codes of category or department names. The code of None is 0."""
         return np.array([self._codes[name] for name in names], np.int32)
 
-    def groups(self, inferred: Groups) -> Groups:
+    def groups(self, inferred: CategoryCodes) -> CategoryCodes:
         """Returns the shop's own aisles and departments, with the inferred ones filling in where a product has none."""
         aisles = np.where(self.aisles > 0, self.aisles, inferred.aisles)
         departments = np.where(self.departments > 0, self.departments, inferred.departments)
-        return Groups(frozen(aisles), frozen(departments))
+        return CategoryCodes(frozen(aisles), frozen(departments))
 
     def key_of(self, product_id: str) -> int:
         if product_id not in self.keys:

@@ -14,7 +14,7 @@ from buyagain.engine.basket.metrics import Prediction
 from buyagain.engine.history import Orders, unpack
 from buyagain.engine.kernel import Ints, Mask
 from buyagain.engine.reorder.model import Ranking
-from buyagain.engine.suggestions.ranker import NO_KEYS, Suggestions, choose_with_new_products, old_and_new
+from buyagain.engine.suggestions.ranker import NO_KEYS, Suggestions, choose_with_new_products, merge_reorders_and_new
 from buyagain.inference.substitutes import Substitutes
 from buyagain.schemas import BasketOptions
 
@@ -78,7 +78,7 @@ class Policy(NamedTuple):
             ranking = ranking.only((offered | replaced) & ~is_substitute)
         if discover:
             new = discover(np.array([*excluded, *replacements.values()], np.int32))
-            choice = choose_with_new_products(old_and_new(ranking, new), options.top, options.limit)
+            choice = choose_with_new_products(merge_reorders_and_new(ranking, new), options.top, options.limit)
             return ServedBasket(choice, replacements, None)
         choice, rule = self._choose(ranking, history, at, options)
         return ServedBasket(choice, replacements, rule)

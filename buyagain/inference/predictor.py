@@ -19,7 +19,7 @@ from buyagain.engine.reorder.columns import Clock
 from buyagain.engine.reorder.model import NO_PROBABILITIES, Ranking
 from buyagain.engine.suggestions.item_graph import Availability
 from buyagain.engine.suggestions.ranker import NO_KEYS, SuggestionRanker
-from buyagain.inference.catalogue import Catalogue, Groups, product_tables
+from buyagain.inference.catalogue import Catalogue, CategoryCodes, product_tables
 from buyagain.inference.explanations import explain
 from buyagain.inference.policy import Policy
 from buyagain.inference.substitutes import Substitutes
@@ -53,15 +53,17 @@ class Predictor:
         self._rows = np.zeros(0, np.int32)  # By product key, its row in the bundle's tables.
         # By row, the codes of the aisles and departments that training inferred from the products' names.
         self._inferred_aisles, self._inferred_departments = map(catalogue.codes, bundle.items.inferred)
-        self.catch_up()
+        self.sync_catalogue()
 
-    def catch_up(self) -> None:
+    def sync_catalogue(self) -> None:
         """Rebuilds everything that depends on the catalogue. Call it after the catalogue has changed."""
         catalogue, manifest, items = self.catalogue, self.bundle.manifest, self.bundle.items
         added_products = catalogue.products[len(self._rows) :]
-        added_rows = [self.bundle.rows.get(product.id, 0) for product in added_products]
+        # A product that was renamed after training is in the bundle under its former id.
+        known = self.bundle.rows
+        added_rows = [known.get(product.id) or known.get(product.former_id or "", 0) for product in added_products]
         rows = self._rows = frozen(np.append(self._rows, np.array(added_rows, np.int32)))
-        groups = catalogue.groups(Groups(self._inferred_aisles[rows], self._inferred_departments[rows]))
+        groups = catalogue.groups(CategoryCodes(self._inferred_aisles[rows], self._inferred_departments[rows]))
         self.tables = product_tables(manifest.traits, rows, groups, items.features, manifest.features["reorder"])
 
         keys_by_row = np.zeros(len(items.product_ids), np.int32)
@@ -73,12 +75,12 @@ class Predictor:
             catalogue.recommendable, catalogue.offered, self.substitutes, manifest.rule, manifest.always_none
         )
 
-    def follow(self, zone: tzinfo | None, changed: Sequence[tuple[int, Product]]) -> None:
+    def apply_changes(self, zone: tzinfo | None, changed: Sequence[tuple[int, Product]]) -> None:
         """Applies the shop's current time zone, and its new and changed products."""
         self.zone = zone
         if changed:
             self.catalogue.update(changed)
-            self.catch_up()
+            self.sync_catalogue()
 
     def warm(self) -> None:
         """Loads or compiles every kernel that a response needs, so that the first request is not slow."""

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from buyagain.engine.suggestions.candidates import Cart
-from buyagain.engine.suggestions.item_graph import ALONGSIDE, Demand
+from buyagain.engine.suggestions.item_graph import SAME_ORDER, Demand
 from buyagain.inference.predictor import Json, PredictionRequest, Predictor
 
 
@@ -64,10 +64,10 @@ def rules_from(predictor: Predictor, key: int, excluded: set[int]) -> Iterator[J
     row = predictor.ranker.tables.rows[key]
     order_share = float(graph.demand[row, Demand.order_share])
 
-    other_rows = graph.links[row, slice(*ALONGSIDE)]
+    other_rows = graph.links[row, slice(*SAME_ORDER)]
     other_keys = availability.keys[other_rows].tolist()
     other_shares = graph.demand[:, Demand.order_share][other_rows].tolist()
-    confidences = graph.strengths[row, slice(*ALONGSIDE)].tolist()
+    confidences = graph.strengths[row, slice(*SAME_ORDER)].tolist()
     for other, other_share, confidence in zip(other_keys, other_shares, confidences, strict=True):
         if availability.offered[other] and other not in excluded:
             yield {

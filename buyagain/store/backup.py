@@ -74,7 +74,7 @@ def _copy_to(database: Database, path: Path) -> Contents:
         with backup.transaction() as connection:
             # Without a write-ahead log the backup is one file, and can be read where nothing can be written.
             connection.exec_driver_sql("PRAGMA journal_mode = DELETE")
-        with database.snapshot() as source, backup.exclusively() as target:
+        with database.snapshot() as source, backup.exclusive_transaction() as target:
             target.execute(schema.shop.delete())
             for table in schema.metadata.sorted_tables:
                 copy_table(table, source, backup, target)

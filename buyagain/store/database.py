@@ -44,7 +44,7 @@ class Database(ABC):
         """Returns each customer's packed history, which is empty for an unknown one. An alias gets its owner's."""
 
     @abstractmethod
-    def exclusively(self) -> AbstractContextManager[sa.Connection]:
+    def exclusive_transaction(self) -> AbstractContextManager[sa.Connection]:
         """Opens a transaction that never overlaps another exclusive one, such as an import or a migration."""
 
     @abstractmethod
@@ -95,7 +95,7 @@ class Database(ABC):
     def check(self) -> None:  # noqa: B027
         """Raises `UnavailableError` if the database is known to be gone. It is quick enough for an event loop."""
 
-    def drop_traces(self, connection: sa.Connection, customer_ids: Sequence[str]) -> None:  # noqa: B027
+    def purge_statistics(self, connection: sa.Connection, customer_ids: Sequence[str]) -> None:  # noqa: B027
         """Removes an erased customer's ids from the database's own copies of values, such as planner statistics."""
 
     @contextmanager
@@ -166,7 +166,7 @@ class Database(ABC):
         with self.transaction() as connection:
             return int(connection.scalar(query) or 0)
 
-    def customers_starting(self, prefix: str, count: int) -> list[tuple[str, int]]:
+    def customers_with_prefix(self, prefix: str, count: int) -> list[tuple[str, int]]:
         """Returns the first `count` ids that start with the prefix, each with its number of orders.
 
         If the prefix is a whole alias, the customer that it was merged into comes first.

@@ -236,7 +236,7 @@ def _say_the_same(one: Version, other: Version) -> bool:
 @contextmanager
 def importing(database: Database, calendar: Calendar) -> Iterator[Import]:
     """When the block has ended, no running service answers from an older history."""
-    with database.exclusively() as connection:
+    with database.exclusive_transaction() as connection:
         writes = Import(database, connection, calendar)
         yield writes
         writes.end()

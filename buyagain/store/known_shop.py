@@ -41,7 +41,7 @@ class KnownShop:
             self.layouts = list(map(orjson.loads, connection.scalars(layouts)))
 
     def count_customers(self, ids: Collection[str]) -> int:
-        """How many of these ids have orders."""
+        """How many of these ids have orders under that very id."""
         if not self._database:
             return 0
         column = schema.orders.c.customer_id

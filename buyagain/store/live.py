@@ -26,7 +26,7 @@ from buyagain.store.orders.tombstones import Tombstone, Tombstones, keyed_hash, 
 from buyagain.store.orders.versions import NEVER, Version
 from buyagain.store.products import TEXTS, Fields, put_products
 from buyagain.store.records import Shop
-from buyagain.store.undo import keep_past_undo
+from buyagain.store.undo import preserve_across_undo
 
 # Takes a customer's keyed hash and a cache's identity. It deletes the customer's key in that cache, and returns
 # whether it succeeded.
@@ -148,7 +148,7 @@ class Writer:
             if fields.keys() & TEXTS:
                 fields = {**fields, "described_at": clock.now()}
             put_products(connection, [fields])
-            keep_past_undo(self._database, connection, fields)
+            preserve_across_undo(self._database, connection, fields)
 
     def claim_cache(self, identity: str, epoch: int) -> None:
         """Starts a new epoch with that Redis as the cache, unless another worker has already replaced `epoch`."""

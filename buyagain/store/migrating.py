@@ -45,7 +45,7 @@ def _upgrade(database: Database) -> None:
     scripts = str(Path(__file__).with_name("migrations"))
     alembic_config = config.Config()
     alembic_config.set_main_option("script_location", scripts.replace("%", "%%"))  # Alembic interpolates "%".
-    with database.exclusively() as connection:
+    with database.exclusive_transaction() as connection:
         alembic_config.attributes.update(connection=connection, version_table=VERSION_TABLE)
         try:
             command.upgrade(alembic_config, "head")

@@ -66,7 +66,7 @@ def database_at(address: Address) -> Database:
         return _open_databases[address]
 
 
-def close_kept_databases() -> None:
+def close_worker_databases() -> None:
     """Closes what `database_at` opened, since the service may need the connections. A running task opens new ones."""
     while _open_databases:
         _, database = _open_databases.popitem()

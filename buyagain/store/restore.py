@@ -35,7 +35,7 @@ def restore_backup(backup: Sqlite, database: Database, replace: bool) -> Restore
     """When it returns, no running service answers from the old contents."""
     if isinstance(database, Sqlite) and database.path.samefile(backup.path):
         raise InputError(f"{backup.name} is the database itself. Set BUYAGAIN_DATABASE_URL to the one to restore into.")
-    with backup.snapshot() as source, database.exclusively() as target:
+    with backup.snapshot() as source, database.exclusive_transaction() as target:
         database.stop_writes(target)
         if has_orders(target) and not replace:
             raise InputError(
@@ -128,7 +128,7 @@ def _erase_again(ledgers: Ledgers, tombstones: Tombstones, deleted: dict[str, li
         forget_moves_to(ledgers, owner)
     for table in schema.BY_CUSTOMER:
         connection.execute(table.delete().where(database.among(table.c.customer_id, erased)))
-    database.drop_traces(connection, erased)
+    database.purge_statistics(connection, erased)
     for table in (schema.orders_to_predict, schema.replaced_orders_to_predict):
         rows = connection.execute(table.select()).all()
         gone = [

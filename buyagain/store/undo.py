@@ -69,7 +69,7 @@ class UndoLog:
         self._database.upsert(self._connection, table, rows)
 
 
-def keep_past_undo(database: Database, connection: sa.Connection, fields: Fields) -> None:
+def preserve_across_undo(database: Database, connection: sa.Connection, fields: Fields) -> None:
     """Makes the API's change to a product in what the imports replaced too, so that an undo keeps it."""
     table = schema.replaced_products
     is_it = (schema.products.c.id == fields["id"]) | (schema.products.c.former_id == fields["id"])
@@ -90,7 +90,7 @@ def drop_arrived_orders(connection: sa.Connection) -> list[tuple[str, str]]:
 
 def undo_import(database: Database) -> Undone:
     """When it returns, no running service answers from what was taken back."""
-    with database.exclusively() as connection:
+    with database.exclusive_transaction() as connection:
         database.stop_writes(connection)
         latest = connection.execute(
             schema.imports.select().order_by(schema.imports.c.first_serial.desc()).limit(2)

@@ -108,7 +108,7 @@ def demo(host: Host = LOOPBACK, port: Port = 8000) -> None:
     settings = _settings().model_copy(
         update={"database_url": database_url, "redis_url": None, "models_dir": models_dir}
     )
-    with serving.reserve(settings, host, port) as listener:
+    with serving.bind_socket(settings, host, port) as listener:
         imports.import_demo(settings, DEMO_FOLDER)
         training.train(settings, Preset.fast)
         serving.serve(settings, listener, workers=1)
@@ -140,7 +140,7 @@ def run(
     from buyagain_training.presets import check_installed
 
     options = imports.options_from(context.params)
-    with serving.reserve(_settings(), host, port) as listener:
+    with serving.bind_socket(_settings(), host, port) as listener:
         check_installed(preset)
         imports.import_paths(_settings(), paths, options)
         training.train(_settings(), preset)
@@ -284,7 +284,7 @@ def serve(host: Host = LOOPBACK, port: Port = 8000, workers: Workers = 1) -> Non
     """Serve predictions over HTTP."""
     from buyagain_cli.commands import serving
 
-    with serving.reserve(_settings(), host, port) as listener:
+    with serving.bind_socket(_settings(), host, port) as listener:
         serving.serve(_settings(), listener, workers)
 
 

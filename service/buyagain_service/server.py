@@ -24,7 +24,7 @@ from buyagain_service.http.protocol import BufferedHttpProtocol
 _DRAIN_SECONDS = 20
 
 
-def reserve(settings: Settings, host: str, port: int) -> socket.socket:
+def bind_socket(settings: Settings, host: str, port: int) -> socket.socket:
     """Binds the port without listening yet, so that a bad address is reported before minutes of training."""
     has_keys = bool(settings.roles())
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)

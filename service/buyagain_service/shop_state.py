@@ -47,7 +47,7 @@ class ShopState:
             changed_products = []
             if shop.catalogue_version != known_version:
                 changed_products = await self._pool.run(self._database.products, known_version, timeout=60)
-            self.predictor.follow(shop.zone, changed_products)
+            self.predictor.apply_changes(shop.zone, changed_products)
             if shop.epoch != self.shop.epoch:
                 self._epoch_seen_at = time.monotonic()
             self._lease_started_at = read_started_at

@@ -146,7 +146,7 @@ def test_an_export_in_several_processes_is_the_same(work, monkeypatch):
     monkeypatch.setattr(exports, "MAX_BATCH", 40)
     monkeypatch.setattr(basket_sources, "cores", lambda: 2)
     for name, least in (("one.csv", 10**6), ("two.csv", 1)):
-        monkeypatch.setattr(basket_sources, "_WORTH_A_PROCESS", least)
+        monkeypatch.setattr(basket_sources, "_MIN_BASKETS_PER_PROCESS", least)
         exports.export_baskets(settings, work / name, basket_sources.Origin(None, None, False), "csv", at="2040-01-01")
     assert (work / "one.csv").read_bytes() == (work / "two.csv").read_bytes()
     assert len((work / "two.csv").read_text().splitlines()) > 300

@@ -17,7 +17,7 @@ from buyagain.engine.reorder.columns import (
     Statistic,
     steps_for,
 )
-from buyagain.engine.reorder.features import ProductTables, UnknownProductError, candidate_features, wait_class
+from buyagain.engine.reorder.features import ProductTables, UnknownProductError, candidate_features, wait_bucket
 from buyagain_training.item_features.statistics import product_statistics
 from buyagain_training.item_features.switching import observed_switching
 from tests.support import shop
@@ -73,7 +73,7 @@ def test_reorder_lift_and_timing_show_a_product_that_is_bought_every_other_week(
             orders.append(shop.Order(0, user, "prior", week, 7 * week, 9, 7, products or [9]))
     table = product_statistics(shop.dataset_of(orders, False), np.ones(len(orders), bool), np.float32(0))
     assert table[2, Statistic.product_pull] < 0.5 < table[3, Statistic.product_pull]
-    after_one, after_two = (table[1, TIMING_LIFTS + wait_class(days)] for days in (7.0, 14.0))
+    after_one, after_two = (table[1, TIMING_LIFTS + wait_bucket(days)] for days in (7.0, 14.0))
     assert after_one < 0.2 < 1.2 < after_two
 
 

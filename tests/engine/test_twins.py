@@ -23,7 +23,7 @@ from buyagain.engine.trees.forest import NO_TREES
 from buyagain.inference.catalogue import Catalogue
 from buyagain.store.records import Product
 from buyagain_training.data.dataset import Dataset
-from buyagain_training.item_features.item_graph import item_graph_of
+from buyagain_training.item_features.item_graph import build_item_graph
 from buyagain_training.item_features.names import fit_name_features
 from buyagain_training.item_features.snapshots import item_snapshots
 from buyagain_training.item_features.statistics import product_statistics
@@ -140,7 +140,7 @@ def compare_product_tables():
         known = np.array([order is not orders[-1] for orders in customers for order in orders])
         (snapshot,), _ = item_snapshots(dataset, [known], [])
         statistics = product_statistics(dataset, known, np.float32(0))[:, : len(Statistic)]
-        table = np.hstack([statistics, item_graph_of(dataset, known, snapshot.links).demand])
+        table = np.hstack([statistics, build_item_graph(dataset, known, snapshot.links).demand])
 
         known_orders = [orders[:-1] for orders in customers]
         expected_statistics = plain_statistics.statistics(known_orders, names, calendar)

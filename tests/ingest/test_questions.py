@@ -78,7 +78,7 @@ def test_a_list_that_the_values_do_not_prove(tmp_path):
 @pytest.mark.parametrize(
     ("meaning", "words"),
     {
-        "purchase": "Completed|wc-on-hold|Awaiting Fulfillment|partially_refunded|Not shipped|Paiement accepté|発送済み",
+        "purchase": "Completed|wc-on-hold|Awaiting Fulfillment|partly_refunded|Not shipped|Paiement accepté|発送済み",
         "pending": "wc-pending|Pending payment|Zahlung ausstehend|In attesa di pagamento|等待买家付款",
         "unpaid": "Not paid|checkout-draft|Quotation Sent|Fehlgeschlagen|未入金",
         "cancelled": "Customer Cancelled|Storniert|Annulée|Pago rechazado|Geannuleerd|Annullato|キャンセル|交易关闭",
@@ -156,7 +156,9 @@ def test_a_phone_number_is_hashed_however_it_is_written():
     hashed = hashlib.sha256(b"+15550100002").hexdigest()
     assert {stored_id(one) for one in ("+15550100002", "+1 (555) 010-0002", "tel:15550100002")} == {hashed}
     assert [stored_id(one) for one in ("15550100002", "+5", "(a)")] == ["15550100002", "+5", "(a)"]
-    assert stored_id("+15550100003") in {customer for customer, _ in orders_in(read(LAYOUTS / "shopify_phone_only.csv"))}
+    assert stored_id("+15550100003") in {
+        customer for customer, _ in orders_in(read(LAYOUTS / "shopify_phone_only.csv"))
+    }
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,8 @@ from buyagain.engine.suggestions.item_graph import largest
 from buyagain.errors import InputError, NotFoundError
 from buyagain_training.data.splits import choose_split, select_test_window
 from buyagain_training.item_features.cart_order import has_cart_order
-from buyagain_training.item_features.cooccurrence import partners_in
-from buyagain_training.item_features.item_graph import item_graph_of
+from buyagain_training.item_features.cooccurrence import top_cooccurring
+from buyagain_training.item_features.item_graph import build_item_graph
 from buyagain_training.item_features.snapshots import item_snapshots
 from tests.support import shop
 from tests.support.processes import Service, buyagain
@@ -279,7 +279,7 @@ def test_the_item_graph_does_not_depend_on_test_orders(orders):
 
     def graph_of(data):
         snapshot = item_snapshots(data, [known], [])[0][0]
-        return item_graph_of(data, known, snapshot.links)
+        return build_item_graph(data, known, snapshot.links)
 
     for first, second in zip(graph_of(dataset), graph_of(shop.dataset_of(changed, dated=True)), strict=True):
         np.testing.assert_array_equal(first, second)
@@ -297,7 +297,7 @@ def test_cooccurrence_matches_a_dense_matrix_product(seed, beyond_chance):
     random = np.random.default_rng(seed)
     baskets = random.random((80, 9)) < random.random((80, 1)) * random.random(9)  # It has a row for each basket.
     baskets[:, 0] = False
-    found = partners_in(sparse.csr_array(baskets.astype(np.float32)), 3, beyond_chance)
+    found = top_cooccurring(sparse.csr_array(baskets.astype(np.float32)), 3, beyond_chance)
 
     together = baskets.T @ baskets.astype(int)
     by_chance = np.outer(baskets.sum(0), baskets.mean(0)) if beyond_chance else 0

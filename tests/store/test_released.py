@@ -13,6 +13,7 @@ from alembic import command, config
 from buyagain import clock
 from buyagain.bundle import storage
 from buyagain.bundle.registry import ModelRegistry
+from buyagain.engine.history import unpack
 from buyagain.errors import DeletedError
 from buyagain.store import migrating
 from buyagain.store.opening import open_database
@@ -149,3 +150,22 @@ def test_its_bundle_loads_when_a_statistic_has_been_added(released, monkeypatch)
     after = ModelRegistry(released / "models").load_active().items.features.statistics
     assert (after[:, 0] == -1).all()
     assert (after[:, 1:] == before[:, [wanted.index(name) for name in stored["statistics"]]]).all()
+
+
+def test_ids_meet_their_next_export_where_the_reading_has_changed(released_url, tmp_path):
+    """It stored phone numbers as they were, and may have missed an order id or gone by another column."""
+    with engine_for(released_url).begin() as connection:
+        packed = connection.scalar(sa.text("SELECT packed FROM orders WHERE customer_id = 'c1' ORDER BY placed_at"))
+        order = unpack(packed)
+        insert = sa.text("INSERT INTO orders VALUES (:customer, :id, :time, 0, :packed, NULL, NULL)")
+        for customer, order_id in (("+49 171 2345678", "7"), ("+491712345678", "8"), ("x", "2025-10-01T10:00:00")):
+            fields = {"customer": customer, "id": order_id, "time": int(order.times[0]), "packed": packed}
+            connection.execute(insert, fields)
+    when = clock.to_datetime(int(order.times[0]), int(order.offsets[0])).isoformat()
+    with Store(released_url, tmp_path) as store:
+        product = store.orders("x")[0][2].split()[0].partition("*")[0]
+        rows = f"1,+49-171-2345678,7,{when},{product}", f"2,x,SO9,{when},{product}"
+        store.import_rows(*rows, header="ID do cliente,user,Sales Order Number,date,sku")
+        assert [order_id for order_id, _, _ in store.orders("+491712345678")] == ["7", "8"]
+        assert [(order_id, items) for order_id, _, items in store.orders("x")] == [("SO9", product)]
+        assert not store.orders("2")

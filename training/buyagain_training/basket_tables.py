@@ -36,7 +36,7 @@ def write_parquet(tables: Iterable[pl.DataFrame], file: BinaryIO) -> None:
         pl.scan_parquet(parts, glob=False).sink_parquet(file)
 
 
-def table_of(baskets: list[Json], options: BasketOptions) -> pl.DataFrame:
+def basket_table(baskets: list[Json], options: BasketOptions) -> pl.DataFrame:
     """The columns `new` and `explanation` are there only if the options ask for them."""
     rows = [
         (

@@ -14,7 +14,7 @@ from buyagain_training.data.splits import Splits, known_to_all, split_dataset
 from buyagain_training.data.training_set import TrainingSet, check_enough_orders, check_enough_reorders, make_folds
 from buyagain_training.evaluation.promotion import ACTIVE, clearly_worse, with_unbeaten_baselines
 from buyagain_training.evaluation.scoring import EVALUATION_FILE, MODEL, EvaluatedModel, Evaluation, evaluate
-from buyagain_training.item_features.item_graph import item_graph_of
+from buyagain_training.item_features.item_graph import build_item_graph
 from buyagain_training.item_features.snapshots import ItemSnapshot, item_snapshots
 from buyagain_training.item_features.tables import ItemRelations, item_features, reads_relations
 from buyagain_training.models.ensemble.teacher import Ensemble
@@ -183,7 +183,7 @@ def _assemble(
         product_ids=[product.id for product in dataset.catalogue.products],
         inferred=dataset.texts.inferred,
         features=item_features(dataset, dataset.all_orders, snapshot.relations),
-        graph=item_graph_of(dataset, dataset.all_orders, snapshot.links),
+        graph=build_item_graph(dataset, dataset.all_orders, snapshot.links),
         names=dataset.texts.names,
         neighbours=snapshot.neighbours,
     )

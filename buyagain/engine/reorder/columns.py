@@ -184,7 +184,7 @@ REORDER_NAMES = [member.name for member in REORDER_FEATURES]
 NONE_NAMES = NoneFeature.names() + Feature.names()[:CUSTOMER_COLUMNS]
 
 DAY_PARTS = 8  # The day is divided into this many equal parts.
-WAITS = 8  # The days since a purchase are divided into this many buckets.
+WAIT_BUCKETS = 8  # The days since a purchase are divided into this many buckets.
 SUBSTITUTES = 4  # Each product keeps this many substitutes.
 
 # A row of `ProductTables.statistics` starts with the product's `Statistic`s. Four blocks follow, which start at these
@@ -193,13 +193,13 @@ SUBSTITUTES = 4  # Each product keeps this many substitutes.
 WEEKDAY_LIFTS = len(Statistic)
 HOUR_LIFTS = WEEKDAY_LIFTS + 7
 TIMING_LIFTS = HOUR_LIFTS + DAY_PARTS
-SWITCH_RATES = TIMING_LIFTS + WAITS
+SWITCH_RATES = TIMING_LIFTS + WAIT_BUCKETS
 TABLE_WIDTH = SWITCH_RATES + SUBSTITUTES
 
 
 def table_columns(statistics: list[str]) -> list[str]:
     """Returns the names of all columns of the statistics table, which a bundle stores in its manifest."""
-    blocks = {"weekday_lift": 7, "hour_lift": DAY_PARTS, "timing_lift": WAITS, "switch_rate": SUBSTITUTES}
+    blocks = {"weekday_lift": 7, "hour_lift": DAY_PARTS, "timing_lift": WAIT_BUCKETS, "switch_rate": SUBSTITUTES}
     return statistics + [f"{block}_{number}" for block, size in blocks.items() for number in range(size)]
 
 

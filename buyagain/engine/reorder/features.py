@@ -15,7 +15,7 @@ from buyagain.engine.reorder.columns import (
     SUBSTITUTES,
     SWITCH_RATES,
     TIMING_LIFTS,
-    WAITS,
+    WAIT_BUCKETS,
     WEEKDAY_LIFTS,
     Feature,
     Statistic,
@@ -126,10 +126,10 @@ def day_part(hour: float) -> int:
 
 
 @kernel
-def wait_class(days: float) -> int:
+def wait_bucket(days: float) -> int:
     """Buckets the days since a purchase. The first bucket ends at 1.5 days, and each limit is 1.85 times the last."""
     bucket, limit = 0, 1.5
-    while days >= limit and bucket < WAITS - 1:
+    while days >= limit and bucket < WAIT_BUCKETS - 1:
         bucket += 1
         limit *= 1.85
     return bucket
@@ -146,7 +146,7 @@ def _fill_product_columns(x: Floats, past: Timeline, statistics: Floats, rows: I
         days_since_last = x[candidate, Feature.days_since_last]
         x[candidate, Feature.product_weekday_lift] = statistics[row, WEEKDAY_LIFTS + weekday]
         x[candidate, Feature.product_hour_lift] = statistics[row, HOUR_LIFTS + part_of_day]
-        x[candidate, Feature.product_timing_lift] = statistics[row, TIMING_LIFTS + wait_class(days_since_last)]
+        x[candidate, Feature.product_timing_lift] = statistics[row, TIMING_LIFTS + wait_bucket(days_since_last)]
         usual_gap = statistics[row, Statistic.product_gap]
         x[candidate, Feature.overdue_for_product] = (days_since_last + 1) / (usual_gap + 1)
 

@@ -9,11 +9,11 @@ from buyagain.engine.numbering import renumber
 from buyagain.engine.reorder.features import ProductTables, look_up
 from buyagain.engine.suggestions.columns import LINK_FEATURE_COUNT, SuggestionFeature
 from buyagain.engine.suggestions.item_graph import (
-    ALONGSIDE,
     FOLLOWS,
     LINKS,
     NEAR,
-    PEERS,
+    SAME_BUYERS,
+    SAME_ORDER,
     SWITCHES,
     Availability,
     Demand,
@@ -26,8 +26,8 @@ from buyagain.engine.suggestions.item_graph import (
 _MAX_HISTORY_SEEDS = 20
 _MAX_CART_SEEDS = 16
 # These are the columns of `ItemGraph.links` that are followed from each kind of seed.
-_HISTORY_LINKS = np.r_[slice(*PEERS), slice(*NEAR), slice(*SWITCHES)]
-_CART_LINKS = np.r_[slice(*ALONGSIDE), slice(*NEAR), slice(*FOLLOWS), slice(*SWITCHES)]
+_HISTORY_LINKS = np.r_[slice(*SAME_BUYERS), slice(*NEAR), slice(*SWITCHES)]
+_CART_LINKS = np.r_[slice(*SAME_ORDER), slice(*NEAR), slice(*FOLLOWS), slice(*SWITCHES)]
 
 
 class Cart(NamedTuple):
@@ -112,7 +112,7 @@ def _add_history_links(
         for link in _HISTORY_LINKS:
             slot, strength = target_slots[entry], strengths[row, link]
             entry += 1
-            if link < PEERS[1]:
+            if link < SAME_BUYERS[1]:
                 features[slot, SuggestionFeature.peers] += strength * weight / total_weight
                 features[slot, SuggestionFeature.peer_links] += 1
             elif link < NEAR[1]:
@@ -130,7 +130,7 @@ def _add_cart_links(features: Floats, target_slots: Ints, seed_rows: Ints, stren
         for link in _CART_LINKS:
             slot, strength = target_slots[entry], strengths[row, link]
             entry += 1
-            if link < ALONGSIDE[1]:
+            if link < SAME_ORDER[1]:
                 features[slot, SuggestionFeature.rule_sum] += strength
                 features[slot, SuggestionFeature.rule_best] = max(features[slot, SuggestionFeature.rule_best], strength)
                 features[slot, SuggestionFeature.rule_of_last] += strength * is_last

@@ -10,10 +10,10 @@ from buyagain.engine.reorder.columns import SUBSTITUTES
 
 # Each kind of link has a range of columns in `ItemGraph.links` and `ItemGraph.strengths`, with its best link first.
 # Association rules lead to products that are bought in the same order. The strength is the rule's confidence.
-ALONGSIDE = (0, 24)
+SAME_ORDER = (0, 24)
 # Peers are bought by the same customers. The strength is the share of this product's buyers who buy the peer, less the
 # share of all customers who do.
-PEERS = (24, 44)
+SAME_BUYERS = (24, 44)
 # These are the nearest neighbours of its embedding. The strength is the cosine.
 NEAR = (44, 54)
 # These are added to the cart right after it. The strength is how often that happens.

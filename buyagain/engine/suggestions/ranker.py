@@ -82,7 +82,9 @@ class SuggestionRanker(NamedTuple):
         if len(cart.keys) == 0:
             # The whole order is still to come, which is what the reorder and discovery models predict.
             eligible = self.availability.offered[ranking.keys] & ~among(ranking.keys, cart.excluded)
-            return old_and_new(ranking.only(eligible), self.discover(history, at, offset, cart.excluded, count))
+            return merge_reorders_and_new(
+                ranking.only(eligible), self.discover(history, at, offset, cart.excluded, count)
+            )
         return _rank(self.candidates(history, at, offset, cart, ranking, count), self.cart)
 
 
@@ -106,7 +108,7 @@ def _sort_by_probability(
     return keys[best_first], probabilities[best_first], is_new, usual_new_count
 
 
-def old_and_new(ranking: Ranking, new: Suggestions) -> Suggestions:
+def merge_reorders_and_new(ranking: Ranking, new: Suggestions) -> Suggestions:
     """Merges reorders with discoveries. Both models give the probability that the next order holds the product."""
     keys, probabilities, is_new = _merge(ranking.keys, ranking.probabilities, new.keys, new.probabilities)
     return Suggestions(keys, probabilities, is_new, new.usual_new_count)

@@ -8,8 +8,8 @@ from buyagain.engine.kernel import Doubles, Floats, Ints, kernel
 from buyagain.engine.numbering import argsort_descending, renumber
 from buyagain.engine.reorder.features import ProductTables
 from buyagain.engine.suggestions.item_graph import (
-    ALONGSIDE,
     NEAR,
+    SAME_ORDER,
     SWITCHES,
     Availability,
     ItemGraph,
@@ -78,7 +78,7 @@ def most_similar(
         for link in range(*SWITCHES):
             switch_rate += graph.strengths[own_row, link] * (links[link] == row)
         bought_together = False
-        for link in range(*ALONGSIDE):
+        for link in range(*SAME_ORDER):
             bought_together |= links[link] == row
 
         score = _NAME_WEIGHT * min(name_cosines[row], 1)

@@ -93,7 +93,7 @@ class Postgres(Database):
                 raise
 
     @contextmanager
-    def exclusively(self) -> Iterator[sa.Connection]:
+    def exclusive_transaction(self) -> Iterator[sa.Connection]:
         with self.transaction() as connection:
             connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_IMPORT_LOCK}, 0)")
             yield connection
@@ -132,7 +132,7 @@ class Postgres(Database):
     def after_bulk_write(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql("ANALYZE orders, order_versions, confirmations")
 
-    def drop_traces(self, connection: sa.Connection, customer_ids: Sequence[str]) -> None:
+    def purge_statistics(self, connection: sa.Connection, customer_ids: Sequence[str]) -> None:
         # ANALYZE replaces the planner's sample of ids with a new one from the rows that are left.
         tables = [table.name for table in schema.BY_CUSTOMER]
         sampled = connection.exec_driver_sql(_TABLES_WITH_SAMPLED_IDS, (tables, list(customer_ids))).scalars().all()

@@ -107,7 +107,7 @@ class Sqlite(Database):
                 histories.append(b"".join([row[0] for row in rows]))
         return histories
 
-    def exclusively(self) -> AbstractContextManager[sa.Connection]:
+    def exclusive_transaction(self) -> AbstractContextManager[sa.Connection]:
         return self._write_transaction(_IMPORT_LOCK_MILLISECONDS, _CHECKPOINT_MILLISECONDS)
 
     def writing(self, customer_id: str | None, deleting: bool = False) -> AbstractContextManager[sa.Connection]:

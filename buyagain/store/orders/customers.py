@@ -73,7 +73,7 @@ def erase_customer(ledgers: Ledgers, shop: Shop, customer_ids: Sequence[str]) ->
     tombstones.add(found)
     for table in schema.BY_CUSTOMER:
         connection.execute(table.delete().where(table.c.customer_id == owner))
-    ledgers.database.drop_traces(connection, customer_ids)
+    ledgers.database.purge_statistics(connection, customer_ids)
 
 
 def forget_moves_to(ledgers: Ledgers, owner: str, order_ids: set[str] | None = None) -> list[Order]:

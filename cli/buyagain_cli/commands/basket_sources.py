@@ -21,7 +21,7 @@ from buyagain.inference.predictor import Json, PredictionRequest, Predictor
 from buyagain.schemas import BasketOptions, BasketRequest
 from buyagain.settings import Settings
 from buyagain.store.database import Database
-from buyagain.store.opening import Address, close_kept_databases, database_at
+from buyagain.store.opening import Address, close_worker_databases, database_at
 from buyagain_training.distributed import open_cluster
 from buyagain_training.runtime.parallel import cores, processes
 from buyagain_training.runtime.progress import note
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
 
-_WORTH_A_PROCESS = 15_000  # An export starts at most one process for every so many baskets.
+_MIN_BASKETS_PER_PROCESS = 15_000  # An export starts at most one process for every so many baskets.
 
 
 class Origin(NamedTuple):
@@ -80,9 +80,9 @@ def open_chunk_mapper(
             parallel_map = cluster.map
         else:
             # The ensemble already uses several threads, so it stays in this process.
-            process_count = 1 if origin.ensemble else min(cores(), basket_count // _WORTH_A_PROCESS)
+            process_count = 1 if origin.ensemble else min(cores(), basket_count // _MIN_BASKETS_PER_PROCESS)
             parallel_map = stack.enter_context(processes(process_count)) if process_count > 1 else map
-        stack.callback(close_kept_databases)
+        stack.callback(close_worker_databases)
         yield lambda function, chunks: parallel_map(partial(job.run, function), chunks)
 
 
@@ -149,7 +149,7 @@ class _ModelSource:
         histories = self._database.histories([request.user_id for request in requests])
         # Orders may still be arriving, so read the catalogue after the histories. It then has all their products.
         shop = self._database.shop()
-        predictor.follow(shop.zone, self._database.products(self._catalogue_version))
+        predictor.apply_changes(shop.zone, self._database.products(self._catalogue_version))
         self._catalogue_version = shop.catalogue_version
         rankings = self._ensemble.answer(predictor, requests, histories) if self._ensemble else repeat(None)
         return list(map(predictor.next_basket, requests, histories, repeat(options), rankings))

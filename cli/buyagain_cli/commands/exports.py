@@ -16,7 +16,7 @@ from buyagain.errors import InputError, TooLittleDataError
 from buyagain.files import replacing
 from buyagain.inference.predictor import PredictionRequest
 from buyagain.limits import MAX_BATCH
-from buyagain.schemas import BasketQuery, first_mistake
+from buyagain.schemas import BasketQuery, describe_validation_error
 from buyagain.settings import Settings
 from buyagain.store.opening import open_database
 from buyagain.store.records import OrderToPredict
@@ -61,14 +61,14 @@ def export_baskets(settings: Settings, out: Path, origin: Origin, file_format: s
     try:
         query = BasketQuery.model_validate(options)
     except ValidationError as error:
-        raise InputError(f"--{first_mistake(error.errors())}") from None
+        raise InputError(f"--{describe_validation_error(error.errors())}") from None
     query.at = query.at or datetime.now(UTC)  # Every chunk is predicted for the same time.
     write = {"csv": csv_files.write_frames, "parquet": basket_tables.write_parquet}[file_format]
     customers_written = 0
 
     def tables(results: Iterable[tuple[int, "pl.DataFrame"]], advance: Advance) -> Iterator["pl.DataFrame"]:
         nonlocal customers_written
-        yield basket_tables.table_of([], query)  # Even a file with no rows must have its columns.
+        yield basket_tables.basket_table([], query)  # Even a file with no rows must have its columns.
         for chunk_size, table in results:
             customers_written += table["user_id"].n_unique()
             advance(chunk_size)
@@ -88,8 +88,8 @@ def export_baskets(settings: Settings, out: Path, origin: Origin, file_format: s
 
 def _basket_table(query: BasketQuery, source: BasketSource, customer_ids: list[str]) -> tuple[int, "pl.DataFrame"]:
     """Returns the number of customers in the chunk, for the progress bar, and their baskets as a table."""
-    from buyagain_training.basket_tables import table_of
+    from buyagain_training.basket_tables import basket_table
 
     requests = [PredictionRequest(customer_id, query.at) for customer_id in customer_ids]
     baskets = source.baskets(requests, query)
-    return len(customer_ids), table_of(baskets, query)
+    return len(customer_ids), basket_table(baskets, query)

@@ -8,15 +8,15 @@ from buyagain.settings import Settings
 from buyagain.store.opening import open_database
 from buyagain_cli.output import notices
 from buyagain_service import server
-from buyagain_service.server import reserve
+from buyagain_service.server import bind_socket
 
-__all__ = ["reserve", "serve"]
+__all__ = ["bind_socket", "serve"]
 
 
 def serve(settings: Settings, listener: socket.socket, workers: int) -> None:
     with open_database(settings.database_url) as database:
         # The example request is for a customer who has many orders.
-        order_counts = database.customers_starting("", 10)
+        order_counts = database.customers_with_prefix("", 10)
         example_id, _ = max(order_counts, key=itemgetter(1), default=("1", 0))
         stale_data_end = notices.stale_data_end(database)
     url = _url_of(listener)

@@ -10,7 +10,7 @@ from buyagain.bundle.contents import SUGGESTION_FORESTS
 from buyagain.bundle.manifest import Manifest
 from buyagain.bundle.registry import ModelRegistry
 from buyagain.errors import InputError
-from buyagain.schemas import Time, first_mistake
+from buyagain.schemas import Time, describe_validation_error
 from buyagain.settings import Settings
 from buyagain.store.opening import Address, open_database
 from buyagain_cli.output import notices
@@ -37,7 +37,7 @@ def train(
 ) -> None:
     """If `activate` is None, the new model is activated unless it is clearly worse than the active one."""
     preset = PRESETS[preset_name]
-    budget = MemoryBudget(memory_gib) if memory_gib else MemoryBudget.usual()
+    budget = MemoryBudget(memory_gib) if memory_gib else MemoryBudget.default()
     if scheduler and preset.ensemble:
         raise InputError(f"--preset {preset_name} trains its ensemble on one machine, so it cannot go with --scheduler")
     check_installed(preset_name)
@@ -110,13 +110,15 @@ def backtest(settings: Settings, cutoffs: list[str], preset_name: str | None, as
     try:
         times = TypeAdapter(list[Time]).validate_python(cutoffs)
     except ValidationError as error:
-        _, _, reason = first_mistake(error.errors()).partition(": ")  # The part before it is an index into the list.
+        _, _, reason = describe_validation_error(error.errors()).partition(
+            ": "
+        )  # The part before it is an index into the list.
         raise InputError(f"--cutoff {reason}") from None
     registry = ModelRegistry(settings.models_dir)
     active = registry.latest_loadable(registry.activated())
     default_preset_name = active.manifest.preset if active else "default"
     preset = PRESETS[preset_name or default_preset_name]
-    budget = MemoryBudget.usual()
+    budget = MemoryBudget.default()
     check_installed(preset.name)
     with open_database(settings.database_url) as database:
         dataset = read_dataset(database, budget.history_bytes(preset))
@@ -140,7 +142,7 @@ def compare(settings: Settings, only: list[str], as_json: bool, k: int) -> None:
 
     names = running.chosen_methods(only)
     with open_database(settings.database_url) as database:
-        dataset = read_dataset(database, MemoryBudget.usual().history_bytes(BEST))
+        dataset = read_dataset(database, MemoryBudget.default().history_bytes(BEST))
     comparison = running.compare(dataset, names, k)
     if as_json:
         print(json.dumps(asdict(comparison) | {"split": comparison.split.model_dump(mode="json")}, indent=2))

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from buyagain.bundle.manifest import Traits
+from buyagain.bundle.manifest import DataTraits
 from buyagain.clock import now, to_datetime
 from buyagain.engine.history import DAY
 from buyagain.engine.reorder.columns import Clock
@@ -30,7 +30,7 @@ def stale_data_notice(end: datetime) -> str:
     )
 
 
-def missing_traits(traits: Traits) -> list[str]:
+def missing_traits(traits: DataTraits) -> list[str]:
     """Names the kinds of information that the orders lack."""
     is_present = {
         "dates": traits.clock >= Clock.days,

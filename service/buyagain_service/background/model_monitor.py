@@ -53,7 +53,7 @@ class ModelMonitor:
             self._failed_version = version
             self._retry_at = time.monotonic() + _RETRY_SECONDS
             return
-        predictor.catch_up()  # The catalogue may have changed while the model was loading.
+        predictor.sync_catalogue()  # The catalogue may have changed while the model was loading.
         self._shop_state.predictor = predictor
         self._served_version = version
         self._failed_version = ""

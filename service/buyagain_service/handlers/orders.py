@@ -64,7 +64,7 @@ class OrderService:
         return result
 
     async def customers(self, query: CustomerQuery) -> Json:
-        found = await self._read_pool.run(self._database.customers_starting, stored_id(query.prefix), query.limit)
+        found = await self._read_pool.run(self._database.customers_with_prefix, stored_id(query.prefix), query.limit)
         return {"users": [{"user_id": user_id, "orders": order_count} for user_id, order_count in found]}
 
     async def history(self, user_id: str, query: HistoryQuery) -> Json:

@@ -15,7 +15,7 @@ from buyagain.errors import (
     NotFoundError,
     UnavailableError,
 )
-from buyagain.schemas import first_mistake
+from buyagain.schemas import describe_validation_error
 from buyagain_service.http.encoding import JsonResponse
 
 HANDLED_ERRORS = RequestValidationError, HTTPException, BuyagainError
@@ -35,7 +35,7 @@ async def handle_error(request: Request, error: Exception) -> JsonResponse:
         case RequestValidationError(body=bytes()):
             return error_response(422, "send the body as JSON, with the header Content-Type: application/json")
         case RequestValidationError():
-            return error_response(422, first_mistake(error.errors()))
+            return error_response(422, describe_validation_error(error.errors()))
         case HTTPException():
             return error_response(error.status_code, error.detail, error.headers)
         case InputError():

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from buyagain.bundle.manifest import UNLIMITED, DataSummary, Traits
+from buyagain.bundle.manifest import UNLIMITED, DataSummary, DataTraits
 from buyagain.engine.history import DAY, SECOND, pack, unpack
 from buyagain.engine.kernel import Ints, Longs, Mask, kernel
 from buyagain.engine.reorder.columns import Clock
-from buyagain.inference.catalogue import Catalogue, Groups
+from buyagain.inference.catalogue import Catalogue, CategoryCodes
 from buyagain.inference.words import Names
 from buyagain.store.records import Calendar
 
@@ -113,20 +113,20 @@ class Dataset:
         return _first_purchases(orders.products, orders.starts, self.first_orders, len(self.catalogue.products))
 
     @cached_property
-    def groups(self) -> Groups:
+    def groups(self) -> CategoryCodes:
         """Each product's aisle and department, with inferred ones where the catalogue has none."""
-        inferred = Groups(*map(self.catalogue.codes, self.texts.inferred))
+        inferred = CategoryCodes(*map(self.catalogue.codes, self.texts.inferred))
         return self.catalogue.groups(inferred)
 
     @cached_property
-    def traits(self) -> Traits:
+    def traits(self) -> DataTraits:
         """Which kinds of information the orders hold. The features that need any other kind are switched off."""
         orders = self.orders
         orders_by_time_of_day = np.unique(self.local_times() % DAY, return_counts=True)[1]
         # Dates without a time all fall on one time of day, or on two where UTC and daylight saving meet.
         has_hours = np.sort(orders_by_time_of_day)[-2:].sum() < len(orders.times) * 0.75
         sales = np.bincount(orders.products, minlength=len(self.catalogue.products))
-        return Traits(
+        return DataTraits(
             clock=Clock.sequence if self.calendar == "sequence" else Clock.hours if has_hours else Clock.days,
             categories=bool(sales[self.groups.aisles > 0].sum() > sales.sum() / 2),
             departments=bool(sales[self.groups.departments > 0].sum() > sales.sum() / 2),

@@ -13,7 +13,7 @@ from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError
 
 from buyagain.errors import InputError, UnavailableError
-from buyagain.store.opening import close_kept_databases
+from buyagain.store.opening import close_worker_databases
 from buyagain_training.runtime.parallel import prefetch
 
 Item = TypeVar("Item")
@@ -92,7 +92,7 @@ def connect(address: str) -> Iterator[Cluster]:
                 yield cluster
             finally:
                 with suppress(Exception):
-                    client.run(close_kept_databases, callback_timeout=_TIMEOUT_SECONDS)
+                    client.run(close_worker_databases, callback_timeout=_TIMEOUT_SECONDS)
     except KilledWorker as error:
         raise UnavailableError("Dask workers keep dying, perhaps for lack of memory. Nothing was written.") from error
     except (CancelledError, CommClosedError, ClosedClientError) as error:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from buyagain.bundle.contents import Bundle
-from buyagain.bundle.manifest import Split, Traits
+from buyagain.bundle.manifest import DataTraits, Split
 from buyagain.engine.basket.baselines import ALWAYS_NONE, BASELINES
 from buyagain.engine.basket.choice import among
 from buyagain.engine.basket.metrics import OrderScores, Prediction, score_order
@@ -57,7 +57,7 @@ class EvaluatedModel(NamedTuple):
     """A model, with the parts of its manifest that decide what is served."""
 
     model: Model
-    traits: Traits
+    traits: DataTraits
     rule: str | None = None
     always_none: bool = False
 

@@ -13,15 +13,15 @@ from buyagain.engine.kernel import Ints, Longs, Mask
 from buyagain.engine.numbering import renumber
 from buyagain.engine.reorder.model import Model, Ranking
 from buyagain.engine.suggestions.candidates import Cart
-from buyagain.engine.suggestions.item_graph import ALONGSIDE
-from buyagain.engine.suggestions.ranker import NO_KEYS, old_and_new
+from buyagain.engine.suggestions.item_graph import SAME_ORDER
+from buyagain.engine.suggestions.ranker import NO_KEYS, merge_reorders_and_new
 from buyagain.inference.policy import Policy
 from buyagain.inference.substitutes import Substitutes
 from buyagain_training.data.candidates import Query, query_for
 from buyagain_training.data.dataset import Dataset
 from buyagain_training.evaluation.aggregate import Sample, means_and_deltas
 from buyagain_training.evaluation.calibration import Calibration, CalibrationReport
-from buyagain_training.item_features.cooccurrence import order_matrix, partners_in
+from buyagain_training.item_features.cooccurrence import order_matrix, top_cooccurring
 from buyagain_training.models.suggestions import SuggestionWindow, in_cart_order
 from buyagain_training.runtime.parallel import on_all_cores
 from buyagain_training.runtime.progress import step
@@ -63,8 +63,8 @@ class SuggestionEvaluator:
         self._dataset, self._window, self._model, self._substitutes, self._k = dataset, window, model, substitutes, k
         self._policy = Policy.for_past_orders(dataset.catalogue.recommendable)
         # The baseline keeps more than k association rules for a product, since some lead to what is in the cart.
-        rule_count = k + len(range(*ALONGSIDE))
-        self._rules = partners_in(order_matrix(dataset, known), rule_count, beyond_chance=False)
+        rule_count = k + len(range(*SAME_ORDER))
+        self._rules = top_cooccurring(order_matrix(dataset, known), rule_count, beyond_chance=False)
         self._popular = self._policy.eligible(np.argsort(-self._rules.supports, kind="stable").astype(np.int32))
 
     def scores(self) -> tuple[dict[str, TaskScores], CalibrationReport]:
@@ -104,7 +104,7 @@ class SuggestionEvaluator:
         calibration.add(discoveries.probabilities, among(discoveries.keys, bought))
         popular_new = _without(self._popular[: self._k + len(ranking.keys)], ranking.keys)
         yield _Example("discover", _without(bought, ranking.keys), discoveries.keys, popular_new)
-        yield _Example("include_new", bought, old_and_new(ranking, discoveries).keys, ranking.keys)
+        yield _Example("include_new", bought, merge_reorders_and_new(ranking, discoveries).keys, ranking.keys)
         if len(bought) > 1:
             yield from self._cart_examples(query, ranking, bought, random)
         yield from self._similarity_examples(query, bought, random)

@@ -42,7 +42,7 @@ def customer_matrix(dataset: Dataset, known: Mask) -> sparse.csr_array:
     return matrix[_latest_baskets(np.flatnonzero(sizes), last_order_times, sizes)]
 
 
-def partners_in(baskets: sparse.csr_array, count: int, beyond_chance: bool = True) -> Partners:
+def top_cooccurring(baskets: sparse.csr_array, count: int, beyond_chance: bool = True) -> Partners:
     """Finds each product's `count` best partners in a basket by product matrix.
 
     Partners are ranked by the number of baskets that they share with the product, less one standard deviation.

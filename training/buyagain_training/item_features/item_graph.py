@@ -8,10 +8,19 @@ from sklearn.utils.extmath import randomized_svd
 
 from buyagain.bundle.neighbours import Neighbours
 from buyagain.engine.kernel import Doubles, Floats, Ints, Mask, frozen
-from buyagain.engine.suggestions.item_graph import ALONGSIDE, FOLLOWS, LINKS, NEAR, PEERS, SWITCHES, Demand, ItemGraph
+from buyagain.engine.suggestions.item_graph import (
+    FOLLOWS,
+    LINKS,
+    NEAR,
+    SAME_BUYERS,
+    SAME_ORDER,
+    SWITCHES,
+    Demand,
+    ItemGraph,
+)
 from buyagain_training.data.dataset import Dataset
 from buyagain_training.item_features.cart_order import added_next, has_cart_order
-from buyagain_training.item_features.cooccurrence import customer_matrix, order_matrix, partners_in
+from buyagain_training.item_features.cooccurrence import customer_matrix, order_matrix, top_cooccurring
 from buyagain_training.item_features.tables import ItemRelations
 
 _LATENT_FACTORS = 32
@@ -40,14 +49,14 @@ def find_links(dataset: Dataset, known: Mask, relations: ItemRelations, neighbou
         links[:, slice(*span)] = others
         strengths[:, slice(*span)] = np.maximum(values, 0) * (others > 0)
 
-    same_order = partners_in(order_matrix(dataset, known), _width(ALONGSIDE))
-    put(ALONGSIDE, same_order.products, same_order.confidences)
+    same_order = top_cooccurring(order_matrix(dataset, known), _width(SAME_ORDER))
+    put(SAME_ORDER, same_order.products, same_order.confidences)
 
     purchases = customer_matrix(dataset, known)
-    same_buyers = partners_in(purchases, _width(PEERS))
+    same_buyers = top_cooccurring(purchases, _width(SAME_BUYERS))
     buyers = same_buyers.supports[:, None] * purchases.shape[0]
     beyond_chance = same_buyers.confidences - same_buyers.supports[same_buyers.products]
-    put(PEERS, same_buyers.products, beyond_chance * buyers / (buyers + _PRIOR_BUYERS))
+    put(SAME_BUYERS, same_buyers.products, beyond_chance * buyers / (buyers + _PRIOR_BUYERS))
 
     put(NEAR, *neighbours.lists(_width(NEAR)))
     put(SWITCHES, *relations.switching)
@@ -57,7 +66,7 @@ def find_links(dataset: Dataset, known: Mask, relations: ItemRelations, neighbou
     return Links(frozen(links), frozen(strengths), factors, same_order.supports, same_buyers.supports, cart_order)
 
 
-def item_graph_of(dataset: Dataset, known: Mask, links: Links) -> ItemGraph:
+def build_item_graph(dataset: Dataset, known: Mask, links: Links) -> ItemGraph:
     """Adds each product's demand, from the known orders, to the links."""
     first_purchases = dataset.first_purchases
 

@@ -12,18 +12,18 @@ import numpy as np
 
 from buyagain.engine.history import DAY, Orders
 from buyagain.engine.kernel import Doubles, Longs, Mask, kernel
-from buyagain.engine.reorder.columns import WAITS
-from buyagain.engine.reorder.features import wait_class
+from buyagain.engine.reorder.columns import WAIT_BUCKETS
+from buyagain.engine.reorder.features import wait_bucket
 from buyagain_training.data.dataset import Dataset
 
 _HORIZON = 16  # At most this many orders after a purchase count as opportunities.
 _COUNT_BINS, _RATE_BINS = 5, 8  # These are for the customer's purchases of the product so far, and their recent rate.
-_STRATA = _COUNT_BINS * _RATE_BINS * _HORIZON  # Each is divided again, by the `wait_class` of the time since.
+_STRATA = _COUNT_BINS * _RATE_BINS * _HORIZON  # Each is divided again, by the `wait_bucket` of the time since.
 _RATE_DECAY, _RATE_STEP = 0.85, 0.15  # The recent rate is an exponential moving average over the customer's orders.
 
 
 class Reorders(NamedTuple):
-    """Both have a row for each product key, and a column for each `wait_class`."""
+    """Both have a row for each product key, and a column for each `wait_bucket`."""
 
     actual: Doubles
     expected: Doubles
@@ -31,7 +31,7 @@ class Reorders(NamedTuple):
 
 def count_reorders(dataset: Dataset, known: Mask) -> Reorders:
     arguments = dataset.orders, dataset.first_orders, known, len(dataset.catalogue.products)
-    by_stratum = _sum_opportunities(*arguments, np.zeros((0, WAITS)))
+    by_stratum = _sum_opportunities(*arguments, np.zeros((0, WAIT_BUCKETS)))
     reorders, opportunities = by_stratum[:, :, 0], by_stratum[:, :, 1]
     # The rate for each wait is smoothed towards its stratum's rate over all waits.
     rates_over_all_waits = reorders.sum(axis=1, keepdims=True) / (opportunities.sum(axis=1, keepdims=True) + 1)
@@ -44,13 +44,13 @@ def count_reorders(dataset: Dataset, known: Mask) -> Reorders:
 def _sum_opportunities(
     orders: Orders, first_orders: Longs, known: Mask, product_count: int, stratum_rates: Doubles
 ) -> Doubles:
-    """Makes one pass over all the opportunities, and returns two sums for each row and `wait_class`.
+    """Makes one pass over all the opportunities, and returns two sums for each row and `wait_bucket`.
 
     If `stratum_rates` is empty, a row is a stratum and the sums are its reorders and its opportunities. If not, a row
     is a product and the sums are its reorders and its expected reorders.
     """
     by_product = len(stratum_rates) > 0
-    sums = np.zeros((product_count if by_product else _STRATA, WAITS, 2))
+    sums = np.zeros((product_count if by_product else _STRATA, WAIT_BUCKETS, 2))
     # These three are for the current customer, by product key.
     next_seen_in = np.full(product_count, -1)
     purchases = np.zeros(product_count, np.int64)
@@ -75,7 +75,7 @@ def _sum_opportunities(
         for order in range(first, end):
             later_orders = min(_HORIZON, end - 1 - order)
             for lag in range(later_orders):
-                waits[lag] = wait_class((orders.times[order + 1 + lag] - orders.times[order]) / DAY)
+                waits[lag] = wait_bucket((orders.times[order + 1 + lag] - orders.times[order]) / DAY)
             # A product that was in every order so far would have this moving average.
             max_average = 1 - _RATE_DECAY ** (order - first + 1)
             for line in range(orders.starts[order], orders.starts[order + 1]):

@@ -78,7 +78,7 @@ def _cutoffs(cutoff: object) -> list[datetime]:
     try:
         return [_TIME.validate_python(as_time(time)) for time in given]
     except ValidationError as error:
-        raise InputError(f"cutoff {schemas.first_mistake(error.errors())}") from None
+        raise InputError(f"cutoff {schemas.describe_validation_error(error.errors())}") from None
 
 
 class _OrderLines:

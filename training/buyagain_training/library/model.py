@@ -28,7 +28,7 @@ from buyagain.inference.catalogue import Catalogue
 from buyagain.inference.predictor import PredictionRequest, Predictor
 from buyagain.limits import MAX_BATCH
 from buyagain.store.live import NewOrder, Writer
-from buyagain_training.basket_tables import table_of
+from buyagain_training.basket_tables import basket_table
 from buyagain_training.evaluation.scoring import MODEL
 from buyagain_training.library.contributions import contributions_of
 from buyagain_training.library.frames import Frame, as_kind
@@ -106,10 +106,10 @@ class Model:
         """The baskets of all customers, or of `users`, with the columns of `buyagain export`."""
         query = schemas.BasketQuery.model_validate({**options, "at": as_time(at or datetime.now(UTC))})
         chunks = self._database.customers_in_chunks(MAX_BATCH) if users is None else in_chunks(as_ids(users), MAX_BATCH)
-        tables = [table_of([], query)]  # This gives an empty result its columns.
+        tables = [basket_table([], query)]  # This gives an empty result its columns.
         for user_ids in chunks:
             requests = [PredictionRequest(user_id, query.at) for user_id in user_ids]
-            tables.append(table_of(self._baskets(requests, query), query))
+            tables.append(basket_table(self._baskets(requests, query), query))
         return as_kind(pl.concat(tables), self._shop.kind)
 
     @library_call()
@@ -205,7 +205,7 @@ class Model:
 
     def find_users(self, prefix: str = "", *, limit: int | None = None) -> list[schemas.Customer]:
         """Customers whose id starts with the prefix."""
-        found = self._database.customers_starting(stored_id(prefix), limit or schemas.CustomerQuery().limit)
+        found = self._database.customers_with_prefix(stored_id(prefix), limit or schemas.CustomerQuery().limit)
         return [schemas.Customer(user_id=user_id, orders=orders) for user_id, orders in found]
 
     def product(self, product_id: Id) -> schemas.Product:
@@ -255,7 +255,7 @@ class Model:
 
     def _refresh_catalogue(self) -> None:
         shop = self._database.shop()
-        self._predictor.follow(shop.zone, self._database.products(self._catalogue_version))
+        self._predictor.apply_changes(shop.zone, self._database.products(self._catalogue_version))
         self._catalogue_version = shop.catalogue_version
 
     def _request(self, user_id: Id, query: schemas.BasketQuery | schemas.SuggestionQuery) -> PredictionRequest:

@@ -11,7 +11,7 @@ import polars as pl
 from pydantic import ValidationError
 
 from buyagain.errors import BuyagainError, InputError
-from buyagain.schemas import first_mistake
+from buyagain.schemas import describe_validation_error
 from buyagain.store.backends.memory import InMemory
 from buyagain_training.data.dataset import Dataset
 from buyagain_training.data.loading import read_dataset
@@ -72,7 +72,7 @@ class Shop(NamedTuple):
 
     def dataset(self, preset: Preset) -> tuple[Dataset, Preset]:
         """Both are cut down to the memory budget, as for `buyagain train`."""
-        budget = MemoryBudget.usual()
+        budget = MemoryBudget.default()
         dataset = read_dataset(self.database, budget.history_bytes(preset))
         return dataset, budget.shrink(preset, sum(map(len, dataset.histories)))
 
@@ -110,7 +110,7 @@ def library_call(progress: bool = False) -> Iterator[None]:
         with showing_progress(progress):
             yield
     except ValidationError as error:
-        raise InputError(first_mistake(error.errors())) from None
+        raise InputError(describe_validation_error(error.errors())) from None
     except BuyagainError as error:
         message = str(error)
         for flag, argument in _ARGUMENTS.items():

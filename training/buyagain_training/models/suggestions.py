@@ -22,7 +22,7 @@ from buyagain_training.data.candidates import query_for
 from buyagain_training.data.dataset import Dataset
 from buyagain_training.data.matrix import TrainingMatrix
 from buyagain_training.data.splits import Window
-from buyagain_training.item_features.item_graph import item_graph_of
+from buyagain_training.item_features.item_graph import build_item_graph
 from buyagain_training.item_features.snapshots import ItemSnapshot
 from buyagain_training.item_features.tables import identity_rows, tables_of
 from buyagain_training.models.gbdt import GbdtParams, boost
@@ -85,7 +85,7 @@ def suggestion_window(
     """The snapshot must have seen none of the window's targets. Every recommendable product counts as available."""
     discovery_forest, cart_forest = forests
     tables = tables_of(dataset, window.known, snapshot.relations, columns)
-    graph = item_graph_of(dataset, window.known, snapshot.links)
+    graph = build_item_graph(dataset, window.known, snapshot.links)
     availability = Availability(identity_rows(dataset), dataset.catalogue.recommendable)
     ranker = SuggestionRanker(discovery_forest, cart_forest, tables, graph, availability)
     return SuggestionWindow(window.targets, ranker, snapshot.links.has_cart_order)

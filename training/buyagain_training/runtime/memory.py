@@ -20,7 +20,7 @@ class MemoryBudget(NamedTuple):
     gib: float
 
     @classmethod
-    def usual(cls) -> "MemoryBudget":
+    def default(cls) -> "MemoryBudget":
         """Returns the default budget. It is fixed, so that the same orders give the same model on any machine.
 
         Only a machine or container that is too small for it gets less.
