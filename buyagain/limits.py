@@ -2,6 +2,7 @@
 
 MAX_ID_LENGTH = 200
 MAX_NAME_LENGTH = 1_000
+MAX_URL_LENGTH = 2_000
 MAX_ORDER_LINES = 5_000
 MAX_AMOUNT = 1e9  # This applies to a quantity and to a price.
 MAX_BASKET = 500

@@ -51,6 +51,10 @@ Id = Annotated[
     BeforeValidator(number_as_text),
 ]
 Name = Annotated[str, StringConstraints(max_length=limits.MAX_NAME_LENGTH, pattern=r"^[^\x00]*$")]
+# A web address, or a path on the shop's own site. A script's address would run in the page that shows it.
+URL_PATTERN = r"^([hH][tT][tT][pP][sS]?://|/)[^\x00-\x20\x7f]*$"
+Url = Annotated[str, StringConstraints(max_length=limits.MAX_URL_LENGTH, pattern=URL_PATTERN)]
+HeldBack = Literal["not recommendable", "not goods", "unavailable", "silent"]
 Search = Annotated[str, StringConstraints(max_length=limits.MAX_ID_LENGTH, pattern=r"^[^\x00]*$")]
 Excluded = Annotated[
     list[Annotated[str, BeforeValidator(number_as_text)]],
@@ -83,7 +87,16 @@ class _WithItems(BaseModel):
         return html_of(self.model_dump(exclude={"curve"}))
 
 
-class BasketOptions(Strict):
+class Filters(Strict):
+    category: list[Name] = Field(
+        [], max_length=limits.MAX_SUGGESTIONS, description="Only products of these categories or departments."
+    )
+    only: list[Annotated[str, BeforeValidator(number_as_text)]] = Field(
+        [], max_length=limits.MAX_EXCLUDED, description="Only these products. A basket is sized within them."
+    )
+
+
+class BasketOptions(Filters):
     top: int | None = Field(
         None, ge=1, le=limits.MAX_BASKET, description="The k likeliest products, in place of the best basket."
     )
@@ -122,6 +135,9 @@ class Batch(Strict):
 class _NamedProduct(BaseModel):
     product_id: str = Field(examples=["196"])
     name: str | None = Field(examples=["Soda"])
+    price: float | None = Field(None, description="The shop's present price of one.", examples=[1.5])
+    url: str | None = Field(None, examples=["https://shop.example/soda"])
+    image_url: str | None = Field(None, examples=["https://shop.example/soda.jpg"])
 
 
 class Explanation(BaseModel):
@@ -137,12 +153,12 @@ class Explanation(BaseModel):
 
 class Item(_NamedProduct):
     probability: float = Field(description="The probability that the order contains this product.", examples=[0.81])
-    quantity: float = Field(description="The quantity that the customer usually buys.", examples=[2])
+    quantity: float = Field(description="What the customer usually buys, or else what others do.", examples=[2])
     new: bool | None = Field(None, description="Only with `include_new`: whether the customer has never bought it.")
     substitute_for: str | None = Field(
         None,
         description="Only on a substitute: the unavailable product that it replaces. "
-        "The probability, quantity and explanation are that product's.",
+        "The probability is that product's. The quantity and explanation are the substitute's own.",
     )
     explanation: Explanation | None = Field(None, description="Only with `explain`.")
 
@@ -185,9 +201,10 @@ class SimilarProducts(_WithItems):
 
 
 class Rule(_NamedProduct):
-    support: float = Field(description="The share of orders that contain both products.", examples=[0.0011])
+    support: float = Field(description="The share of orders with both, each customer counting once.", examples=[0.0011])
     confidence: float = Field(
-        description="The share of the requested product's orders that also contain this one.", examples=[0.1]
+        description="The share of the requested product's orders with this one, each buyer counting once.",
+        examples=[0.1],
     )
     lift: float = Field(
         description="The confidence, divided by the share of all orders that contain this product.", examples=[10.4]
@@ -200,7 +217,7 @@ class BoughtWith(_WithItems):
     model_version: ModelVersion
 
 
-class ListQuery(Strict):
+class ListQuery(Filters):
     limit: int | None = Field(None, ge=1, le=limits.MAX_SUGGESTIONS, description="How many products; 10 by default.")
     top: int | None = Field(None, ge=1, le=limits.MAX_SUGGESTIONS, description="The same as `limit`.")
     exclude: Excluded = []
@@ -241,32 +258,68 @@ class CartSuggestion(Discovery):
 
 class CartSuggestions(_WithItems):
     user_id: str | None = Field(examples=["1"])
-    items: list[CartSuggestion] = Field(description="Likeliest first.")
+    items: list[CartSuggestion] = Field(
+        description="Likeliest first. Without a history, those that go with the cart come before mere best sellers."
+    )
     model_version: ModelVersion
     degraded: Degraded = False
 
 
 class ProductUpdate(Strict):
-    """A field that is left out keeps its value. Null clears a name, category or department."""
+    """A field that is left out keeps its value. Null clears it, and leaves a flag for buyagain to infer again."""
 
     name: Name | None = Field(None, examples=["Soda"])
     category: Name | None = Field(None, examples=["soft drinks"])
     department: Name | None = Field(None, description="A group of categories.", examples=["beverages"])
-    available: bool = Field(True, strict=True, description="False while it cannot be bought.")
-    recommendable: bool = Field(True, strict=True, description="False for postage, bags, fuel and the like.")
+    price: float | None = Field(None, strict=True, ge=0, le=limits.MAX_AMOUNT, description="Of one.", examples=[1.5])
+    url: Url | None = Field(None, examples=["https://shop.example/soda"])
+    image_url: Url | None = Field(None, examples=["https://shop.example/soda.jpg"])
+    available: bool | None = Field(
+        None, strict=True, description="False while it cannot be bought. True offers it even if it has stopped selling."
+    )
+    recommendable: bool | None = Field(
+        None, strict=True, description="False for what must never be offered. True for goods that look like postage."
+    )
+
+
+class IdentifiedUpdate(ProductUpdate):
+    product_id: Id = Field(examples=["196"])
+
+    def stored_fields(self) -> dict[str, object]:
+        """The fields that were given, under the database's names."""
+        return {"id": self.product_id, **self.model_dump(exclude_unset=True, exclude={"product_id"})}
+
+
+class ProductUpdates(Strict):
+    """The list may also be sent bare, or as `products`."""
+
+    items: list[IdentifiedUpdate] = Field(max_length=limits.MAX_BATCH)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _find_the_list(cls, body: object) -> object:
+        if isinstance(body, dict) and body.keys() == {"products"}:
+            return {"items": body["products"]}
+        return {"items": body} if isinstance(body, list) else body
 
 
 class Product(_NamedProduct):
     category: str | None = Field(examples=["soft drinks"])
     department: str | None = Field(examples=["beverages"])
-    available: bool
-    recommendable: bool
+    available: bool = Field(description="False only if the shop has said so.")
+    recommendable: bool = Field(description="As the shop has said, or else whether its name is that of goods.")
+    held_back: HeldBack | None = Field(None, description="Why it is not offered now, if it is not.")
 
 
 class OrderItem(Strict):
     product_id: Id = Field(examples=["196"])
-    quantity: float = Field(1, strict=True, ge=1 / limits.MAX_AMOUNT, le=limits.MAX_AMOUNT)
-    price: float | None = Field(None, strict=True, ge=0, le=limits.MAX_AMOUNT, description="Per unit.")
+    quantity: float = Field(1, strict=True, ge=1 / limits.MAX_AMOUNT, le=limits.MAX_AMOUNT, examples=[2])
+    price: float | None = Field(None, strict=True, ge=0, le=limits.MAX_AMOUNT, description="Per unit.", examples=[1.5])
+    name: Name | None = Field(
+        None, description="This and the next two fill in what the product lacks.", examples=["Soda"]
+    )
+    category: Name | None = None
+    department: Name | None = None
 
 
 class CartContents(Strict):
@@ -310,8 +363,8 @@ class HistoryQuery(Strict):
 
 
 class StoredItem(_NamedProduct):
-    quantity: float
-    price: float | None
+    quantity: float = Field(description="Less any that was returned.")
+    price: float | None = Field(None, description="What was paid for one.")
 
 
 class StoredOrder(_WithItems):
@@ -340,7 +393,7 @@ class Customers(BaseModel):
     users: list[Customer] = Field(description="In order of id, as text.")
 
 
-class ProductQuery(Strict):
+class ProductQuery(Filters):
     search: Search = Field("", description="An id, or words that must all be in the name.")
     limit: int = Field(20, ge=1, le=limits.MAX_SUGGESTIONS)
 

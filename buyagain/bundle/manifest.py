@@ -36,6 +36,7 @@ class DataTraits(BaseModel):
     departments: bool
     quantities: bool
     prices: bool
+    gaps: tuple[float, float] | None = None  # The shortest and longest usual days between a customer's orders.
 
 
 class Search(BaseModel):
@@ -61,5 +62,9 @@ class Manifest(BaseModel):
     most_history_bytes: int = UNLIMITED  # If the histories were larger than this, training sampled the customers.
     search: Search
     scores: dict[str, dict[str, float | None]]  # The scores on the test orders, by method and then by metric.
+    left_out: list[str] = []  # The products that were not recommendable, and so were dropped from the histories.
+    # Where the served forests were fitted again on all orders, the time of the last. `split` and `scores` are then
+    # those of the first fit, whose forests the bundle keeps for `evaluate`.
+    refitted_until: datetime | None = None
     columns: dict[str, list[str]] = {}  # The names of the product tables' columns, by table.
     checksums: dict[str, str] = {}  # The SHA-256 of each file, by its name.

@@ -3,7 +3,7 @@
 Each call is a generator that does no I/O. It yields a `Request`, is sent the response, and returns the parsed result.
 """
 
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime
 from itertools import islice
 from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack
@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from buyagain import kaggle_csv, schemas
 from buyagain.errors import InputError, UnavailableError
-from buyagain.ids import as_id, as_ids
+from buyagain.ids import as_id, as_ids, number_as_text
 from buyagain.limits import MAX_BATCH, MAX_BODY_BYTES
 from buyagain.schemas import (
     ActiveModel,
@@ -47,7 +47,12 @@ Model = TypeVar("Model", bound=BaseModel)
 Call = Generator[Request, httpx.Response, Result]
 
 
-class Options(TypedDict, total=False):
+class Filters(TypedDict, total=False):
+    category: str | Sequence[str] | None
+    only: Sequence[str] | None
+
+
+class Options(Filters, total=False):
     top: int | None
     limit: int | None
     none: bool
@@ -61,8 +66,11 @@ class ProductFields(TypedDict, total=False):
     name: str | None
     category: str | None
     department: str | None
-    available: bool
-    recommendable: bool
+    price: float | None
+    url: str | None
+    image_url: str | None
+    available: bool | None
+    recommendable: bool | None
 
 
 def next_basket(
@@ -74,10 +82,15 @@ def next_basket(
 
 
 def discover(
-    user_id: str, *, at: datetime | None = None, limit: int | None = None, exclude: Sequence[str] = ()
+    user_id: str,
+    *,
+    at: datetime | None = None,
+    limit: int | None = None,
+    exclude: Sequence[str] = (),
+    **filters: Unpack[Filters],
 ) -> Call[Discoveries]:
     """Suggests products that the customer has never bought."""
-    response = yield Request("GET", _path("users", user_id, "discover"), _query(at, exclude, limit=limit))
+    response = yield Request("GET", _path("users", user_id, "discover"), _query(at, exclude, limit=limit, **filters))
     return _parse(Discoveries, response)
 
 
@@ -89,13 +102,14 @@ def cart_next(
     at: datetime | None = None,
     limit: int | None = None,
     exclude: Sequence[str] = (),
+    **filters: Unpack[Filters],
 ) -> Call[CartSuggestions]:
     """Suggests what the customer will add to the cart next or, with `checkout`, what they have forgotten.
 
     Give `items` in the order in which they were added. A `user_id` of None means an anonymous visitor.
     """
     path = "/cart/next" if user_id is None else _path("users", user_id, "cart", "next")
-    query = _query(at, exclude, limit=limit, checkout=checkout or None)
+    query = _query(at, exclude, limit=limit, checkout=checkout or None, **filters)
     body = _body(schemas.CartContents, {"items": as_items(items)})
     response = yield Request("POST", path, query, body)
     return _parse(CartSuggestions, response)
@@ -104,7 +118,7 @@ def cart_next(
 def next_baskets(requests: Iterable[BasketRequest], **options: Unpack[Options]) -> Call[list[Basket]]:
     """Returns a basket for each request, in order. Any number of requests may be given, as they are sent in batches."""
     baskets = []
-    for body in _batch_bodies(requests):
+    for body in _bodies(schemas.Batch, "requests", requests):
         response = yield Request("POST", "/next-basket/batch", _query(**options), body)
         baskets += _parse(schemas.BatchResults, response).results
     return baskets
@@ -113,7 +127,7 @@ def next_baskets(requests: Iterable[BasketRequest], **options: Unpack[Options]) 
 def kaggle_file(requests: Iterable[BasketRequest]) -> Call[str]:
     """Returns the text of Kaggle's submission file. Each request needs an `order_id`."""
     parts = [kaggle_csv.HEADER]
-    for body in _batch_bodies(requests):
+    for body in _bodies(schemas.Batch, "requests", requests):
         response = yield Request("POST", "/next-basket/batch", body=body, accept="text/csv")
         if not response.text.startswith(kaggle_csv.HEADER):
             raise unexpected_response_error(response)
@@ -155,7 +169,7 @@ def orders(user_id: str) -> Call[list[StoredOrder]]:
 
 def find_users(prefix: str = "", *, limit: int | None = None) -> Call[list[Customer]]:
     """Finds the customers whose id starts with the prefix."""
-    response = yield Request("GET", "/users", _query(prefix=prefix, limit=limit))
+    response = yield Request("GET", "/users", _query(prefix=number_as_text(prefix), limit=limit))
     return _parse(schemas.Customers, response).users
 
 
@@ -178,27 +192,44 @@ def put_product(product_id: str, **fields: Unpack[ProductFields]) -> Call[Produc
     return _parse(Product, response)
 
 
+def put_products(products: Iterable[Mapping[str, Any]]) -> Call[list[Product]]:
+    """Adds or changes any number of products. Each has a `product_id`, and any of the fields of `put_product`."""
+    stored = []
+    for body in _bodies(schemas.ProductUpdates, "items", map(dict, products)):
+        response = yield Request("PUT", "/products", body=body)
+        stored += _parse(schemas.Products, response).items
+    return stored
+
+
 def product(product_id: str) -> Call[Product]:
     """Returns the stored product. Raises `NotFoundError` for an unknown one."""
     response = yield Request("GET", _path("products", product_id))
     return _parse(Product, response)
 
 
-def find_products(search: str = "", *, limit: int | None = None) -> Call[list[Product]]:
+def find_products(search: str = "", *, limit: int | None = None, **filters: Unpack[Filters]) -> Call[list[Product]]:
     """Finds products by id, or by words in their name."""
-    response = yield Request("GET", "/products", _query(search=search, limit=limit))
+    response = yield Request("GET", "/products", _query(search=number_as_text(search), limit=limit, **filters))
     return _parse(schemas.Products, response).items
 
 
-def similar(product_id: str, *, limit: int | None = None, exclude: Sequence[str] = ()) -> Call[SimilarProducts]:
+def similar(
+    product_id: str, *, limit: int | None = None, exclude: Sequence[str] = (), **filters: Unpack[Filters]
+) -> Call[SimilarProducts]:
     """Suggests products to buy instead of this one. Raises `NotFoundError` for an unknown product."""
-    response = yield Request("GET", _path("products", product_id, "similar"), _query(exclude=exclude, limit=limit))
+    response = yield Request(
+        "GET", _path("products", product_id, "similar"), _query(exclude=exclude, limit=limit, **filters)
+    )
     return _parse(SimilarProducts, response)
 
 
-def bought_with(product_id: str, *, limit: int | None = None, exclude: Sequence[str] = ()) -> Call[BoughtWith]:
+def bought_with(
+    product_id: str, *, limit: int | None = None, exclude: Sequence[str] = (), **filters: Unpack[Filters]
+) -> Call[BoughtWith]:
     """Returns the association rules from this product to others. Raises `NotFoundError` for an unknown product."""
-    response = yield Request("GET", _path("products", product_id, "bought-with"), _query(exclude=exclude, limit=limit))
+    response = yield Request(
+        "GET", _path("products", product_id, "bought-with"), _query(exclude=exclude, limit=limit, **filters)
+    )
     return _parse(BoughtWith, response)
 
 
@@ -255,8 +286,24 @@ def _path(*segments: str) -> str:
 
 def _query(at: datetime | None = None, exclude: Sequence[str] = (), **others: object) -> dict[str, Any]:
     """Builds the query parameters, leaving out those that are None."""
-    query = {**others, "at": at.isoformat() if isinstance(at, date) else at, "exclude": as_ids(exclude)}
+    query = {
+        **with_filter_lists(others),
+        "at": at.isoformat() if isinstance(at, date) else at,
+        "exclude": as_ids(exclude),
+    }
     return {name: value for name, value in query.items() if value is not None}
+
+
+def with_filter_lists(options: Mapping[str, Any]) -> dict[str, Any]:
+    """One category is a list of one. An empty `only` lets nothing through, so it is sent as an id that nothing has."""
+    listed = {
+        name: value for name, value in options.items() if value is not None or name not in Filters.__annotations__
+    }
+    if isinstance(listed.get("category"), str):
+        listed["category"] = [listed["category"]]
+    if "only" in listed:
+        listed["only"] = as_ids(listed["only"]) or [""]
+    return listed
 
 
 def as_items(items: Iterable[object]) -> list[object]:
@@ -266,16 +313,16 @@ def as_items(items: Iterable[object]) -> list[object]:
     return [item if isinstance(item, OrderItem | dict) else {"product_id": item} for item in items]
 
 
-def _batch_bodies(requests: Iterable[BasketRequest]) -> Iterator[str]:
-    remaining = iter(requests)
+def _bodies(schema: type[BaseModel], field: str, entries: Iterable[object]) -> Iterator[str]:
+    """Encodes a list of any length as JSON bodies that are each within the limits."""
+    remaining = iter(entries)
     while batch := list(islice(remaining, MAX_BATCH)):
-        yield from _split_to_fit(batch)
+        yield from _split_to_fit(schema, field, batch)
 
 
-def _split_to_fit(requests: list[BasketRequest]) -> list[str]:
-    """Encodes the requests as JSON bodies, halving the list until each body is within the size limit."""
-    body = _body(schemas.Batch, {"requests": requests})
-    half = len(requests) // 2
+def _split_to_fit(schema: type[BaseModel], field: str, entries: list[object]) -> list[str]:
+    body = _body(schema, {field: entries})
+    half = len(entries) // 2
     if half and len(body.encode()) > MAX_BODY_BYTES:
-        return _split_to_fit(requests[:half]) + _split_to_fit(requests[half:])
+        return _split_to_fit(schema, field, entries[:half]) + _split_to_fit(schema, field, entries[half:])
     return [body]

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from buyagain.engine.kernel import Floats, Ints, Longs, kernel
+from buyagain.engine.kernel import Floats, Ints, Longs, Mask, kernel
 
 SECOND = 1_000_000
 MINUTE = 60 * SECOND
@@ -59,6 +59,12 @@ def pack(orders: Orders) -> list[bytes]:
 def unpack(history: bytes, before: int = END_OF_TIME) -> Orders:
     """Returns the orders of a history that were placed strictly before a time."""
     return unpack_words(np.frombuffer(history, np.int32), before)
+
+
+def without_products(history: bytes, dropped: Mask) -> bytes:
+    """Returns a history without the products that are marked, by key. An order that is left empty goes too."""
+    words = _without_products(np.frombuffer(history, np.int32), dropped)
+    return history if words.nbytes == len(history) else words.tobytes()
 
 
 def time_after_latest_order(history: bytes, now: int, leeway: int) -> int:
@@ -176,6 +182,31 @@ def _pack(orders: Orders) -> tuple[Ints, Longs]:
             if descriptor & _HAS_PRICES:
                 floats[prices_at + line] = orders.prices[first_line + line]
     return words, bounds
+
+
+@kernel
+def _without_products(words: Ints, dropped: Mask) -> Ints:
+    _scan(words, END_OF_TIME)  # This checks that no order is cut short.
+    kept = np.empty(len(words), np.int32)
+    position = end = 0
+    while position < len(words):
+        descriptor, products_at = words[position + 2], position + _HEADER_WORDS
+        line_count, next_position = descriptor & _LINE_COUNT_MASK, position + _word_count(descriptor)
+        # The products, the quantities and the prices are each a run of one word a line.
+        order_end, runs = end + _HEADER_WORDS, 0
+        for run in range(products_at, next_position, max(line_count, 1)):
+            runs += 1
+            for line in range(line_count):
+                key = words[products_at + line]
+                if key >= len(dropped) or not dropped[key]:
+                    kept[order_end] = words[run + line]
+                    order_end += 1
+        if order_end > end + _HEADER_WORDS:
+            kept[end : end + 2] = words[position : position + 2]
+            kept[end + 2] = (descriptor & ~_LINE_COUNT_MASK) | (order_end - end - _HEADER_WORDS) // runs
+            end = order_end
+        position = next_position
+    return kept[:end]
 
 
 @kernel

@@ -1,7 +1,7 @@
 """The shop's products in memory. This is where the shop's ids become the engine's integer keys."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -9,11 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from buyagain.bundle.manifest import DataTraits
-from buyagain.engine.kernel import Floats, Ints, frozen
+from buyagain.engine.kernel import Floats, Ints, Mask, frozen
 from buyagain.engine.reorder.columns import steps_for
+from buyagain.engine.reorder.customer_features import ANY_GAP
 from buyagain.engine.reorder.features import ProductTables
 from buyagain.errors import NotFoundError
+from buyagain.schemas import Filters
 from buyagain.store.records import NO_PRODUCT, Product
+from buyagain.vocabulary.non_goods import non_good_kind
 
 
 class CategoryCodes(NamedTuple):
@@ -51,7 +54,17 @@ def product_tables(
         clock=int(traits.clock),
         quantities=traits.quantities,
         steps=steps_for(columns),
+        gaps=traits.gaps or ANY_GAP,
     )
+
+
+def is_recommendable(product: Product) -> bool:
+    """The shop's own flag or, without one, whether the name is that of goods."""
+    return product.recommendable if product.recommendable is not None else not kind_of_non_good(product)
+
+
+def kind_of_non_good(product: Product) -> str | None:
+    return non_good_kind(product.name, product.category) or (None if product.name else non_good_kind(product.id))
 
 
 class Catalogue:
@@ -69,6 +82,7 @@ class Catalogue:
         self.departments: Ints = np.zeros(1, np.int32)
         self.offered: NDArray[np.bool_] = np.zeros(1, np.bool_)  # This means both available and recommendable.
         self.recommendable = self.offered
+        self.in_stock = self.offered  # The shop has said so itself, so no silence counts against it.
         self.update(products)
 
     def update(self, products: Iterable[tuple[int, Product]]) -> None:
@@ -83,8 +97,10 @@ class Catalogue:
         keys = list(changed)
         aisles = self.codes(product.category for product in changed.values())
         departments = self.codes(product.department for product in changed.values())
-        offered = [product.available and product.recommendable for product in changed.values()]
-        recommendable = [product.recommendable for product in changed.values()]
+        recommendable = np.array(list(map(is_recommendable, changed.values())), np.bool_)
+        offered = recommendable & np.array([product.available is not False for product in changed.values()], np.bool_)
+        in_stock = [product.available is True for product in changed.values()]
+        self.in_stock = self._updated_copy(self.in_stock, keys, in_stock)
         self.aisles = self._updated_copy(self.aisles, keys, aisles)
         self.departments = self._updated_copy(self.departments, keys, departments)
         self.offered = self._updated_copy(self.offered, keys, offered)
@@ -100,6 +116,24 @@ class Catalogue:
         aisles = np.where(self.aisles > 0, self.aisles, inferred.aisles)
         departments = np.where(self.departments > 0, self.departments, inferred.departments)
         return CategoryCodes(frozen(aisles), frozen(departments))
+
+    def matching(self, filters: Filters) -> Mask | None:
+        """Marks the products that pass the filters, or is None if there are no filters."""
+        masks = [self._in_categories(filters.category)] if filters.category else []
+        masks += [self.mask_of(self.keys_in(filters.only))] if filters.only else []
+        return np.logical_and.reduce(masks) if masks else None
+
+    def _in_categories(self, names: Collection[str]) -> Mask:
+        """Marks the products whose category or department has one of these names, in any case."""
+        wanted = {name.strip().casefold() for name in names}
+        is_wanted = np.zeros(len(self._codes) + 1, np.bool_)
+        is_wanted[[code for name, code in list(self._codes.items()) if name and name.casefold() in wanted]] = True
+        return np.asarray(is_wanted[self.aisles] | is_wanted[self.departments])
+
+    def mask_of(self, keys: Sequence[int]) -> Mask:
+        mask = np.zeros(len(self.offered), np.bool_)
+        mask[keys] = True
+        return frozen(mask)
 
     def key_of(self, product_id: str) -> int:
         if product_id not in self.keys:
@@ -123,3 +157,15 @@ class Catalogue:
         column = np.pad(column, (0, len(self.products) - len(column)))
         column[keys] = values
         return frozen(column)
+
+
+def left_out_ids(catalogue: Catalogue) -> list[str]:
+    """The products that a model which is trained now leaves out of the histories."""
+    return [one for key in np.flatnonzero(~catalogue.recommendable) if (one := catalogue.products[key].id)]
+
+
+def left_out_mask(catalogue: Catalogue, ids: Collection[str] | None = None) -> Mask | None:
+    """Marks those of the products that are still not recommendable, or is None if none is. The default is all such."""
+    keys = [catalogue.keys[one] for one in (left_out_ids(catalogue) if ids is None else ids) if one in catalogue.keys]
+    keys = [key for key in keys if not catalogue.recommendable[key]]
+    return catalogue.mask_of(keys) if keys else None

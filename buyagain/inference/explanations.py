@@ -7,6 +7,7 @@ import numpy as np
 from buyagain.engine.history import Orders, local_day, unpack
 
 _RECENT_ORDERS = 10
+_BROKEN_RHYTHM = 3  # A rhythm is broken after this many of its gaps without a purchase.
 
 
 def explain(history: bytes, at: int, offset: int, keys: list[int], dated: bool) -> list[dict[str, Any]]:
@@ -63,7 +64,7 @@ def _in_words(
         return frequency
 
     phrases = [frequency]
-    if every_days is not None:
+    if every_days is not None and days_since_last <= _BROKEN_RHYTHM * every_days:
         phrases.append("about every day" if every_days == 1 else f"about every {every_days} days")
     named_days = {0: "last bought today", 1: "last bought yesterday"}
     phrases.append(named_days.get(days_since_last, f"last {days_since_last} days ago"))

@@ -40,7 +40,8 @@ class ServedBasket(NamedTuple):
 
 class Policy(NamedTuple):
     recommendable: Mask  # By product key. It is false for postage, bags and the like.
-    offered: Mask  # By product key, whether the product is both recommendable and available.
+    offered: Mask  # By product key, whether the product is recommendable, available and still selling.
+    replaceable: Mask | None = None  # By product key, whether the shop has said that it is unavailable.
     substitutes: Substitutes | None = None
     rule: str | None = None  # This baseline chooses the default basket, since the model did not beat it.
     always_none: bool = False  # If true, the Kaggle basket is only None, since the model did not beat that.
@@ -48,7 +49,7 @@ class Policy(NamedTuple):
     @classmethod
     def for_past_orders(cls, recommendable: Mask, rule: str | None = None, always_none: bool = False) -> "Policy":
         """Today's stock says nothing of the past, so every recommendable product counts as available."""
-        return cls(recommendable, recommendable, None, rule, always_none)
+        return cls(recommendable, recommendable, None, None, rule, always_none)
 
     def without_baselines(self) -> "Policy":
         """Returns a policy in which the model always chooses the basket."""
@@ -87,11 +88,11 @@ class Policy(NamedTuple):
         """Returns what would be served, in the form that `score_order` takes."""
         default = self.basket(ranking, history, at)
         kaggle = self.basket(ranking, history, at, _WITH_NONE).choice
-        return Prediction(default.keys, kaggle.keys, kaggle.include_none, self.eligible(ranking.keys))
+        return Prediction(default.keys, kaggle.keys, kaggle.include_none, ranking.keys[self.offered[ranking.keys]])
 
     def eligible(self, keys: Ints) -> Ints:
-        """Keeps the products that are on offer. Scoring counts only these, in the basket and in the real order."""
-        return keys[self.offered[keys]]
+        """Keeps the recommendable products. Scoring counts only these in the real order."""
+        return keys[self.recommendable[keys]]
 
     def baseline(self, name: str, past: Orders) -> BaselineRanking:
         """Runs a baseline on the recommendable products, so that postage is not ranked or counted in order sizes."""
@@ -112,10 +113,10 @@ class Policy(NamedTuple):
 
     def _replacements(self, ranking: Ranking, history: bytes, at: int, excluded: Ints) -> dict[int, int]:
         """Finds substitutes for the unavailable products that would have been in the default basket."""
-        recommendable = ranking.only(self.recommendable[ranking.keys])
-        if self.substitutes is None or self.offered[recommendable.keys].all():
+        if self.substitutes is None or self.replaceable is None or not self.replaceable[ranking.keys].any():
             return {}
-        full_stock_basket, _ = self._choose(recommendable, history, at, _DEFAULT)
+        with_full_stock = ranking.only(self.offered[ranking.keys] | self.replaceable[ranking.keys])
+        full_stock_basket, _ = self._choose(with_full_stock, history, at, _DEFAULT)
         wanted = full_stock_basket.keys
         unavailable = wanted[~self.offered[wanted]]
         # A product that is likelier than an unavailable one keeps its own place, so it cannot be a substitute.

@@ -1,6 +1,6 @@
 """Joins a bundle to a shop's catalogue, and predicts the next basket from a history."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from datetime import datetime, tzinfo
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,23 +12,26 @@ from buyagain.bundle.contents import Bundle
 from buyagain.clock import to_engine_time
 from buyagain.engine.basket.choice import choose
 from buyagain.engine.basket.quantities import usual_quantities
-from buyagain.engine.history import SECOND, local_day, time_after_latest_order
+from buyagain.engine.history import SECOND, local_day, time_after_latest_order, without_products
 from buyagain.engine.kernel import Ints, frozen
 from buyagain.engine.numbering import renumber
 from buyagain.engine.reorder.columns import Clock
 from buyagain.engine.reorder.model import NO_PROBABILITIES, Ranking
 from buyagain.engine.suggestions.item_graph import Availability
 from buyagain.engine.suggestions.ranker import NO_KEYS, SuggestionRanker
-from buyagain.inference.catalogue import Catalogue, CategoryCodes, product_tables
+from buyagain.inference.catalogue import Catalogue, CategoryCodes, left_out_mask, product_tables
 from buyagain.inference.explanations import explain
 from buyagain.inference.policy import Policy
+from buyagain.inference.silence import Silence
 from buyagain.inference.substitutes import Substitutes
-from buyagain.schemas import BasketOptions, BasketRequest
+from buyagain.schemas import BasketOptions, BasketRequest, Filters
 from buyagain.store.records import Product
 
 Json = dict[str, Any]
 
 _CLOCK_LEEWAY = 60 * SECOND  # A storefront's clock may be ahead of ours, and its latest order must still count.
+_MAX_OFFERS = 64
+NO_FILTERS = Filters()
 
 
 class PredictionRequest(NamedTuple):
@@ -44,10 +47,32 @@ class PredictionRequest(NamedTuple):
         return cls(request.user_id, request.at, request.exclude, request.order_id)
 
 
+class Offer(NamedTuple):
+    """The parts of a predictor that depend on which products may be shown."""
+
+    policy: Policy
+    ranker: SuggestionRanker
+    substitutes: Substitutes
+
+
+def as_item(product: Product) -> Json:
+    """The fields that a product has wherever it is listed."""
+    return {
+        "product_id": product.id,
+        "name": product.name,
+        "price": product.price,
+        "url": product.url,
+        "image_url": product.image_url,
+    }
+
+
 class Predictor:
     """Responses are plain dicts, since building pydantic models would cost more than the prediction."""
 
-    def __init__(self, bundle: Bundle, catalogue: Catalogue, zone: tzinfo | None) -> None:
+    def __init__(
+        self, bundle: Bundle, catalogue: Catalogue, zone: tzinfo | None, silence: Silence | None = None
+    ) -> None:
+        self.silence = silence or Silence()
         self.bundle, self.catalogue, self.zone = bundle, catalogue, zone
         self.version = bundle.manifest.version
         self._rows = np.zeros(0, np.int32)  # By product key, its row in the bundle's tables.
@@ -68,12 +93,43 @@ class Predictor:
 
         keys_by_row = np.zeros(len(items.product_ids), np.int32)
         keys_by_row[rows[rows > 0]] = np.flatnonzero(rows)
-        availability = Availability(frozen(keys_by_row), catalogue.offered)
-        self.ranker = SuggestionRanker(*self.bundle.suggestion_forests, self.tables, items.graph, availability)
-        self.substitutes = Substitutes(catalogue, items.names, items.neighbours, self.ranker)
-        self.policy = Policy(
-            catalogue.recommendable, catalogue.offered, self.substitutes, manifest.rule, manifest.always_none
-        )
+        self._keys_by_row = frozen(keys_by_row)
+        self._left_out = left_out_mask(catalogue, manifest.left_out)
+        self._offers: dict[Hashable, Offer] = {}
+
+    def set_silence(self, silence: Silence) -> None:
+        if silence is not self.silence:
+            self.silence, self._offers = silence, {}
+
+    def offer(self, time: int, filters: Filters = NO_FILTERS) -> Offer:
+        """What may be shown at that time. Most requests share a few of these, so they are kept."""
+        offers = self._offers
+        key = self.silence.period_of(time), tuple(filters.category), tuple(filters.only)
+        if (offer := offers.get(key)) is None:
+            if len(offers) >= _MAX_OFFERS:
+                offers.clear()
+            offer = offers[key] = self._make_offer(time, filters)
+        return offer
+
+    def _make_offer(self, time: int, filters: Filters) -> Offer:
+        catalogue, manifest, items = self.catalogue, self.bundle.manifest, self.bundle.items
+        recommendable, offered = catalogue.recommendable, catalogue.offered
+        if (wanted := catalogue.matching(filters)) is not None:
+            recommendable, offered = frozen(recommendable & wanted), frozen(offered & wanted)
+        replaceable = recommendable & ~offered
+        offered = self.silence.selling(offered, catalogue.in_stock, time)
+        availability = Availability(self._keys_by_row, offered)
+        ranker = SuggestionRanker(*self.bundle.suggestion_forests, self.tables, items.graph, availability)
+        substitutes = Substitutes(catalogue, items.names, items.neighbours, ranker)
+        policy = Policy(recommendable, offered, replaceable, substitutes, manifest.rule, manifest.always_none)
+        return Offer(policy, ranker, substitutes)
+
+    def goods_in(self, history: bytes) -> bytes:
+        """Returns the history as the model reads it: without what training left out, such as postage."""
+        return history if self._left_out is None else without_products(history, self._left_out)
+
+    def is_left_out(self, key: int) -> bool:
+        return self._left_out is not None and bool(self._left_out[key])
 
     def apply_changes(self, zone: tzinfo | None, changed: Sequence[tuple[int, Product]]) -> None:
         """Applies the shop's current time zone, and its new and changed products."""
@@ -85,7 +141,8 @@ class Predictor:
     def warm(self) -> None:
         """Loads or compiles every kernel that a response needs, so that the first request is not slow."""
         self.next_basket(PredictionRequest(""), b"", BasketOptions(explain=True, curve=True, include_new=True))
-        self.substitutes.most_similar(0, 1)
+        self.offer(0).substitutes.most_similar(0, 1)
+        without_products(b"", self.catalogue.offered)
         # A request with an empty history does not call these three kernels.
         local_day(0, 0)
         renumber(NO_KEYS)
@@ -103,13 +160,13 @@ class Predictor:
         return np.array(self.catalogue.keys_in(request.exclude), np.int32) if request.exclude else NO_KEYS
 
     def rank(self, history: bytes, time: int, offset: int, basket_probabilities: bool = True) -> Ranking:
-        """Raises `UnknownProductError` if the history holds a product that the catalogue does not have yet."""
+        """Takes what `goods_in` returns. Raises `UnknownProductError` for a product that the catalogue lacks so far."""
         return self.bundle.model.rank(history, time, offset, self.tables, basket_probabilities)
 
     def items(self, keys: Ints, **columns: NDArray[Any]) -> list[Json]:
-        """Returns a response's items, each with a product's id, its name and its value in each of the columns."""
+        """Returns a response's items, each with a product's own fields and its value in each of the columns."""
         products = self.catalogue.products
-        items: list[Json] = [{"product_id": products[key].id, "name": products[key].name} for key in keys.tolist()]
+        items = [as_item(products[key]) for key in keys.tolist()]
         for name, values in columns.items():
             for item, value in zip(items, values.tolist(), strict=True):
                 item[name] = value
@@ -120,29 +177,34 @@ class Predictor:
     ) -> Json:
         """Returns a `Basket` as a dict. If another model's `ranking` is given, no baseline overrules it."""
         time, offset = self.time_of(request, history)
-        policy = self.policy.without_baselines() if ranking else self.policy
-        ranking = ranking or self.rank(history, time, offset, basket_probabilities=not options.none)
+        goods, offer = self.goods_in(history), self.offer(time, options)
+        policy = offer.policy.without_baselines() if ranking else offer.policy
+        ranking = ranking or self.rank(goods, time, offset, basket_probabilities=not options.none)
         discover = None
         if options.include_new:
-            discover = partial(self.ranker.discover, history, time, offset, count=options.top or 0)
-        served = policy.basket(ranking, history, time, options, self.excluded(request), discover)
+            discover = partial(offer.ranker.discover, goods, time, offset, count=options.top or 0)
+        served = policy.basket(ranking, goods, time, options, self.excluded(request), discover)
         choice, shown = served.choice, served.keys
 
-        # A substitute takes over the probability, quantity and explanation of the product that it replaces.
-        quantities = usual_quantities(history, time, choice.keys)
+        quantities = usual_quantities(history, time, shown, self.tables)
         items = self.items(shown, probability=choice.probabilities, quantity=quantities)
-        if served.replacements:
-            for position in np.flatnonzero(shown != choice.keys):
-                items[position]["substitute_for"] = self.catalogue.products[choice.keys[position]].id
         if options.include_new:
             bought_before = set(ranking.keys.tolist())
             for item, key in zip(items, shown.tolist(), strict=True):
                 item["new"] = key not in bought_before
         if options.explain:
             dated = self.tables.clock != Clock.sequence
-            explanations = explain(history, time, offset, choice.keys.tolist(), dated)
-            for item, explanation in zip(items, explanations, strict=True):
+            for item, explanation in zip(items, explain(history, time, offset, shown.tolist(), dated), strict=True):
                 item["explanation"] = explanation
+        # A substitute takes over the place and the probability of the product that it replaces, and nothing else.
+        for position in np.flatnonzero(shown != choice.keys) if served.replacements else ():
+            missing = self.catalogue.products[choice.keys[position]]
+            items[position]["substitute_for"] = missing.id
+            if options.explain:
+                explanation = items[position]["explanation"]
+                explanation["text"] = (
+                    f"in place of {missing.name or missing.id}, which is unavailable; {explanation['text']}"
+                )
 
         basket = {
             "user_id": request.user_id,

@@ -5,63 +5,67 @@ from itertools import islice
 
 import numpy as np
 
+from buyagain import clock
 from buyagain.engine.suggestions.candidates import Cart
 from buyagain.engine.suggestions.item_graph import SAME_ORDER, Demand
-from buyagain.inference.predictor import Json, PredictionRequest, Predictor
+from buyagain.inference.predictor import Json, Offer, PredictionRequest, Predictor, as_item
+from buyagain.schemas import CartQuery, Filters, ListQuery
 
 
-def discover(predictor: Predictor, request: PredictionRequest, history: bytes, count: int) -> Json:
+def discover(predictor: Predictor, request: PredictionRequest, history: bytes, query: ListQuery) -> Json:
     """Returns a `Discoveries` as a dict."""
     time, offset = predictor.time_of(request, history)
-    ranked = predictor.ranker.discover(history, time, offset, predictor.excluded(request), count)
+    ranker, count = predictor.offer(time, query).ranker, query.count
+    ranked = ranker.discover(predictor.goods_in(history), time, offset, predictor.excluded(request), count)
     items = predictor.items(ranked.keys[:count], probability=ranked.probabilities[:count])
     return {"user_id": request.user_id, "items": items, "model_version": predictor.version}
 
 
 def next_in_cart(
-    predictor: Predictor,
-    request: PredictionRequest,
-    history: bytes,
-    product_ids: Sequence[str],
-    checkout: bool,
-    count: int,
+    predictor: Predictor, request: PredictionRequest, history: bytes, product_ids: Sequence[str], query: CartQuery
 ) -> Json:
-    """Returns a `CartSuggestions` as a dict. Unknown products in the cart are ignored, and repeats count once."""
+    """Returns a `CartSuggestions` as a dict. What is unknown or no goods is ignored, and repeats count once."""
     time, offset = predictor.time_of(request, history)
-    keys_by_id = predictor.catalogue.keys
-    cart_keys = [keys_by_id[product_id] for product_id in dict.fromkeys(product_ids) if product_id in keys_by_id]
-    cart = Cart(np.array(cart_keys, np.int32), predictor.excluded(request), checkout)
-    reorders = predictor.rank(history, time, offset, basket_probabilities=False)
-    ranked = predictor.ranker.next_in_cart(history, time, offset, cart, reorders, count)
+    goods, count = predictor.goods_in(history), query.count
+    keys = dict.fromkeys(predictor.catalogue.keys.get(product_id, 0) for product_id in product_ids)
+    in_cart = np.array([key for key in keys if key and not predictor.is_left_out(key)], np.int32)
+    cart = Cart(in_cart, predictor.excluded(request), query.checkout)
+    reorders = predictor.rank(goods, time, offset, basket_probabilities=False)
+    ranked = predictor.offer(time, query).ranker.next_in_cart(goods, time, offset, cart, reorders, count)
     items = predictor.items(ranked.keys[:count], probability=ranked.probabilities[:count], new=ranked.new[:count])
     return {"user_id": request.user_id or None, "items": items, "model_version": predictor.version}
 
 
-def similar(predictor: Predictor, product_id: str, exclude: Sequence[str], count: int) -> Json:
+def similar(predictor: Predictor, product_id: str, query: ListQuery) -> Json:
     """Returns a `SimilarProducts` as a dict."""
     key = predictor.catalogue.key_of(product_id)
-    excluded = predictor.catalogue.keys_in(exclude)
-    keys, similarities = predictor.substitutes.most_similar(key, count + len(excluded))
+    excluded = predictor.catalogue.keys_in(query.exclude)
+    keys, similarities = offer_now(predictor, query).substitutes.most_similar(key, query.count + len(excluded))
     if excluded:
-        kept = np.flatnonzero(~np.isin(keys, excluded))[:count]
+        kept = np.flatnonzero(~np.isin(keys, excluded))[: query.count]
         keys, similarities = keys[kept], similarities[kept]
     items = predictor.items(keys, similarity=similarities)
     return {"product_id": product_id, "items": items, "model_version": predictor.version}
 
 
-def bought_with(predictor: Predictor, product_id: str, exclude: Sequence[str], count: int) -> Json:
+def bought_with(predictor: Predictor, product_id: str, query: ListQuery) -> Json:
     """Returns a `BoughtWith` as a dict."""
     key = predictor.catalogue.key_of(product_id)
-    excluded = set(predictor.catalogue.keys_in(exclude))
-    items = list(islice(rules_from(predictor, key, excluded), count))
+    excluded = set(predictor.catalogue.keys_in(query.exclude))
+    items = list(islice(rules_from(predictor, offer_now(predictor, query), key, excluded), query.count))
     return {"product_id": product_id, "items": items, "model_version": predictor.version}
 
 
-def rules_from(predictor: Predictor, key: int, excluded: set[int]) -> Iterator[Json]:
+def offer_now(predictor: Predictor, filters: Filters) -> Offer:
+    """Every stored order counts, also one from a storefront whose clock is ahead."""
+    return predictor.offer(clock.latest_possible(), filters)
+
+
+def rules_from(predictor: Predictor, offer: Offer, key: int, excluded: set[int]) -> Iterator[Json]:
     """Yields the association rules that lead from a product to others on offer, best first."""
-    graph, availability = predictor.ranker.graph, predictor.ranker.availability
+    graph, availability = offer.ranker.graph, offer.ranker.availability
     products = predictor.catalogue.products
-    row = predictor.ranker.tables.rows[key]
+    row = predictor.tables.rows[key]
     order_share = float(graph.demand[row, Demand.order_share])
 
     other_rows = graph.links[row, slice(*SAME_ORDER)]
@@ -70,10 +74,5 @@ def rules_from(predictor: Predictor, key: int, excluded: set[int]) -> Iterator[J
     confidences = graph.strengths[row, slice(*SAME_ORDER)].tolist()
     for other, other_share, confidence in zip(other_keys, other_shares, confidences, strict=True):
         if availability.offered[other] and other not in excluded:
-            yield {
-                "product_id": products[other].id,
-                "name": products[other].name,
-                "support": confidence * order_share,
-                "confidence": confidence,
-                "lift": confidence / other_share,
-            }
+            rule = {"support": confidence * order_share, "confidence": confidence, "lift": confidence / other_share}
+            yield as_item(products[other]) | rule

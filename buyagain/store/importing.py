@@ -18,6 +18,7 @@ from buyagain.store.orders.aliases import Aliases
 from buyagain.store.orders.identity import Order
 from buyagain.store.orders.ledger import Changes, Ledger, Ledgers, is_unusual, plain_row
 from buyagain.store.orders.moves import ExportIds, find_moves, record_move
+from buyagain.store.orders.returns import net_lines
 from buyagain.store.orders.tombstones import Tombstones
 from buyagain.store.orders.versions import NEVER, State, Version
 from buyagain.store.products import Fields, put_products, unless_older
@@ -41,12 +42,14 @@ class Outcome(Enum):
 class Import:
     """Call `begin`, then put the products, then the orders, and then the orders to predict."""
 
-    def __init__(self, database: Database, connection: sa.Connection, calendar: Calendar) -> None:
-        self._database, self._connection, self._calendar = database, connection, calendar
+    def __init__(self, database: Database, connection: sa.Connection, calendar: Calendar | None) -> None:
+        """An import of a catalogue alone has no `calendar`."""
         self._shop = shop = read_shop(connection)
-        if shop.calendar not in (None, calendar):
+        calendar = calendar or shop.calendar
+        self._database, self._connection, self._calendar = database, connection, calendar
+        if shop.calendar and calendar and shop.calendar != calendar:
             raise InputError(
-                f"the orders in the database {database.name} have {_KINDS[shop.calendar or calendar]}, and these have "
+                f"the orders in the database {database.name} have {_KINDS[shop.calendar]}, and these have "
                 f"{_KINDS[calendar]}. For another shop, set BUYAGAIN_DATABASE_URL or work in another folder."
             )
         self.anchor, self.timezone = shop.anchor or clock.now(), shop.timezone
@@ -65,11 +68,11 @@ class Import:
         """Gives the turn of the first export. The others follow it, and `as_of` is the newest one's time."""
         self._undo = UndoLog(self._database, self._connection, self._shop, description, fingerprint)
         self._settings = {
-            "last_serial": max(self._shop.last_serial, self._undo.first_serial + exports - 1),
+            "last_serial": max(self._shop.last_serial, self._undo.first_serial + max(exports, 1) - 1),
             "timezone": timezone or self.timezone,
             "calendar": self._calendar,
             "last_export_at": max(self._shop.last_export_at, as_of),
-            "anchor": self.anchor,
+            "anchor": self.anchor if self._calendar else None,
         }
         return self._undo.first_serial
 
@@ -80,8 +83,15 @@ class Import:
         return self._connection.execute(query).partitions()
 
     def put_products(self, products: Iterable[Fields]) -> list[int]:
-        """Each one's key. A file never clears a field, so one that is None keeps its stored value."""
-        given = [{name: value for name, value in one.items() if value is not None} for one in products]
+        """Each one's key. A file never clears a field, so one that is None keeps its stored value.
+
+        The exception is `available`, where it has a time: a product that is no longer discontinued is as it was before.
+        """
+        given = [
+            {name: value for name, value in one.items() if value is not None}
+            | ({"available": one["available"]} if one.get("stocked_at") else {})
+            for one in products
+        ]
         keys, replaced = put_products(self._connection, given, unless_older)
         self._undo.add_products(replaced)
         self._product_ids |= {key: fields["id"] for key, fields in zip(keys, given, strict=True)}
@@ -172,6 +182,10 @@ class Import:
                 self.outcomes[Outcome.DELETED] += any(
                     not one.from_api and one.serial >= first_serial for one in order.versions
                 )
+            elif order.is_served and order.returned:
+                packed = net_lines(order)
+                is_as_before = (*current[2:4], packed) in contents_before if packed else order.name not in served_before
+                self.outcomes[Outcome.CHANGED] += not is_as_before
             elif order.is_served and current[2:5] not in contents_before:
                 self.outcomes[Outcome.CHANGED] += 1
             elif order.is_repeat:
@@ -234,7 +248,7 @@ def _say_the_same(one: Version, other: Version) -> bool:
 
 
 @contextmanager
-def importing(database: Database, calendar: Calendar) -> Iterator[Import]:
+def importing(database: Database, calendar: Calendar | None) -> Iterator[Import]:
     """When the block has ended, no running service answers from an older history."""
     with database.exclusive_transaction() as connection:
         writes = Import(database, connection, calendar)

@@ -1,6 +1,6 @@
 """The API's writes, as opposed to bulk imports. Each is one transaction, and is safe to repeat."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import tzinfo
 from typing import NamedTuple
@@ -24,7 +24,7 @@ from buyagain.store.orders.moves import moved_away
 from buyagain.store.orders.puts import PutStatus, deleted_error, put_version
 from buyagain.store.orders.tombstones import Tombstone, Tombstones, keyed_hash, order_subject
 from buyagain.store.orders.versions import NEVER, Version
-from buyagain.store.products import TEXTS, Fields, put_products
+from buyagain.store.products import TEXTS, Fields, filling_gaps, put_products, stamped
 from buyagain.store.records import Shop
 from buyagain.store.undo import preserve_across_undo
 
@@ -42,6 +42,7 @@ class Item(NamedTuple):
     product_id: str
     quantity: float
     price: float | None
+    texts: Fields = {}  # noqa: RUF012 -- Any of the product's name, category and department.
 
 
 class NewOrder(NamedTuple):
@@ -56,7 +57,10 @@ class NewOrder(NamedTuple):
     def of(cls, user_id: str, order_id: str, order: schemas.Order, zone: tzinfo | None) -> "NewOrder":
         placed_at, offset = clock.to_engine_time(order.placed_at, zone)
         updated_at = clock.to_engine_time(order.updated_at, zone)[0] if order.updated_at else None
-        items = [Item(item.product_id, item.quantity, item.price) for item in order.items]
+        items = [
+            Item(item.product_id, item.quantity, item.price, item.model_dump(include=TEXTS, exclude_none=True))
+            for item in order.items
+        ]
         return cls(stored_id(user_id), order_id, placed_at, offset, items, updated_at)
 
 
@@ -143,12 +147,12 @@ class Writer:
                 merge_customers(write.ledgers, write.owner, other_owner)
         return WriteResult(write.owner, write.epoch)
 
-    def put_product(self, fields: Fields) -> None:
+    def put_products(self, products: Sequence[Fields]) -> None:
+        """Adds products, or changes the given fields. All of them are written, or none."""
+        products = list(map(stamped, products))
         with self._database.writing(None) as connection:
-            if fields.keys() & TEXTS:
-                fields = {**fields, "described_at": clock.now()}
-            put_products(connection, [fields])
-            preserve_across_undo(self._database, connection, fields)
+            put_products(connection, products)
+            preserve_across_undo(self._database, connection, products)
 
     def claim_cache(self, identity: str, epoch: int) -> None:
         """Starts a new epoch with that Redis as the cache, unless another worker has already replaced `epoch`."""
@@ -192,7 +196,11 @@ class Writer:
 
 def _put_order(write: _Write, new: NewOrder) -> PutStatus:
     product_ids = [item.product_id for item in new.items]
-    keys = put_products(write.connection, [{"id": product_id} for product_id in product_ids]).keys
+    # An order names the products that have no name yet. It does not overwrite what the shop's catalogue says.
+    products = [
+        {"id": item.product_id, **{name: text for name, text in item.texts.items() if text}} for item in new.items
+    ]
+    keys = put_products(write.connection, products, filling_gaps).keys
     sent = Version(
         sent_for=new.customer_id,
         order_id=new.order_id,

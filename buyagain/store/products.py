@@ -14,6 +14,8 @@ Fields = Mapping[str, Any]  # `id`, and any of `Product`'s other fields
 Update = Callable[[Product, Fields], Product]
 
 TEXTS = {"name", "category", "department"}
+# By the field that says when they date from, the fields that change together.
+DATED_FIELDS = {"described_at": TEXTS, "listed_at": {"price", "url", "image_url"}, "stocked_at": {"available"}}
 _MAX_PARAMETERS = 10_000
 
 
@@ -27,11 +29,23 @@ def overwritten(old: Product, fields: Fields) -> Product:
 
 
 def unless_older(old: Product, fields: Fields) -> Product:
-    """Texts that are older than the stored ones only fill gaps."""
-    if old.described_at is not None and fields.get("described_at", old.described_at) < old.described_at <= clock.now():
-        fields = {name: value for name, value in fields.items() if name not in TEXTS or getattr(old, name) is None}
-        return old._replace(**fields)._replace(described_at=old.described_at)
-    return old._replace(**fields)
+    """Fields that are older than the stored ones only fill gaps. An older availability does not even do that."""
+    kept = dict(fields)
+    for stamp, names in DATED_FIELDS.items():
+        stored_at = getattr(old, stamp)
+        if stored_at is not None and fields.get(stamp, stored_at) < stored_at <= clock.now():
+            for name in (stamp, *(one for one in names if one == "available" or getattr(old, one) is not None)):
+                kept.pop(name, None)
+    return old._replace(**kept)
+
+
+def filling_gaps(old: Product, fields: Fields) -> Product:
+    return old._replace(**{name: value for name, value in fields.items() if getattr(old, name) is None})
+
+
+def stamped(fields: Fields) -> Fields:
+    """With the present time for each of the fields that are given."""
+    return {**fields, **{stamp: clock.now() for stamp, names in DATED_FIELDS.items() if names & fields.keys()}}
 
 
 def put_products(connection: sa.Connection, products: Sequence[Fields], update: Update = overwritten) -> ProductsPut:

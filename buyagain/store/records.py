@@ -32,10 +32,16 @@ class Product(NamedTuple):
     name: str | None = None
     category: str | None = None  # Instacart calls this the aisle.
     department: str | None = None
-    available: bool = True
-    recommendable: bool = True
+    # These two are the shop's own word, and None where it has not given any. They win over what is inferred.
+    available: bool | None = None
+    recommendable: bool | None = None
     described_at: int | None = None  # The time that the name, category and department date from.
     former_id: str | None = None  # The id that it had before, such as its name before it got a SKU. This still works.
+    price: float | None = None
+    url: str | None = None
+    image_url: str | None = None
+    listed_at: int | None = None  # The time that the price and the two addresses date from.
+    stocked_at: int | None = None  # The time that `available` dates from.
 
     @property
     def ids(self) -> list[str]:

@@ -115,7 +115,7 @@ def _erase_again(ledgers: Ledgers, tombstones: Tombstones, deleted: dict[str, li
         for owner, ledger in found.items():
             ids = aliases.ids_of(owner)
             erasure = tombstones.find(ids)
-            for order in ledger.orders():
+            for order in ledger.orders() + ledger.returns():
                 if _was_erased(order, erasure) or all(
                     tombstones.refuses_export(one, ids, product_ids(one)) for one in order.versions
                 ):

@@ -4,6 +4,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Double,
     Index,
     Integer,
     LargeBinary,
@@ -44,11 +45,19 @@ products = Table(
     Column("name", Text),
     Column("category", Text),
     Column("department", Text),
-    Column("available", Boolean, nullable=False),
-    Column("recommendable", Boolean, nullable=False),
+    Column("available", Boolean),  # This and the next are null where the shop has not said.
+    Column("recommendable", Boolean),
     Column("described_at", BigInteger),
     Column("former_id", Id, index=True),
+    Column("price", Double),
+    Column("url", Text),
+    Column("image_url", Text),
+    Column("listed_at", BigInteger),
+    Column("stocked_at", BigInteger),
 )
+
+# An order that the API has created has its time of arrival as its sequence. One from a file has a small number.
+IS_FROM_API = text("sequence > 1000000000000")
 
 # The orders that are served. Most have one version, from an export, and their row here is that version. The row of
 # any other is `versioned`: it is worked out from `order_versions`.
@@ -64,6 +73,7 @@ orders = Table(
     Column("serial", BigInteger),
     Column("has_id", Boolean, nullable=False, server_default=true()),
     Column("versioned", Boolean, nullable=False, server_default=false()),
+    Index("ix_orders_from_api", "sequence", sqlite_where=IS_FROM_API, postgresql_where=IS_FROM_API),
     sqlite_with_rowid=False,
 )
 

@@ -1,6 +1,7 @@
 """Takes back the latest import. Its versions are dropped, and the orders are worked out again from the others."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import orjson
@@ -69,14 +70,18 @@ class UndoLog:
         self._database.upsert(self._connection, table, rows)
 
 
-def preserve_across_undo(database: Database, connection: sa.Connection, fields: Fields) -> None:
-    """Makes the API's change to a product in what the imports replaced too, so that an undo keeps it."""
-    table = schema.replaced_products
-    is_it = (schema.products.c.id == fields["id"]) | (schema.products.c.former_id == fields["id"])
-    ids = [one for _, product in read_products(connection, is_it) for one in product.ids]
-    changes, rows = {name: value for name, value in fields.items() if name != "id"}, []
-    for product_id, first_serial, logged in connection.execute(table.select().where(table.c.id.in_(ids))):
-        rows.append((product_id, first_serial, _as_json(_from_json(product_id, logged)._replace(**changes))))
+def preserve_across_undo(database: Database, connection: sa.Connection, products: Sequence[Fields]) -> None:
+    """Makes the API's changes to products in what the imports replaced too, so that an undo keeps them."""
+    table, c = schema.replaced_products, schema.products.c
+    given = [fields["id"] for fields in products]
+    stored = read_products(connection, database.among(c.id, given) | database.among(c.former_id, given))
+    all_ids = {one: product.ids for _, product in stored for one in product.ids}
+    changes: dict[str, dict[str, Any]] = defaultdict(dict)
+    for fields in products:
+        for product_id in all_ids[fields["id"]]:
+            changes[product_id] |= {name: value for name, value in fields.items() if name != "id"}
+    logged = connection.execute(table.select().where(database.among(table.c.id, changes))).all()
+    rows = [(one, serial, _as_json(_from_json(one, old)._replace(**changes[one]))) for one, serial, old in logged]
     database.upsert(connection, table, rows)
 
 

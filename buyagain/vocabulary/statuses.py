@@ -6,7 +6,7 @@ from pathlib import Path
 from buyagain.vocabulary.lexicon import UNKNOWN, Lexicon, read_data, tokens
 
 _DATA = read_data(Path(__file__).with_suffix(".toml"))
-_STATUSES, _KINDS = Lexicon(_DATA["status"]), Lexicon(_DATA["kind"])
+_STATUSES, _KINDS, _AVAILABILITY = (Lexicon(_DATA[name]) for name in ("status", "kind", "availability"))
 _YES, _NO = ({" ".join(tokens(word)) for word in _DATA["flag"][name].split(",")} for name in ("yes", "no"))
 
 
@@ -63,3 +63,9 @@ def as_flag(word: str) -> bool | None:
     """None where the word is neither yes nor no."""
     text = " ".join(tokens(word))
     return True if text in _YES else False if text in _NO else None
+
+
+def as_availability(word: str) -> bool | None:
+    """Whether a word such as "in stock" says that a product can be bought. None where it is not known."""
+    concepts = _AVAILABILITY.read(word)
+    return False if "no" in concepts else True if concepts == {"yes"} else as_flag(word)

@@ -36,7 +36,7 @@ Columns = Annotated[
     ),
 ]
 Catalogue = Annotated[
-    Path | None, typer.Option("--catalogue", "--catalog", help="A file of product ids with names and categories.")
+    Path | None, typer.Option("--catalogue", "--catalog", help="A file of products: names, prices, links, stock.")
 ]
 CatalogueColumns = Annotated[
     list[str] | None, typer.Option("--catalogue-column", metavar="ROLE=NAME", help="As --column, for the catalogue.")
@@ -180,12 +180,15 @@ def import_(
 
         backups.undo(_settings(), as_json)
         return
-    if not paths:
-        context.fail("Give the files to import.")
+    if not paths and not catalogue:
+        context.fail("Give the files to import, or --catalogue.")
     from buyagain_cli.commands import imports
 
     options = imports.options_from(context.params)
-    imports.import_paths(_settings(), paths, options, dry_run, as_json, rejected)
+    if paths:
+        imports.import_paths(_settings(), paths, options, dry_run, as_json, rejected)
+    else:
+        imports.import_catalogue(_settings(), options, dry_run, as_json)
 
 
 @app.command()
@@ -304,6 +307,8 @@ def export(
     limit: Annotated[int | None, typer.Option(help="At most this many products a customer.")] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Add a column of facts from the history.")] = False,
     include_new: Annotated[bool, typer.Option("--include-new", help="Rank products never bought too.")] = False,
+    category: Annotated[list[str] | None, typer.Option(help="Only products of this category or department.")] = None,
+    only: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only these products.")] = None,
     ensemble: Annotated[
         bool, typer.Option("--ensemble", help="Predict with the whole ensemble of a model from --preset best.")
     ] = False,
@@ -317,10 +322,19 @@ def export(
         raise InputError("with --url the service predicts, so neither --ensemble nor --scheduler can go with it")
     origin = Origin(url, scheduler, ensemble)
     if file_format in (Format.csv, Format.parquet):
-        options = {"at": at, "top": top, "limit": limit, "explain": explain, "include_new": include_new}
+        options: dict[str, object] = {
+            "at": at,
+            "top": top,
+            "limit": limit,
+            "explain": explain,
+            "include_new": include_new,
+        }
+        options |= {"category": category or [], "only": only or []}
         exports.export_baskets(_settings(), out, origin, file_format, **options)
-    elif explain or include_new or (at, top, limit) != (None, None, None):
-        raise InputError("--at, --top, --limit, --explain and --include-new are for --format csv or parquet")
+    elif explain or include_new or category or only or (at, top, limit) != (None, None, None):
+        raise InputError(
+            "--at, --top, --limit, --explain, --include-new and the filters are for --format csv or parquet"
+        )
     elif file_format is Format.kaggle:
         exports.export_kaggle(_settings(), out, origin)
     elif any(origin):

@@ -83,6 +83,7 @@ class AppState:
                 await self._cache_monitor.check(at_startup=True)
         jobs = [
             _repeat(self.shop_state.refresh, interval=LEASE / 4),
+            _repeat(self.shop_state.watch_sales, interval=0.5),
             _repeat(self._model_monitor.check, interval=0.5),
             _repeat(self._accuracy.score_next, interval=0),
             _repeat(_stop_if_orphaned, interval=0.5),

@@ -2,12 +2,18 @@
 
 import asyncio
 import time
+from contextlib import suppress
 
 from buyagain.bundle.contents import Bundle
+from buyagain.errors import UnavailableError
 from buyagain.inference.catalogue import Catalogue
 from buyagain.inference.predictor import Predictor
+from buyagain.inference.silence import SalesWatch
 from buyagain.store.database import LEASE, Database
 from buyagain_service.threads import ThreadPool, with_timeout
+
+# Polling finds only new orders. Edits and deletions that went through other workers count after this long.
+_RELOAD_SALES_SECONDS = 3_600
 
 
 class ShopState:
@@ -18,11 +24,14 @@ class ShopState:
         self._lease_started_at = time.monotonic()  # This is when the last successful read of the shop row began.
         self.shop = database.shop()
         self._epoch_seen_at = time.monotonic()
+        self._sales, self._sales_pool = SalesWatch(database), ThreadPool(1)
+        self._sales.reload()
+        self._sales_read = self.shop.epoch, time.monotonic()
         self.catalogue = Catalogue(database.products())
         self.predictor = self.warm_predictor(bundle)
 
     def warm_predictor(self, bundle: Bundle) -> Predictor:
-        predictor = Predictor(bundle, self.catalogue, self.shop.zone)
+        predictor = Predictor(bundle, self.catalogue, self.shop.zone, self._sales.silence)
         predictor.warm()
         return predictor
 
@@ -52,6 +61,23 @@ class ShopState:
                 self._epoch_seen_at = time.monotonic()
             self._lease_started_at = read_started_at
             self.shop = shop
+
+    async def watch_sales(self, reload: bool = False) -> None:
+        """Brings the silent products up to date. An import or an undo starts a new epoch, and may change any order."""
+        epoch, read_at = self._sales_read
+        if reload or epoch != self.shop.epoch or time.monotonic() > read_at + _RELOAD_SALES_SECONDS:
+            read = self.shop.epoch, time.monotonic()
+            await self._sales_pool.run(self._sales.reload, timeout=600)
+            self._sales_read = read
+        else:
+            await self._sales_pool.run(self._sales.poll, timeout=600)
+        self.predictor.set_silence(self._sales.silence)
+
+    async def note_sale(self, product_ids: list[str], is_edit: bool) -> None:
+        """A silent product that this worker has just seen sold is offered from its next answer on."""
+        if self.predictor.silence.still_holds_any([self.catalogue.keys.get(one, 0) for one in product_ids]):
+            with suppress(UnavailableError):  # The order is stored, and the next poll will find it.
+                await with_timeout(self.watch_sales(reload=is_edit))
 
     async def refresh_for_request(self) -> None:
         """Refreshes with an overall timeout, so that a request does not queue behind other refreshes that hang."""

@@ -135,7 +135,7 @@ def test_an_old_export_does_not_undo_live_edits(database_url, tmp_path):
     import_text(database_url, tmp_path / "a.csv", text)
     with open_database(database_url) as database:
         Writer(database).put_order(NewOrder("a", "1", 18_266 * DAY, 0, [Item("1", 5, None)], None))
-        Writer(database).put_product({"id": "1", "name": "Edited"})
+        Writer(database).put_products([{"id": "1", "name": "Edited"}])
     before = dump(database_url)
     import_text(database_url, tmp_path / "a.csv", text)
     assert dump(database_url) == before

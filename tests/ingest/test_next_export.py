@@ -73,14 +73,14 @@ def test_a_stored_zone_holds_against_offsets_that_fit_several(store):
 
 def test_a_product_that_gets_a_sku_keeps_its_history_and_its_old_id(store):
     store.import_rows("a,1,2025-03-13,,Tea,2", header=SKUS)
-    store.writer.put_product({"id": "Tea", "available": False})
+    store.writer.put_products([{"id": "Tea", "available": False}])
     store.import_rows("a,2,2025-03-20,T1,Tea,2", header=SKUS)
     store.put("a", "3", "2025-03-21", "Tea")
     store.import_rows("a,0,2025-03-01,,Tea,2", header=SKUS)
     assert baskets(store) == ["T1"] * 4
     assert [(one.id, one.available) for one in store.products().values()] == [("T1", False)]
     backup = store.backup()
-    store.writer.put_product({"id": "T1", "category": "Drinks"})
+    store.writer.put_products([{"id": "T1", "category": "Drinks"}])
     store.undo(), store.undo()
     assert baskets(store) == ["Tea"] * 2
     assert [(one.id, one.category) for one in store.products().values()] == [("Tea", "Drinks")]

@@ -40,7 +40,7 @@ def test_everything_goes_from_either_database_to_either(source, target):
     source.merge("a", "old")
     source.delete("a", "2")
     source.erase("b")
-    source.writer.put_product({"id": "tea", "available": False})
+    source.writer.put_products([{"id": "tea", "available": False}])
     before = source.everything()
     source.import_rows("a,1,2025-12-01,tea,2", "d,6,2025-12-06,fig")
     target.restore(source.backup(), replace=False)

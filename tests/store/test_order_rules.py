@@ -200,7 +200,7 @@ def test_a_row_from_the_future_does_no_harm(store, ahead):
     summary = store.import_rows(*rows, header=header)
     assert summary.skipped_by_reason == ({"dated in the future": 1} if ahead.days else {})
     assert store.orders("a") == [("1", "2025-12-01 10:00", "jam")]
-    store.writer.put_product({"id": "tea", "name": "New"})
+    store.writer.put_products([{"id": "tea", "name": "New"}])
     assert store.products()["tea"].name == "New"
 
 
@@ -325,8 +325,8 @@ def test_undo_keeps_the_apis_later_writes(store):
     assert store.put("a", "2", "2025-12-02", "oat") == "unchanged"
     assert store.put("a", "5", "2025-12-09", "rye*2", "2025-12-08") == "outdated"
     store.delete("a", "3")
-    store.writer.put_product({"id": "tea", "name": "Green tea"})
-    store.writer.put_product({"id": "fig", "available": False})
+    store.writer.put_products([{"id": "tea", "name": "Green tea"}])
+    store.writer.put_products([{"id": "fig", "available": False}])
     store.undo()
     assert [(order_id, items) for order_id, _, items in store.orders("a")] == [
         ("1", "tea"),

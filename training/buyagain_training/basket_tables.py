@@ -22,6 +22,9 @@ _COLUMNS = pl.Schema(
         "substitute_for": pl.String,
         "new": pl.Boolean,
         "explanation": pl.String,
+        "price": pl.Float64,
+        "url": pl.String,
+        "image_url": pl.String,
     }
 )
 
@@ -50,6 +53,9 @@ def basket_table(baskets: list[Json], options: BasketOptions) -> pl.DataFrame:
             item.get("substitute_for"),
             item.get("new"),
             item["explanation"]["text"] if options.explain else None,
+            item["price"],
+            item["url"],
+            item["image_url"],
         )
         for basket in baskets
         for rank, item in enumerate(basket["items"], 1)

@@ -37,6 +37,8 @@ class Statistic(Features):
     product_price = feature("Its price", Group.AMOUNTS, Need.TABLES)
     aisle_chance_rate = feature("Everyone's reorder rate in its aisle", Group.CATEGORY, Need.TABLES)
     department_chance_rate = feature("Everyone's reorder rate in its department", Group.CATEGORY, Need.TABLES)
+    product_quantity = feature("The quantity that its buyers usually take", Group.AMOUNTS, Need.TABLES, released=False)
+    product_quantity_limit = feature("The most that is usual for it", Group.AMOUNTS, Need.TABLES, released=False)
 
 
 class Feature(Features):

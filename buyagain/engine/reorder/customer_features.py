@@ -13,7 +13,13 @@ from buyagain.engine.reorder.columns import CUSTOMER_COLUMNS, Clock, Feature
 
 UNKNOWN = -1.0  # This marks a missing value, because the forest kernel does not handle NaN.
 
+# The shortest and the longest usual gaps between a customer's orders, in days.
+GapRange = tuple[float, float]
+ANY_GAP = (0.0, np.inf)  # With this range, the time since the last order is taken as it is.
+
 _RECENT_ORDERS = 5
+# A customer has a rhythm if their latest gaps, of which there are enough, are within this ratio of each other.
+_RHYTHM_GAPS, _MIN_RHYTHM_GAPS, _REGULAR_RATIO = 12, 5, 1.6
 _DAYS_PER_YEAR = 365.25
 # The weighted purchase rates are adjacent columns, so that one loop can fill them all.
 _FIRST_RATE = int(Feature.rate)
@@ -35,7 +41,7 @@ class Timeline(NamedTuple):
 
 
 @kernel
-def build_timeline(orders: Orders, candidates: Ints, at: int, offset: int, clock: int) -> Timeline:
+def build_timeline(orders: Orders, candidates: Ints, at: int, offset: int, clock: int, gaps: GapRange) -> Timeline:
     """Hides any detail of time that is finer than the `Clock`, since the model was trained without it."""
     order_count = len(orders.times)
     ages = np.zeros(order_count + 1)
@@ -57,11 +63,30 @@ def build_timeline(orders: Orders, candidates: Ints, at: int, offset: int, clock
         recency_weights[order] = weight
         weight *= 0.8
 
+    if order_count and gaps[1] < np.inf:
+        shift = _familiar_gap(ages[:order_count], gaps) - ages[order_count - 1]
+        ages[:order_count] += shift
     if clock != Clock.hours:
         hours[:] = 0
     if clock == Clock.sequence:
         weekdays[:] = 0
     return Timeline(orders.starts, candidates, ages, weekdays, hours, recency_weights)
+
+
+@kernel
+def _familiar_gap(ages: Doubles, gaps: GapRange) -> float:
+    """Returns the days since the last order, brought within the range that the model has seen such customers order in.
+
+    Trees answer at random where they have seen nothing, as on day 15 for customers who order every 30 days.
+    """
+    shortest, longest = gaps
+    recent = ages[-_RHYTHM_GAPS - 1 :]
+    if len(recent) > _MIN_RHYTHM_GAPS:
+        own_gaps = recent[:-1] - recent[1:]
+        if own_gaps.max() <= _REGULAR_RATIO * own_gaps.min():
+            shortest, longest = own_gaps.min(), own_gaps.max()
+    gap: float = min(max(ages[-1], shortest), longest)
+    return gap
 
 
 @kernel

@@ -23,7 +23,9 @@ from buyagain.engine.reorder.columns import (
 from buyagain.engine.reorder.consumption_features import fill_consumption_columns, fill_median_gap_columns
 from buyagain.engine.reorder.cooccurrence_features import fill_cooccurrence_columns
 from buyagain.engine.reorder.customer_features import (
+    ANY_GAP,
     UNKNOWN,
+    GapRange,
     Timeline,
     build_timeline,
     fill_customer_columns,
@@ -55,6 +57,7 @@ class ProductTables(NamedTuple):
     clock: int  # A `Clock`.
     quantities: bool  # Whether the training data had quantities. If it had none, all quantities are read as 1.
     steps: int  # The optional steps to run, as the bit mask that `steps_for` returns.
+    gaps: GapRange = ANY_GAP
 
 
 class UnknownProductError(LookupError):
@@ -77,7 +80,7 @@ def _candidate_features(words: Ints, at: int, offset: int, tables: ProductTables
     if len(keys) == 0:
         return keys, x
     rows = look_up(tables.rows, keys)
-    past = build_timeline(orders, candidate_of_line, at, offset, tables.clock)
+    past = build_timeline(orders, candidate_of_line, at, offset, tables.clock, tables.gaps)
     if not tables.quantities:
         orders.quantities[:] = 1
 

@@ -61,7 +61,7 @@ def suggestion_features(
     """
     orders = unpack_words(words, at)
     product_of_line, bought_keys = renumber(orders.products)
-    past = build_timeline(orders, product_of_line, at, offset, tables.clock)
+    past = build_timeline(orders, product_of_line, at, offset, tables.clock, tables.gaps)
     bought = _summarise_purchases(past, bought_keys)
     pool = retrieve(bought_keys, bought.rates, cart, tables, graph, availability, new_count)
 

@@ -22,6 +22,8 @@ NO_KEYS = np.zeros(0, np.int32)
 _NEW_CANDIDATES = 64
 # When a basket is sized, this many dummy products represent all the new products that were not retrieved.
 _DUMMY_PRODUCTS = 400
+# For a visitor, at least this many suggestions are sorted by their probability over their popularity to this power.
+_SHELF_SIZE, _POPULARITY_POWER, _RARE_SHARE = 10, 0.8, 0.002
 
 
 class SuggestionCandidates(NamedTuple):
@@ -85,7 +87,19 @@ class SuggestionRanker(NamedTuple):
             return merge_reorders_and_new(
                 ranking.only(eligible), self.discover(history, at, offset, cart.excluded, count)
             )
-        return _rank(self.candidates(history, at, offset, cart, ranking, count), self.cart)
+        suggestions = _rank(self.candidates(history, at, offset, cart, ranking, count), self.cart)
+        return suggestions if len(ranking.keys) else self._particular_first(suggestions, max(count, _SHELF_SIZE))
+
+    def _particular_first(self, suggestions: Suggestions, count: int) -> Suggestions:
+        """Sorts the likeliest `count` by how much the cart has raised their probability.
+
+        With no history to go by, the likeliest product is the same best seller whatever the cart holds.
+        """
+        keys, probabilities, is_new, usual_new_count = suggestions
+        shares = self.graph.demand[self.tables.rows[keys[:count]], Demand.lately_share]
+        order = np.arange(len(keys))
+        order[:count] = np.argsort(-probabilities[:count] / (shares + _RARE_SHARE) ** _POPULARITY_POWER, kind="stable")
+        return Suggestions(keys[order], probabilities[order], is_new[order], usual_new_count)
 
 
 def _rank(candidates: SuggestionCandidates, forest: Forest) -> Suggestions:

@@ -12,19 +12,22 @@ from buyagain.engine.suggestions.item_graph import (
     SAME_ORDER,
     SWITCHES,
     Availability,
+    Demand,
     ItemGraph,
     dot_products,
     largest,
 )
 
-# Similarity is a weighted mean of four signals. A signal that the given product lacks is left out of the mean.
-_NAME_WEIGHT = 0.35
-_EMBEDDING_WEIGHT = 0.25
-_CATEGORY_WEIGHT = 0.25
-_SWITCHING_WEIGHT = 0.15
+# Similarity is a weighted mean of these signals. One that the given product lacks is left out of the mean.
+_NAME_WEIGHT = 1.0
+_AISLE_WEIGHT = _DEPARTMENT_WEIGHT = 0.25
+_POPULARITY_WEIGHT = 0.1
+# Embeddings also pull in what is bought alongside, as lemons are with bananas. So beside a name these count for little.
+_EMBEDDING_WEIGHT, _SWITCHING_WEIGHT = 0.25, 0.15
+_BESIDE_A_NAME = 0.25
 
-_SAME_DEPARTMENT = 0.3  # This is the category signal for another aisle of the same department. The same aisle gets 1.
 _HALF_SWITCH_RATE = 0.01  # At this rate the switching signal is 0.5.
+_RARE_SHARE = 1e-6  # The popularity signal runs from 0 for this share of orders to 1 for all, on a log scale.
 _COMPLEMENT_PENALTY = 0.5  # The similarity of a complement, as salsa is to chips, is multiplied by this.
 _EXTRA_NAME_MATCHES = 30  # The search by name retrieves twice the number asked for, and this many more.
 
@@ -62,10 +65,10 @@ def most_similar(
     neighbour_rows = links[NEAR[0] : NEAR[1]]
     _, rows = renumber(np.concatenate((switch_rows, neighbour_rows, name_rows, extra_rows)))
 
-    total_weight = _NAME_WEIGHT * (len(words) > 0)
-    total_weight += _EMBEDDING_WEIGHT * embedding.any()
-    total_weight += _CATEGORY_WEIGHT * (tables.aisles[key] > 0)
-    total_weight += _SWITCHING_WEIGHT * (graph.strengths[own_row, SWITCHES[0]] > 0)
+    behaviour_weight = _BESIDE_A_NAME if len(words) else 1.0
+    total_weight = _NAME_WEIGHT * (len(words) > 0) + _category_match(key, key, tables) + _POPULARITY_WEIGHT
+    total_weight += behaviour_weight * _EMBEDDING_WEIGHT * embedding.any()
+    total_weight += behaviour_weight * _SWITCHING_WEIGHT * (graph.strengths[own_row, SWITCHES[0]] > 0)
 
     keys = availability.keys[rows]
     embedding_cosines = dot_products(tables.vectors, rows, embedding)
@@ -81,11 +84,16 @@ def most_similar(
         for link in range(*SAME_ORDER):
             bought_together |= links[link] == row
 
-        score = _NAME_WEIGHT * min(name_cosines[row], 1)
-        score += _EMBEDDING_WEIGHT * max(embedding_cosines[candidate], 0)
-        score += _CATEGORY_WEIGHT * category_match
-        score += _SWITCHING_WEIGHT * switch_rate / (switch_rate + _HALF_SWITCH_RATE)
-        is_complement = bought_together and category_match < 1 and switch_rate == 0
+        popularity = max(1 - np.log(graph.demand[row, Demand.order_share] + _RARE_SHARE) / np.log(_RARE_SHARE), 1e-3)
+        score = _NAME_WEIGHT * min(name_cosines[row], 1) + category_match + _POPULARITY_WEIGHT * popularity
+        score += behaviour_weight * _EMBEDDING_WEIGHT * max(embedding_cosines[candidate], 0)
+        score += behaviour_weight * _SWITCHING_WEIGHT * switch_rate / (switch_rate + _HALF_SWITCH_RATE)
+        is_complement = (
+            bought_together
+            and not 0 < tables.aisles[key] == tables.aisles[keys[candidate]]
+            and switch_rate == 0
+            and len(words) == 0
+        )
         scores[candidate] = min(score / total_weight, 1) * (_COMPLEMENT_PENALTY if is_complement else 1)
 
     result_count = min(count, (scores > 0).sum())
@@ -95,12 +103,11 @@ def most_similar(
 
 @kernel
 def _category_match(key: int, other: int, tables: ProductTables) -> float:
-    """A code of 0 means that the product has no aisle or department, and matches nothing."""
-    if tables.aisles[key] == 0:
-        return 0.0
-    if tables.aisles[key] == tables.aisles[other]:
-        return 1.0
-    return _SAME_DEPARTMENT if 0 < tables.departments[key] == tables.departments[other] else 0.0
+    """Returns the weighted sum of the two category signals. A code of 0 means none, and matches nothing."""
+    same_aisle = 0 < tables.aisles[key] == tables.aisles[other]
+    same_department = 0 < tables.departments[key] == tables.departments[other]
+    match: float = _AISLE_WEIGHT * same_aisle + _DEPARTMENT_WEIGHT * same_department
+    return match
 
 
 @kernel
@@ -131,5 +138,5 @@ def _search_names(
     for match, row in enumerate(matches[:match_count]):
         other = availability.keys[row]
         if availability.offered[other]:
-            scores[match] = _NAME_WEIGHT * cosines[row] + _CATEGORY_WEIGHT * _category_match(key, other, tables)
+            scores[match] = _NAME_WEIGHT * cosines[row] + _category_match(key, other, tables)
     return cosines, matches[largest(scores, count)]

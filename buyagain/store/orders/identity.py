@@ -6,7 +6,7 @@ The result depends on the versions alone, and not on the order in which they arr
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from itertools import count, product
 from operator import attrgetter
@@ -27,6 +27,7 @@ class Order:
     versions: list[Version]
     name: str = ""  # Its id in the API.
     is_repeat: bool = False  # It has no id, and other orders hold the same purchase.
+    returned: dict[int, float] = field(default_factory=dict)  # By product key, how much has come back.
 
     @property
     def latest(self) -> Version:

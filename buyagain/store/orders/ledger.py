@@ -13,6 +13,7 @@ from buyagain.engine.history import without_amounts
 from buyagain.store import schema
 from buyagain.store.database import Database, read_shop
 from buyagain.store.orders.identity import Order, find_orders, split_id
+from buyagain.store.orders.returns import net_lines, net_returns
 from buyagain.store.orders.versions import DIGEST_BYTES, NEVER, State, Version
 
 Row = tuple[Any, ...]
@@ -62,7 +63,16 @@ class Ledger:
 
     def orders(self) -> list[Order]:
         """In them, each version has the time and turn of the newest export that held it."""
-        versions = dict(self.versions)
+        return self._grouped(returns=False)
+
+    def returns(self) -> list[Order]:
+        """A return is told from another as an order is, so one that several exports hold counts once."""
+        return self._grouped(returns=True)
+
+    def _grouped(self, returns: bool) -> list[Order]:
+        versions = {digest: one for digest, one in self.versions.items() if (one.state == State.RETURN) == returns}
+        if not versions:
+            return []
         for (as_of, serial), digests in sorted(self.confirmations.items(), reverse=True):
             for digest in in_chunks(digests, DIGEST_BYTES):
                 if (version := versions.get(digest)) and (version.as_of, version.serial) < (as_of, serial):
@@ -84,6 +94,7 @@ class Ledger:
     def holds(self, version: Version) -> bool:
         """Whether it has another version of the same order. A tombstone for that id is then for some other order."""
         stored = (one for one in self.versions.values() if split_id(one.order_id)[0] == version.order_id)
+        stored = (one for one in stored if one.state != State.RETURN)
         alike = (one for one in stored if one.sent_for == version.sent_for or one.products & version.products)
         return any(version.is_near(one) if self.dated else one.placed_at == version.placed_at for one in alike)
 
@@ -141,15 +152,16 @@ class Ledger:
             orders = self.orders()
         served: dict[Row, Row] = {}
         kept: dict[Row, Row] = {}
-        for order in orders:
+        if returns := self.returns():
+            net_returns(orders, returns, self.dated)
+        for order in (*orders, *returns):
             digests = [version.digest for version in order.versions]
             if len(digests) == 1 and self._needs_no_versions(order, digests[0]):
                 served[customer_id, order.name] = plain_row(self.versions[digests[0]])
                 continue
             kept |= {(customer_id, digest): (customer_id, digest, *self.versions[digest][:-1]) for digest in digests}
-            if order.is_served:
-                current = order.current
-                content = current.placed_at, current.sequence, current.packed
+            if order.is_served and (packed := net_lines(order)):
+                content = order.current.placed_at, order.current.sequence, packed
                 served[customer_id, order.name] = (customer_id, order.name, *content, None, None, True, True)
         self._store(schema.orders, served, changes)
         self._store(schema.order_versions, kept, changes)
@@ -169,7 +181,7 @@ class Ledger:
     def _needs_no_versions(self, order: Order, digest: bytes) -> bool:
         """Whether the order's row in `orders` can stand for its one version."""
         version = order.latest
-        if (self.customer_id, digest) in self._stored[schema.order_versions]:
+        if order.returned or (self.customer_id, digest) in self._stored[schema.order_versions]:
             return False
         as_it_came = (version.sent_for, version.order_id) == (self.customer_id, order.name)
         return order.is_served and as_it_came and not version.from_api and version.previous_day is None
@@ -206,8 +218,8 @@ def plain_row(version: Version) -> Row:
 
 
 def is_unusual(version: Version) -> bool:
-    """Whether it could belong with a version that has another id."""
-    return not version.has_id or split_id(version.order_id)[1] is not None
+    """Whether it could have to do with a version that has another id."""
+    return version.state == State.RETURN or not version.has_id or split_id(version.order_id)[1] is not None
 
 
 class Ledgers:
@@ -255,6 +267,8 @@ class Ledgers:
         query = table.select().where(self.database.among(table.c.customer_id, customer_ids))
         if order_ids is not None:
             wanted = self.database.among(table.c.order_id, order_ids)
+            if table is schema.order_versions:
+                wanted |= table.c.state == State.RETURN
             query = query.where(wanted | ~table.c.has_id | table.c.order_id.like(_MAY_HAVE_ITS_TIME))
         return list(map(tuple, self.connection.execute(query).all()))
 

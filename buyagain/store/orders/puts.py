@@ -4,10 +4,10 @@ from operator import attrgetter
 from typing import Literal
 
 from buyagain import clock
-from buyagain.engine.history import unpack
 from buyagain.errors import DeletedError
 from buyagain.store.orders.identity import Order
 from buyagain.store.orders.ledger import Changes, Ledger
+from buyagain.store.orders.returns import quantities_of
 from buyagain.store.orders.versions import NEVER, State, Version
 
 PutStatus = Literal["created", "replaced", "unchanged", "outdated"]
@@ -92,15 +92,11 @@ def _is_retry(order: Order, sent: Version, same: Version, last_put: Version) -> 
 def _time_without_updated_at(order: Order, version: Version) -> int:
     """A PUT that changes the order is an edit that is made now."""
     latest = order.latest
-    if latest.state == State.PLACED and not latest.from_api and _quantities(latest) == _quantities(version):
+    is_same = quantities_of(latest.packed) == quantities_of(version.packed)
+    if latest.state == State.PLACED and not latest.from_api and is_same:
         # Two systems may well differ on a price or a few seconds, so this is no edit.
         return latest.as_of
     if latest.state in (State.CANCELLED, State.MOVED) and latest.products & version.products:
         # It tells of the order as it was placed, so it is late. An unpaid order, though, may have been paid since.
         return NEVER
     return max(clock.now(), latest.as_of)
-
-
-def _quantities(version: Version) -> dict[int, float]:
-    order = unpack(version.packed)
-    return dict(zip(order.products.tolist(), order.quantities.tolist(), strict=True))

@@ -21,6 +21,7 @@ class State(StrEnum):
     UNPAID = "unpaid"  # Unlike a cancelled order, it may well be paid later.
     CANCELLED = "cancelled"
     MOVED = "moved"  # It has passed to another customer.
+    RETURN = "return"  # It is no order, but the products and quantities that came back from earlier ones.
     DELETED = "deleted"  # By the API, and for good.
 
 

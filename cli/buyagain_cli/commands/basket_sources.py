@@ -18,6 +18,7 @@ from buyagain.engine.kernel import start_without_blas
 from buyagain.errors import InputError, UnavailableError
 from buyagain.inference.catalogue import Catalogue
 from buyagain.inference.predictor import Json, PredictionRequest, Predictor
+from buyagain.inference.silence import read_silence
 from buyagain.schemas import BasketOptions, BasketRequest
 from buyagain.settings import Settings
 from buyagain.store.database import Database
@@ -119,7 +120,7 @@ class _ServiceSource:
 
     def baskets(self, requests: list[PredictionRequest], options: BasketOptions) -> list[Json]:
         # `options` may be a subclass with more fields, which the batch route does not take.
-        option_values = options.model_dump(include=set(BasketOptions.model_fields))
+        option_values = options.model_dump(include=set(BasketOptions.model_fields), exclude_defaults=True)
         baskets = self._client.next_baskets(map(_as_basket_request, requests), **option_values)
         if any(basket.degraded for basket in baskets):
             raise UnavailableError("the service has lost its database, so its answers may be stale")
@@ -137,7 +138,7 @@ class _ModelSource:
     def __init__(self, database: Database, bundle: Bundle, ensemble: bool) -> None:
         self._database = database
         self._catalogue_version = -1  # The first chunk loads the whole catalogue.
-        self._predictor = Predictor(bundle, Catalogue(), None)
+        self._predictor = Predictor(bundle, Catalogue(), None, read_silence(database))
         self._ensemble = None
         if ensemble:
             from buyagain_training.models.ensemble.teacher import Ensemble

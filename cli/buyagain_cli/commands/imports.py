@@ -2,26 +2,29 @@
 
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from buyagain.errors import InputError
 from buyagain.files import replacing
 from buyagain.settings import Settings
-from buyagain.store.known_shop import known_shop
+from buyagain.store.known_shop import KnownShop, known_shop
 from buyagain.store.opening import open_database
 from buyagain_cli.output.csv_files import write_frames
-from buyagain_cli.output.import_reports import questions_in_words, summary_in_words, tables_in_words
+from buyagain_cli.output.import_reports import catalogue_in_words, questions_in_words, summary_in_words, tables_in_words
 from buyagain_training.ingest.options import Options
 from buyagain_training.ingest.questions import OpenQuestionsError
 from buyagain_training.ingest.recognition.tables import Tables
 from buyagain_training.ingest.saving import save
+from buyagain_training.ingest.sources.catalogue_file import CatalogueFile
 from buyagain_training.ingest.sources.complete_journey import CompleteJourney
 from buyagain_training.ingest.sources.opening import open_source
 from buyagain_training.ingest.sources.order_files import OrderFiles
-from buyagain_training.ingest.summary import summarise
+from buyagain_training.ingest.summary import non_goods_in, summarise
 
 REJECTED = Path("buyagain-rejected.csv")
 _AS_GIVEN = "day_first", "year_first", "first_day", "decimal", "list_separator", "timezone", "encoding"
@@ -54,14 +57,8 @@ def import_paths(
     as_json: bool = False,
     rejected: Path | None = None,
 ) -> None:
-    def show(tables: Tables) -> None:
-        print(tables_in_words(tables), file=sys.stderr if as_json else sys.stdout, flush=True)
-
-    try:
-        with known_shop(settings.database_url, may_be_down=dry_run) as known:
-            source = open_source(paths, options, known, show, ignored=[REJECTED, rejected or REJECTED])
-    except OpenQuestionsError as error:
-        raise InputError(questions_in_words(error, ["buyagain", *sys.argv[1:]])) from None
+    with _reading(settings, dry_run) as known:
+        source = open_source(paths, options, known, partial(_show, as_json), ignored=[REJECTED, rejected or REJECTED])
     rejected = rejected or (None if dry_run else REJECTED)
     rejected = _write_rejected(source, rejected) if isinstance(source, OrderFiles) else None
     if dry_run:
@@ -73,6 +70,37 @@ def import_paths(
         print(json.dumps(asdict(summary) | {"rejected_file": rejected and str(rejected)}, indent=2))
     else:
         print(summary_in_words(summary, source.calendar == "dates", rejected), flush=True)
+
+
+def import_catalogue(settings: Settings, options: Options, dry_run: bool, as_json: bool) -> None:
+    with _reading(settings, dry_run) as known:
+        catalogue = CatalogueFile(options, known, partial(_show, as_json))
+    if not dry_run:
+        with open_database(settings.database_url, create=True) as database:
+            catalogue.save(database)
+    products, reading = catalogue.products, catalogue.tables.catalogue[0]
+    unavailable, non_goods = int((~products["available"]).sum()), non_goods_in(products)
+    unused_columns = reading.mappings()[0].unused_columns
+    if as_json:
+        counts = {"customers": 0, "orders": 0, "lines": 0, "products": len(products), "unavailable": unavailable}
+        columns = {"columns": {catalogue.description: reading.sources}, "unused_columns": unused_columns}
+        print(json.dumps(counts | columns | {"not_goods": list(map(asdict, non_goods))}, indent=2))
+    else:
+        print(catalogue_in_words(len(products), unavailable, unused_columns, non_goods, dry_run))
+
+
+@contextmanager
+def _reading(settings: Settings, dry_run: bool) -> Iterator[KnownShop]:
+    """Gives what the database knows already, and adds the command to run to any questions."""
+    try:
+        with known_shop(settings.database_url, may_be_down=dry_run) as known:
+            yield known
+    except OpenQuestionsError as error:
+        raise InputError(questions_in_words(error, ["buyagain", *sys.argv[1:]])) from None
+
+
+def _show(as_json: bool, tables: Tables) -> None:
+    print(tables_in_words(tables), file=sys.stderr if as_json else sys.stdout, flush=True)
 
 
 def import_demo(settings: Settings, folder: Path) -> None:

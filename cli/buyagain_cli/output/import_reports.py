@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,9 +10,7 @@ from buyagain_cli.output.words import counted
 from buyagain_training.ingest.questions import OpenQuestionsError
 from buyagain_training.ingest.recognition.readings import Reading
 from buyagain_training.ingest.recognition.tables import Tables
-from buyagain_training.ingest.summary import ExampleItem, ExampleOrder, Summary
-
-_MAX_LISTED = 30
+from buyagain_training.ingest.summary import ExampleItem, ExampleOrder, NonGood, Summary
 
 
 def tables_in_words(tables: Tables) -> str:
@@ -51,12 +50,35 @@ def summary_in_words(summary: Summary, dated: bool, rejected: Path | None) -> st
     }
     lines += [f"{what}: {_listed(names)}." for what, names in listed.items() if names]
     lines += [f"Left out {counted(rows, 'row')}: {reason}." for reason, rows in summary.skipped_by_reason.items()]
+    if summary.returned_lines:
+        lines.append(f"Netted {counted(summary.returned_lines, 'returned line')} against earlier purchases.")
+    lines += non_goods_in_words(summary.not_goods)
     if rejected:
         lines.append(f"{rejected} lists the rows left out.")
     if dated:
         unknown = "not known, so each time keeps its offset, and one without is taken as UTC. Give --timezone to set it"
         lines.append(f"The shop's time zone is {summary.timezone or unknown}.")
     return "\n".join(map(_printable, lines + _outcomes_in_words(summary)))
+
+
+def catalogue_in_words(
+    products: int, unavailable: int, unused: list[str], non_goods: list[NonGood], dry_run: bool
+) -> str:
+    lines = [f"Read {counted(products, 'product')}. Unavailable: {unavailable:,}."]
+    lines += [_printable(f"Columns not used: {_listed(unused)}.")] if unused else []
+    return "\n".join([*lines, *non_goods_in_words(non_goods), *["Dry run: nothing was imported."] * dry_run])
+
+
+def non_goods_in_words(non_goods: list[NonGood]) -> list[str]:
+    """A line for each kind."""
+    by_kind = defaultdict(list)
+    for one in non_goods:
+        by_kind[one.kind].append(
+            one.product_id if one.name in (None, one.product_id) else f"{one.name} ({one.product_id})"
+        )
+    title = 'These are not goods, and are never offered unless a PUT says {"recommendable": true}:'
+    lines = [title, *(f"  {kind}: {_listed(names, 8)}" for kind, names in by_kind.items())]
+    return list(map(_printable, lines)) if non_goods else []
 
 
 def _contents_in_words(summary: Summary) -> list[str]:
@@ -106,9 +128,9 @@ def _outcomes_in_words(summary: Summary) -> list[str]:
     return [*lines, "Dry run: nothing was imported." if changed is None else f"New or changed orders: {changed:,}."]
 
 
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _MAX_LISTED:,} more" if len(names) > _MAX_LISTED else ""
-    return ", ".join(name[:60] for name in names[:_MAX_LISTED]) + more
+def _listed(names: list[str], most: int = 30) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(name[:90] for name in names[:most]) + more
 
 
 def _short(customer_id: str) -> str:

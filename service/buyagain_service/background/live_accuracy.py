@@ -42,11 +42,12 @@ class LiveAccuracy:
 
 def _score(predictor: Predictor, order: NewOrder, history: bytes) -> None:
     """The history already contains the order, but the model sees only the orders placed strictly before it."""
+    history, policy = predictor.goods_in(history), predictor.offer(order.placed_at).policy
     ranking = predictor.rank(history, order.placed_at, order.offset)
-    candidates = predictor.policy.eligible(ranking.keys)
+    candidates = policy.eligible(ranking.keys)
     if not len(candidates):
         return
-    prediction = predictor.policy.prediction(ranking, history, order.placed_at)
+    prediction = policy.prediction(ranking, history, order.placed_at)
     key_by_id = predictor.catalogue.keys
     bought_keys = {key_by_id.get(item.product_id, 0) for item in order.items}
     bought = np.array(list(bought_keys), np.int32)

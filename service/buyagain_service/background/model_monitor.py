@@ -54,6 +54,7 @@ class ModelMonitor:
             self._retry_at = time.monotonic() + _RETRY_SECONDS
             return
         predictor.sync_catalogue()  # The catalogue may have changed while the model was loading.
+        predictor.set_silence(self._shop_state.predictor.silence)
         self._shop_state.predictor = predictor
         self._served_version = version
         self._failed_version = ""

@@ -42,6 +42,8 @@ class OrderService:
         status = await self._write(self._writer.put_order, new_order)
         if status == "created":
             self._accuracy.submit(new_order)
+        if status in ("created", "replaced"):
+            await self._shop_state.note_sale([item.product_id for item in order.items], is_edit=status == "replaced")
         return status
 
     async def delete(self, user_id: str, order_id: str) -> None:

@@ -1,14 +1,14 @@
 """Updates, searches and looks up products."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from buyagain.engine.kernel import Ints, Longs
-from buyagain.inference.listings import keys_by_sales, search_products, stored_product
+from buyagain.inference.listings import keys_by_sales, search_products, stored_products
 from buyagain.inference.predictor import Json, Predictor
-from buyagain.schemas import ListQuery, Product, ProductQuery, Products, ProductUpdate
+from buyagain.schemas import ListQuery, Product, ProductQuery, Products, ProductUpdate, ProductUpdates
 from buyagain.store.live import Writer
 from buyagain_service.shop_state import ShopState
 from buyagain_service.threads import ThreadPool
@@ -25,22 +25,29 @@ class ProductService:
     async def put(self, product_id: str, update: ProductUpdate) -> Product:
         """This worker sees the change at once. The others see it at their next refresh."""
         fields = {"id": product_id, **update.model_dump(exclude_unset=True)}
-        await self._write_pool.run(self._writer.put_product, fields)
+        await self._write_pool.run(self._writer.put_products, [fields])
         return await self.get(product_id)
 
+    async def put_many(self, updates: ProductUpdates) -> Products:
+        fields = [update.stored_fields() for update in updates.items]
+        await self._write_pool.run(self._writer.put_products, fields)
+        return Products(items=await self._stored([one.product_id for one in updates.items]))
+
     async def get(self, product_id: str) -> Product:
+        return (await self._stored([product_id]))[0]
+
+    async def _stored(self, product_ids: list[str]) -> list[Product]:
         await self._shop_state.refresh_for_request()
-        catalogue = self._shop_state.catalogue
-        return stored_product(catalogue, catalogue.key_of(product_id))
+        return stored_products(self._shop_state.predictor, map(self._shop_state.catalogue.key_of, product_ids))
 
     async def find(self, query: ProductQuery) -> Products:
         """Scans the catalogue in chunks, best sellers first, and lets other requests run between the chunks."""
         catalogue = self._shop_state.catalogue
         matches: list[int] = []
-        for matches_so_far in search_products(catalogue, self._keys_by_sales(), query.search, query.limit):
+        for matches_so_far in search_products(catalogue, self._keys_by_sales(), query):
             matches = matches_so_far
             await asyncio.sleep(0)
-        return Products(items=[stored_product(catalogue, key) for key in matches])
+        return Products(items=stored_products(self._shop_state.predictor, matches))
 
     def _keys_by_sales(self) -> Longs:
         predictor = self._shop_state.predictor
@@ -51,8 +58,8 @@ class ProductService:
         return self._sorted_keys
 
     async def related(
-        self, find_related: Callable[[Predictor, str, Sequence[str], int], Json], product_id: str, query: ListQuery
+        self, find_related: Callable[[Predictor, str, ListQuery], Json], product_id: str, query: ListQuery
     ) -> Json:
         if product_id not in self._shop_state.catalogue.keys and self._shop_state.lease_valid:
             await self._shop_state.refresh_for_request()  # Another worker may have just added the product.
-        return find_related(self._shop_state.predictor, product_id, query.exclude, query.count)
+        return find_related(self._shop_state.predictor, product_id, query)

@@ -4,7 +4,9 @@ import hashlib
 import hmac
 import ipaddress
 import re
+from collections import defaultdict
 from functools import lru_cache
+from typing import get_args
 
 from starlette.routing import compile_path
 from starlette.types import Scope
@@ -38,21 +40,28 @@ class Auth:
         # Keys are compared as digests, so that timing reveals neither a key's text nor its length.
         self._keys = [(hashlib.sha256(key.encode()).digest(), role) for key, role in roles.items()]
         self.public_paths: set[str] = set()
-        self._write_paths_by_method: dict[str, list[re.Pattern[str]]] = {}
+        self._routes: dict[str, list[tuple[re.Pattern[str], Role | None]]] = defaultdict(list)  # By method.
 
     def require(self, method: str, path: str, role: Role | None) -> None:
-        """Records the role that a route needs. Any path that is not recorded needs a read key, even to get a 404."""
-        if role is None:
+        """Records the role that a route needs, or None if it is public."""
+        if role not in (None, *get_args(Role)):
+            raise ValueError(f"{method} {path}: there is no role {role!r}")
+        self._routes[method].append((compile_path(path)[0], role))
+        if role is None and method == "GET":
             self.public_paths.add(path)
-        elif role == "write":
-            pattern = compile_path(path)[0]
-            self._write_paths_by_method.setdefault(method, []).append(pattern)
+
+    def _role_for(self, method: str, path: str) -> Role | None:
+        """That of the first route to match. A route that declares none needs a write key, unless it is a GET."""
+        method = "GET" if method == "HEAD" else method
+        declared = (role for pattern, role in self._routes.get(method, ()) if pattern.match(path))
+        return next(declared, "read" if method == "GET" else "write")
 
     def check(self, scope: Scope, headers: Headers) -> Rejection | None:
         """Returns None if the request is allowed."""
         if not self._keys:
             return _check_local_request(scope, headers, self.public_paths)
-        if scope["path"] in self.public_paths:
+        needed = self._role_for(scope["method"], scope["path"])
+        if needed is None:
             return None
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
         key = token.strip() if scheme.lower() == b"bearer" else headers.get(b"x-api-key", b"")
@@ -60,10 +69,8 @@ class Auth:
         roles = [role for digest, role in self._keys if hmac.compare_digest(digest, key_digest)]
         if not roles:
             return 401, "send a valid API key, as `Authorization: Bearer KEY`"
-        if "write" not in roles:
-            write_paths = self._write_paths_by_method.get(scope["method"], ())
-            if any(pattern.match(scope["path"]) for pattern in write_paths):
-                return 403, "this needs a write key"
+        if needed == "write" and "write" not in roles:
+            return 403, "this needs a write key"
         return None
 
 

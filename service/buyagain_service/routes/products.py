@@ -5,7 +5,16 @@ from typing import Annotated
 from fastapi import FastAPI, Query, Request, Response
 
 from buyagain.inference import suggestions
-from buyagain.schemas import BoughtWith, ListQuery, Product, ProductQuery, Products, ProductUpdate, SimilarProducts
+from buyagain.schemas import (
+    BoughtWith,
+    ListQuery,
+    Product,
+    ProductQuery,
+    Products,
+    ProductUpdate,
+    ProductUpdates,
+    SimilarProducts,
+)
 from buyagain_service.app_state import get_state
 from buyagain_service.http.encoding import JsonResponse
 from buyagain_service.routes.declaring import ProductId, add_route
@@ -36,9 +45,15 @@ async def put_product(request: Request, product_id: ProductId, update: ProductUp
     return await get_state(request).products.put(product_id, update)
 
 
+async def put_products(request: Request, updates: ProductUpdates) -> Products:
+    """The same for many products at once. All of them are written, or none."""
+    return await get_state(request).products.put_many(updates)
+
+
 def add_routes(app: FastAPI) -> None:
     add_route(app, "GET /products/{product_id:id}/similar", similar, SimilarProducts, role="read", fast=True)
     add_route(app, "GET /products/{product_id:id}/bought-with", bought_with, BoughtWith, role="read", fast=True)
     add_route(app, "GET /products", find_products, Products, role="read")
+    add_route(app, "PUT /products", put_products, Products, role="write")
     add_route(app, "GET /products/{product_id:id}", get_product, Product, role="read")
     add_route(app, "PUT /products/{product_id:id}", put_product, Product, role="write")

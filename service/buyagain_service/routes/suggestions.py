@@ -18,7 +18,7 @@ async def discover(request: Request, user_id: UserId, query: Annotated[Suggestio
     A customer with no history gets what is popular now.
     """
     prediction_request = PredictionRequest(user_id, query.at, query.exclude)
-    result = await get_state(request).recommender.recommend(suggestions.discover, prediction_request, query.count)
+    result = await get_state(request).recommender.recommend(suggestions.discover, prediction_request, query)
     return JsonResponse(result)
 
 
@@ -29,7 +29,7 @@ async def cart_next(
     prediction_request = PredictionRequest(user_id, query.at, query.exclude)
     product_ids = [item.product_id for item in body.items]
     result = await get_state(request).recommender.recommend(
-        suggestions.next_in_cart, prediction_request, product_ids, query.checkout, query.count
+        suggestions.next_in_cart, prediction_request, product_ids, query
     )
     return JsonResponse(result)
 

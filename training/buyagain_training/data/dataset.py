@@ -23,6 +23,7 @@ from buyagain.store.records import Calendar
 # they are numbers of orders at the end of each history.
 _RECENT_SHARES = np.array([0.08, 0.015])
 _RECENT_ORDERS = (3, 1)
+_RARE_GAP_SHARE = 0.005  # So many of the gaps between orders, at either end, are too few to learn from.
 
 
 def customer_hash(customer_id: str, salt: bytes = b"") -> float:
@@ -132,7 +133,15 @@ class Dataset:
             departments=bool(sales[self.groups.departments > 0].sum() > sales.sum() / 2),
             quantities=bool((orders.quantities != 1).any()),
             prices=bool((orders.prices > 0).any()),
+            gaps=self._usual_gaps(),
         )
+
+    def _usual_gaps(self) -> tuple[float, float] | None:
+        gaps = np.diff(self.orders.times)[self.after_first()[1:]] / DAY
+        if self.calendar == "sequence" or not len(gaps):
+            return None
+        shortest, longest = np.quantile(gaps, [_RARE_GAP_SHARE, 1 - _RARE_GAP_SHARE]).round(2).tolist()
+        return shortest, longest
 
     def recent_orders(self, known: Mask) -> tuple[Mask, Mask]:
         """Marks the recent known orders, and the very recent. Without real dates, recent is near a history's end."""

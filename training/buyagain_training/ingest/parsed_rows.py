@@ -33,7 +33,7 @@ class ParsedRows(NamedTuple):
 
     rows: Rows
     dated: bool
-    walls: WallTimes
+    times: WallTimes
     date_format: DateFormat
     quantities: Floats
     prices: Floats
@@ -65,15 +65,15 @@ def parse_rows(
     with questions.gathering():
         quantities, prices = _amounts(rows, given, answers)
     with questions.gathering():
-        walls, date_format = _times(rows, given, answers)
+        times, date_format = _times(rows, given, answers)
         if np.array_equal(is_named, rows.columns["customer"].codes > 0):
-            grouping.fill_customers_down(rows.columns["customer"].codes, walls.times)
+            grouping.fill_customers_down(rows.columns["customer"].codes, times.times)
         if answers.anonymous is None and "date" in rows.columns:
-            customers.check_largest_customer(rows, walls.times // DAY)
+            customers.check_largest_customer(rows, times.times // DAY)
     questions.stop_if_any()
     rows.columns["customer"], spellings = customers.hash_contacts(rows.columns["customer"])
     dated = "date" in rows.columns
-    return ParsedRows(rows, dated, walls, date_format, quantities, prices, statuses, repeated, children, spellings)
+    return ParsedRows(rows, dated, times, date_format, quantities, prices, statuses, repeated, children, spellings)
 
 
 def remember(settled: Answers, answers: Answers) -> None:
@@ -108,14 +108,14 @@ def _times(rows: Rows, given: Formats, answers: Answers) -> tuple[WallTimes, Dat
         return _numbers(rows.column("sequence")), DateFormat()
     declared = next((one.layout.day_first for one in rows.mappings if one.layout), None)
     remembered = DateFormat(answers.day_first, answers.year_first, answers.first_day)
-    walls, used = read_times(
+    times, used = read_times(
         rows.columns["date"],
         rows.columns.get("time"),
         DateFormat(given.day_first, given.year_first, given.first_day),
         remembered._replace(day_first=declared) if remembered.day_first is None else remembered,
     )
     answers.day_first, answers.year_first, answers.first_day = used
-    return walls, used
+    return times, used
 
 
 def _numbers(sequence: Column) -> WallTimes:
@@ -129,11 +129,15 @@ def _numbers(sequence: Column) -> WallTimes:
 def _amounts(rows: Rows, given: Formats, answers: Answers) -> tuple[Floats, Floats]:
     """Quantities, 1 where blank, and prices of one, NaN where they are not known."""
     roles = "quantity", "price", "total"
-    columns = {role: rows.columns[role] for role in roles if role in rows.columns}
+    columns = {role: rows.columns[role] for role in (*roles, "returned_quantity") if role in rows.columns}
     amounts, answers.decimal = read_amounts(columns, given.decimal, answers.decimal)
     quantities, prices, totals = (amounts.get(role, np.full(len(rows), np.nan, np.float32)) for role in roles)
     quantities[np.isnan(quantities)] = 1
     with np.errstate(all="ignore"):
         prices = np.where(np.isfinite(prices), prices, totals / quantities)
         prices[~np.isfinite(prices)] = np.nan
+    if "returned_quantity" in amounts:
+        # The line itself says how much of it came back, so each newer export has the whole of that.
+        returned = np.abs(np.nan_to_num(amounts["returned_quantity"], posinf=0))
+        quantities = np.where(quantities > 0, np.maximum(quantities - returned, 0), quantities)
     return quantities, prices

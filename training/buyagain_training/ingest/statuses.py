@@ -1,5 +1,6 @@
 """What each row's status, kind and flags say: that it is a purchase, or what else it is."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
@@ -16,8 +17,9 @@ from buyagain.vocabulary.statuses import (
     names_a_line,
 )
 from buyagain_training.ingest.options import MEANINGS
-from buyagain_training.ingest.parsing.columns import Column
+from buyagain_training.ingest.parsing.columns import Column, plain
 from buyagain_training.ingest.questions import Question, Questions, examples
+from buyagain_training.ingest.recognition.mapping import Mapping
 from buyagain_training.ingest.rows import Rows
 
 _A_DATE = r"[1-9]\d*[-/.年]\d+[-/.月]\d|\pL{3}.* (19|20)\d\d|^[1-9]\d{7,12}$"
@@ -30,7 +32,9 @@ class Statuses(NamedTuple):
 
     cancelled: Mask  # For good, or because it is unpaid.
     unpaid: Mask  # Of those, the ones that may yet be paid.
-    returned: Mask
+    refunded: Mask  # Of those, the ones whose status says that the money went back.
+    returned: Mask  # The row is a return, from some earlier purchase.
+    taken_back: Mask  # The row is a purchase, which a flag says was returned.
     ignored: Mask
 
 
@@ -41,7 +45,7 @@ def read_statuses(rows: Rows, given: dict[str, str], questions: Questions) -> St
     }
     answers = {word.casefold(): Meaning(meaning) for word, meaning in (declared | given).items()}
     found = {meaning: np.zeros(len(rows), np.bool_) for meaning in Meaning}
-    is_paid = np.zeros(len(rows), np.bool_)
+    is_paid, refunded = np.zeros((2, len(rows)), np.bool_)
     # A row that is left out anyway raises no question.
     matters = ~rows.ragged & ((rows.column("customer").codes > 0) | ~rows.column("customer").codes.any())
     for role, meaning_of in _readers(rows).items():
@@ -55,14 +59,33 @@ def read_statuses(rows: Rows, given: dict[str, str], questions: Questions) -> St
             questions += [_question(role, +Counter(unknown))] if any(unknown.values()) else []
         for meaning in (set(Meaning) - {Meaning.PURCHASE}).intersection(meanings):
             # A status of "refunded" is that of the purchase itself. A kind of "refund" is a row of its own.
-            counted_as = Meaning.CANCELLED if meaning is Meaning.RETURN and role != "kind" else meaning
-            found[counted_as] |= _rows_where(column, [one is meaning for one in meanings])
+            marked = refunded if meaning is Meaning.RETURN and role != "kind" else found[meaning]
+            marked |= _rows_where(column, [one is meaning for one in meanings])
         is_paid |= _rows_where(column, [is_paid_or_sent(word) for word in words])
-    flagged = _flags(rows.column("cancelled"))
-    for_good = found[Meaning.CANCELLED] | flagged
-    unpaid = (found[Meaning.UNPAID] | (found[Meaning.PENDING] & ~is_paid)) & ~for_good
+    cancelled = found[Meaning.CANCELLED] | _flags(rows.column("cancelled"))
+    unpaid = (found[Meaning.UNPAID] | (found[Meaning.PENDING] & ~is_paid)) & ~cancelled & ~refunded
+    # "Is return" marks a return, and "Returned" a purchase.
+    flagged, flags_purchases = _flags(rows.column("returned")), _by_table(rows, _flags_purchases)
+    in_table_of_returns = _by_table(rows, lambda mapping: mapping.table.is_of_returns)
+    for table in np.unique(rows.tables[in_table_of_returns & rows.column("quantity").holds("^-")]):
+        in_table_of_returns[rows.tables == table] = False  # Its signs say which of its rows are returns.
     return Statuses(
-        for_good | unpaid, unpaid, found[Meaning.RETURN] | _flags(rows.column("returned")), found[Meaning.IGNORE]
+        cancelled=cancelled | refunded | unpaid,
+        unpaid=unpaid,
+        refunded=refunded & ~cancelled,
+        returned=found[Meaning.RETURN] | (flagged & ~flags_purchases) | in_table_of_returns,
+        taken_back=flagged & flags_purchases,
+        ignored=found[Meaning.IGNORE],
+    )
+
+
+def _by_table(rows: Rows, holds: Callable[[Mapping], bool]) -> Mask:
+    return np.asarray(np.array(list(map(holds, rows.mappings)))[rows.tables])
+
+
+def _flags_purchases(mapping: Mapping) -> bool:
+    return not any(
+        re.fullmatch("is(return|refund)|(return|refund)flag", plain(one)) for one in mapping.sources.get("returned", [])
     )
 
 

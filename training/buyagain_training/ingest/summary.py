@@ -7,7 +7,10 @@ import numpy as np
 import polars as pl
 
 from buyagain.clock import to_datetime
+from buyagain.inference.catalogue import kind_of_non_good
 from buyagain.store.importing import Outcome
+from buyagain.store.orders.versions import State
+from buyagain.store.records import Product
 from buyagain_training.ingest.saving import ShopData, Source
 from buyagain_training.ingest.sources.order_files import OrderFiles
 
@@ -42,6 +45,13 @@ class ExampleOrder:
 
 
 @dataclass
+class NonGood:
+    product_id: str
+    name: str | None
+    kind: str
+
+
+@dataclass
 class Summary:
     customers: int
     orders: int
@@ -55,6 +65,8 @@ class Summary:
     example_orders: list[ExampleOrder]
     skipped: int  # Rows.
     skipped_by_reason: dict[str, int]
+    returned_lines: int  # These are netted against the purchases, which the other counts are of.
+    not_goods: list[NonGood]  # The most frequent first.
     orders_to_predict: int
     timezone: str | None
     columns: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # By table, and then by role.
@@ -77,11 +89,14 @@ def summarise(source: Source, data: ShopData, outcomes: Counter[Outcome] | None 
     by_time = purchases["index"].gather(purchases["placed_at"].arg_sort())
     shown = sorted({0, len(by_time) // 2, len(by_time) - 1}) if len(by_time) else []
     examples = [_example(data, by_time[place], source.calendar == "dates") for place in shown]
+    is_return = (data.orders["state"] == State.RETURN.value) & ~data.orders["replaced"]
+    sales = np.bincount(data.lines.products[bought])
+    by_sales = np.argsort(-sales, kind="stable")
     summary = Summary(
         customers=len(by_customer),
         orders=len(purchases),
         lines=int(bought.sum()),
-        products=int(np.count_nonzero(np.bincount(data.lines.products[bought]))),
+        products=int(np.count_nonzero(sales)),
         units=_tidy(data.lines.quantities.sum(dtype=np.float64, where=bought)),
         first_order=examples[0].placed_at if examples else None,
         last_order=examples[-1].placed_at if examples else None,
@@ -90,6 +105,8 @@ def summarise(source: Source, data: ShopData, outcomes: Counter[Outcome] | None 
         example_orders=examples,
         skipped=sum(data.skipped.values()),
         skipped_by_reason={reason: rows for reason, rows in data.skipped.items() if rows},
+        returned_lines=int(np.diff(data.starts)[is_return.to_numpy()].sum()),
+        not_goods=non_goods_in(data.products[by_sales[: np.count_nonzero(sales)]]),
         orders_to_predict=len(data.to_predict),
         timezone=data.timezone,
     )
@@ -103,6 +120,12 @@ def summarise(source: Source, data: ShopData, outcomes: Counter[Outcome] | None 
         summary.repeated_orders = outcomes[Outcome.REPEATED]
         summary.moved_orders = outcomes[Outcome.MOVED]
     return summary
+
+
+def non_goods_in(products: pl.DataFrame) -> list[NonGood]:
+    """Those that will not be offered unless the shop says otherwise."""
+    found = (Product(*fields) for fields in products.select("id", "name", "category").iter_rows())
+    return [NonGood(one.id, one.name, kind) for one in found if (kind := kind_of_non_good(one))]
 
 
 def _add_columns(summary: Summary, source: OrderFiles) -> None:

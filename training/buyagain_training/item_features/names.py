@@ -12,7 +12,7 @@ from buyagain.chunks import in_chunks
 from buyagain.engine.kernel import frozen
 from buyagain.engine.suggestions.similarity import NameIndex
 from buyagain.inference.catalogue import Catalogue
-from buyagain.inference.words import Names, words_of
+from buyagain.inference.words import Names, terms_of
 from buyagain_training.data.dataset import NameFeatures
 
 _MAX_WORDS, _MAX_CLASSES, _MAX_EXAMPLES = 50_000, 500, 60_000
@@ -29,8 +29,8 @@ def fit_name_features(catalogue: Catalogue) -> NameFeatures:
 def index_names(names: Sequence[str | None]) -> tuple[sparse.csr_array, Names]:
     """Returns a product by word matrix of TF-IDF weights, whose rows have unit length or are empty, and its index."""
     weights, idf = sparse.csr_array((len(names), 1), dtype=np.float32), {}
-    if any(map(words_of, names)):
-        vectorizer = TfidfVectorizer(analyzer=words_of, max_features=_MAX_WORDS, dtype=np.float32)
+    if any(map(terms_of, names)):
+        vectorizer = TfidfVectorizer(analyzer=terms_of, max_features=_MAX_WORDS, dtype=np.float32)
         weights = sparse.csr_array(vectorizer.fit_transform([name or "" for name in names]))
         idf = dict(zip(vectorizer.get_feature_names_out(), vectorizer.idf_.tolist(), strict=True))
     by_word = weights.tocsc()

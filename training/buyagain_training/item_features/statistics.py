@@ -20,6 +20,7 @@ from buyagain.engine.reorder.columns import (
 from buyagain.engine.reorder.customer_features import UNKNOWN
 from buyagain.engine.reorder.features import day_part
 from buyagain_training.data.dataset import Dataset
+from buyagain_training.item_features.quantities import quantity_ranges
 from buyagain_training.item_features.reorder_lift import count_reorders
 
 _PRIOR_TRIALS = 20  # A rate is smoothed as if there were this many more trials at its prior, which is the aisle's rate.
@@ -72,7 +73,10 @@ def product_statistics(dataset: Dataset, known: Mask, switch_rates: Floats) -> F
     actual_by_wait, expected_by_wait = count_reorders(dataset, known)
     actual, expected = actual_by_wait.sum(axis=1), expected_by_wait.sum(axis=1)
     reorder_lift = rate(actual, expected)
+    usual_quantities, quantity_limits = quantity_ranges(dataset, known)
     columns = {
+        Statistic.product_quantity: usual_quantities,
+        Statistic.product_quantity_limit: quantity_limits,
         Statistic.product_spike: lift(sums[:, _Sum.very_recent_sales]),
         Statistic.product_silence: _sales_missed(sums, times),
         Statistic.product_pull: reorder_lift,

@@ -1,11 +1,11 @@
 """A model together with the orders that it predicts from."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack
 
 import lightgbm as lgb
 import numpy as np
@@ -17,7 +17,7 @@ from buyagain.bundle.contents import Bundle
 from buyagain.bundle.registry import ModelRegistry
 from buyagain.bundle.storage import MANIFEST, read_bundle
 from buyagain.chunks import in_chunks
-from buyagain.client.calls import Options, ProductFields, as_items
+from buyagain.client.calls import Filters, Options, ProductFields, as_items, with_filter_lists
 from buyagain.display import html_table
 from buyagain.engine.history import unpack
 from buyagain.engine.reorder.features import candidate_features
@@ -26,6 +26,7 @@ from buyagain.ids import as_id, as_ids, stored_id
 from buyagain.inference import listings, suggestions
 from buyagain.inference.catalogue import Catalogue
 from buyagain.inference.predictor import PredictionRequest, Predictor
+from buyagain.inference.silence import SalesWatch
 from buyagain.limits import MAX_BATCH
 from buyagain.store.live import NewOrder, Writer
 from buyagain_training.basket_tables import basket_table
@@ -37,6 +38,7 @@ from buyagain_training.pipeline import fit_bundle
 
 Id = str | int | float
 Time = object  # A datetime, a date, or ISO 8601 text. Without an offset it is on the shop's clock.
+Query = TypeVar("Query", bound=schemas.Filters)
 
 
 def fit(
@@ -62,12 +64,18 @@ def load(path: str | os.PathLike[str], orders: object, **options: Unpack[ImportO
         return Model(bundle, import_orders(orders, options))
 
 
+def _query(schema: type[Query], /, **fields: object) -> Query:
+    return schema.model_validate(with_filter_lists(fields))
+
+
 class Model:
     """Made by `fit` or `load`. It answers as a service would, with the client's methods and result types."""
 
     def __init__(self, bundle: Bundle, shop: Shop) -> None:
         self._bundle, self._shop, self._database = bundle, shop, shop.database
-        self._predictor = Predictor(bundle, Catalogue(), None)
+        self._sales = SalesWatch(shop.database)
+        self._sales.reload()
+        self._predictor = Predictor(bundle, Catalogue(), None, self._sales.silence)
         self._catalogue_version = -1
         self._refresh_catalogue()
         self.summary = shop.summary  # What was read of the orders, and what was left out.
@@ -102,13 +110,20 @@ class Model:
         return registry.folder / self._bundle.name
 
     @library_call()
-    def predict(self, at: Time = None, *, users: Iterable[Id] | None = None, **options: Unpack[Options]) -> Frame:
+    def predict(
+        self,
+        at: Time = None,
+        *,
+        users: Iterable[Id] | None = None,
+        exclude: Sequence[Id] = (),
+        **options: Unpack[Options],
+    ) -> Frame:
         """The baskets of all customers, or of `users`, with the columns of `buyagain export`."""
-        query = schemas.BasketQuery.model_validate({**options, "at": as_time(at or datetime.now(UTC))})
+        query = _query(schemas.BasketQuery, **options, at=as_time(at or datetime.now(UTC)), exclude=as_ids(exclude))
         chunks = self._database.customers_in_chunks(MAX_BATCH) if users is None else in_chunks(as_ids(users), MAX_BATCH)
         tables = [basket_table([], query)]  # This gives an empty result its columns.
         for user_ids in chunks:
-            requests = [PredictionRequest(user_id, query.at) for user_id in user_ids]
+            requests = [PredictionRequest(user_id, query.at, query.exclude) for user_id in user_ids]
             tables.append(basket_table(self._baskets(requests, query), query))
         return as_kind(pl.concat(tables), self._shop.kind)
 
@@ -120,7 +135,8 @@ class Model:
         """
         request = self._request(user_id, schemas.SuggestionQuery.model_validate({"at": as_time(at)}))
         history = self._history(request.user_id)
-        keys, rows = candidate_features(history, *self._predictor.time_of(request, history), self._predictor.tables)
+        time, offset = self._predictor.time_of(request, history)
+        keys, rows = candidate_features(self._predictor.goods_in(history), time, offset, self._predictor.tables)
         matches = np.flatnonzero(keys == self._predictor.catalogue.key_of(as_id(product_id)))
         if not len(matches):
             raise NotFoundError(f"customer {request.user_id!r} had not bought {as_id(product_id)!r} by then")
@@ -131,7 +147,7 @@ class Model:
         self, user_id: Id, *, at: Time = None, exclude: Sequence[Id] = (), **options: Unpack[Options]
     ) -> schemas.Basket:
         """The customer's basket if they order at `at`, or now."""
-        query = schemas.BasketQuery.model_validate({**options, "at": as_time(at), "exclude": as_ids(exclude)})
+        query = _query(schemas.BasketQuery, **options, at=as_time(at), exclude=as_ids(exclude))
         return schemas.Basket.model_validate(self._baskets([self._request(user_id, query)], query)[0])
 
     @library_call()
@@ -140,17 +156,23 @@ class Model:
     ) -> list[schemas.Basket]:
         """The basket for each request, in the same order."""
         prediction_requests = list(map(PredictionRequest.of, requests))
-        baskets = self._baskets(prediction_requests, schemas.BasketOptions.model_validate(options))
+        baskets = self._baskets(prediction_requests, _query(schemas.BasketOptions, **options))
         return list(map(schemas.Basket.model_validate, baskets))
 
     @library_call()
     def discover(
-        self, user_id: Id, *, at: Time = None, limit: int | None = None, exclude: Sequence[Id] = ()
+        self,
+        user_id: Id,
+        *,
+        at: Time = None,
+        limit: int | None = None,
+        exclude: Sequence[Id] = (),
+        **filters: Unpack[Filters],
     ) -> schemas.Discoveries:
         """Products to try for the first time."""
-        query = schemas.SuggestionQuery.model_validate({"at": as_time(at), "limit": limit, "exclude": as_ids(exclude)})
+        query = _query(schemas.SuggestionQuery, **filters, at=as_time(at), limit=limit, exclude=as_ids(exclude))
         request = self._request(user_id, query)
-        answer = suggestions.discover(self._predictor, request, self._history(request.user_id), query.count)
+        answer = suggestions.discover(self._predictor, request, self._history(request.user_id), query)
         return schemas.Discoveries.model_validate(answer)
 
     @library_call()
@@ -163,32 +185,33 @@ class Model:
         at: Time = None,
         limit: int | None = None,
         exclude: Sequence[Id] = (),
+        **filters: Unpack[Filters],
     ) -> schemas.CartSuggestions:
         """What is added next, or was forgotten. `items` is in the order of adding. A `user_id` of None is a visitor."""
-        query = schemas.SuggestionQuery.model_validate({"at": as_time(at), "limit": limit, "exclude": as_ids(exclude)})
+        query = _query(
+            schemas.CartQuery, **filters, at=as_time(at), limit=limit, exclude=as_ids(exclude), checkout=checkout
+        )
         request = PredictionRequest("" if user_id is None else as_id(user_id), query.at, query.exclude)
         cart = [item.product_id for item in schemas.CartContents.model_validate({"items": as_items(items)}).items]
-        answer = suggestions.next_in_cart(
-            self._predictor, request, self._history(request.user_id), cart, checkout, query.count
-        )
+        answer = suggestions.next_in_cart(self._predictor, request, self._history(request.user_id), cart, query)
         return schemas.CartSuggestions.model_validate(answer)
 
     @library_call()
     def similar(
-        self, product_id: Id, *, limit: int | None = None, exclude: Sequence[Id] = ()
+        self, product_id: Id, *, limit: int | None = None, exclude: Sequence[Id] = (), **filters: Unpack[Filters]
     ) -> schemas.SimilarProducts:
         """Products to buy instead. Raises `NotFoundError` for an unknown product."""
-        query = schemas.ListQuery.model_validate({"limit": limit, "exclude": as_ids(exclude)})
-        answer = suggestions.similar(self._predictor, as_id(product_id), query.exclude, query.count)
+        query = _query(schemas.ListQuery, **filters, limit=limit, exclude=as_ids(exclude))
+        answer = suggestions.similar(self._predictor, as_id(product_id), query)
         return schemas.SimilarProducts.model_validate(answer)
 
     @library_call()
     def bought_with(
-        self, product_id: Id, *, limit: int | None = None, exclude: Sequence[Id] = ()
+        self, product_id: Id, *, limit: int | None = None, exclude: Sequence[Id] = (), **filters: Unpack[Filters]
     ) -> schemas.BoughtWith:
         """Association rules from the product. Raises `NotFoundError` for an unknown one."""
-        query = schemas.ListQuery.model_validate({"limit": limit, "exclude": as_ids(exclude)})
-        answer = suggestions.bought_with(self._predictor, as_id(product_id), query.exclude, query.count)
+        query = _query(schemas.ListQuery, **filters, limit=limit, exclude=as_ids(exclude))
+        answer = suggestions.bought_with(self._predictor, as_id(product_id), query)
         return schemas.BoughtWith.model_validate(answer)
 
     def orders(self, user_id: Id) -> list[schemas.StoredOrder]:
@@ -210,22 +233,31 @@ class Model:
 
     def product(self, product_id: Id) -> schemas.Product:
         """Raises `NotFoundError` for an unknown product."""
-        catalogue = self._predictor.catalogue
-        return listings.stored_product(catalogue, catalogue.key_of(as_id(product_id)))
+        return listings.stored_products(self._predictor, [self._predictor.catalogue.key_of(as_id(product_id))])[0]
 
-    def find_products(self, search: str = "", *, limit: int | None = None) -> list[schemas.Product]:
+    @library_call()
+    def find_products(
+        self, search: str = "", *, limit: int | None = None, **filters: Unpack[Filters]
+    ) -> list[schemas.Product]:
         """Products whose id or name matches the search."""
         catalogue, keys = self._predictor.catalogue, listings.keys_by_sales(self._predictor)
-        *_, found = listings.search_products(catalogue, keys, search, limit or schemas.ProductQuery().limit)
-        return [listings.stored_product(catalogue, key) for key in found]
+        query = _query(schemas.ProductQuery, **filters, search=search, limit=limit or schemas.ProductQuery().limit)
+        *_, found = listings.search_products(catalogue, keys, query)
+        return listings.stored_products(self._predictor, found)
 
     @library_call()
     def put_product(self, product_id: Id, **fields: Unpack[ProductFields]) -> schemas.Product:
         """Changes a product for this object's answers. `save` does not keep it."""
-        update = schemas.ProductUpdate.model_validate(fields).model_dump(exclude_unset=True)
-        Writer(self._database).put_product({"id": as_id(product_id), **update})
+        return self.put_products([{"product_id": as_id(product_id), **fields}])[0]
+
+    @library_call()
+    def put_products(self, products: Iterable[Mapping[str, Any]]) -> list[schemas.Product]:
+        """The same for many. Each has a `product_id`, and any of the fields of `put_product`."""
+        updates = list(map(schemas.IdentifiedUpdate.model_validate, products))
+        Writer(self._database).put_products([update.stored_fields() for update in updates])
         self._refresh_catalogue()
-        return self.product(product_id)
+        keys = [self._predictor.catalogue.key_of(update.product_id) for update in updates]
+        return listings.stored_products(self._predictor, keys)
 
     @library_call()
     def put_order(
@@ -243,6 +275,11 @@ class Model:
         order = NewOrder.of(ids["user_id"], ids["order_id"], schemas.Order.model_validate(fields), self._predictor.zone)
         status = Writer(self._database).put_order(order).result
         self._refresh_catalogue()
+        if status == "created":
+            self._sales.poll()
+        else:
+            self._sales.reload()
+        self._predictor.set_silence(self._sales.silence)
         return schemas.OrderReceipt.model_validate({**ids, "status": status})
 
     def model(self) -> schemas.ActiveModel:

@@ -23,13 +23,24 @@ def upgrade() -> None:
     _date_the_imports(now)
     with op.batch_alter_table("products") as products:
         products.alter_column("id", existing_type=_ID, nullable=True)
-    op.add_column("products", sa.Column("former_id", _ID))
-    op.create_index("ix_products_former_id", "products", ["former_id"])
+        for flag in ("available", "recommendable"):
+            products.alter_column(flag, existing_type=sa.Boolean, nullable=True)
+    _extend_products(now)
     _convert_deletions(now)
     _convert_orders(now)
     _alias_phone_numbers()
     if op.get_bind().dialect.name == "postgresql":
         _keep_no_samples()
+
+
+def _extend_products(now: int) -> None:
+    """Revision 1 could not tell a flag that the shop had set to true from one that it had never set."""
+    kinds = {"former_id": _ID, "price": sa.Double(), "url": sa.Text(), "image_url": sa.Text()}
+    for name, kind in (kinds | {"listed_at": sa.BigInteger(), "stocked_at": sa.BigInteger()}).items():
+        op.add_column("products", sa.Column(name, kind))
+    op.create_index("ix_products_former_id", "products", ["former_id"])
+    op.execute(f"UPDATE products SET stocked_at = {now} WHERE NOT available")
+    op.execute("UPDATE products SET available = nullif(available, TRUE), recommendable = nullif(recommendable, TRUE)")
 
 
 def _date_the_imports(now: int) -> None:
@@ -66,6 +77,8 @@ def _convert_orders(now: int) -> None:
     # Both columns are empty now. To drop them and add others would rewrite the whole table on SQLite.
     op.alter_column("orders", "edited_at", new_column_name="as_of")
     op.alter_column("orders", "updated_at", new_column_name="serial")
+    from_api = sa.text(_CREATED_BY_API)
+    op.create_index("ix_orders_from_api", "orders", ["sequence"], sqlite_where=from_api, postgresql_where=from_api)
 
 
 def _copy_api_versions(now: int) -> None:

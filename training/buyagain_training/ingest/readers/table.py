@@ -1,5 +1,6 @@
 """What every file format is read as: named columns of text, a batch of rows at a time."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -34,6 +35,11 @@ class Table:
     saved_at: int = field(default_factory=clock.now)
     part: str = ""  # The name of the sheet or of the archive's member, where a file has several tables.
     place: tuple[int, int] = (0, 0)  # Which of an import's files it is in, and which of that file's tables it is.
+
+    @property
+    def is_of_returns(self) -> bool:
+        """Whether it is a sheet or an archive's member that is named so."""
+        return bool(re.search("(?i)return|refund|credit.?(note|memo)|retoure|gutschrift", self.part))
 
 
 def check_width(name: str, columns: int) -> None:

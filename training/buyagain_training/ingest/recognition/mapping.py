@@ -12,7 +12,7 @@ from buyagain_training.ingest.readers.table import RAGGED, ROW, Table
 from buyagain_training.ingest.recognition.layouts import Layout, Sources
 from buyagain_training.ingest.recognition.names import concepts_of
 
-_AMOUNTS = {"quantity", "price", "total"}
+_AMOUNTS = {"quantity", "returned_quantity", "price", "total"}
 _JOIN, _EXTRACT = " + ", " ~ "
 
 

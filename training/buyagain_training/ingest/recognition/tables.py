@@ -65,6 +65,7 @@ def read_catalogue(options: Options, known: KnownShop, archives: ExitStack) -> l
     readings = [Reading.of(tables, CATALOGUE_ROLES, chosen, known) for tables in _by_header(opened)]
     best = max(readings, key=lambda one: (not one.doubts, len(one.sources)))
     _check_chosen(chosen, [best])
+    best.answers.encoding = options.encoding or best.answers.encoding
     return [one for one in readings if one.spelling("product") == best.spelling("product")]
 
 
@@ -83,6 +84,8 @@ def _opened(
         tables = _tables_in(given, reader, known) if isinstance(given, Path) else [given]
         if not tables:
             raise InputError(f"{given.name} holds no table")
+        if not any(name for table in tables for name in table.columns):
+            raise InputError(f"{given.name} is empty, or has no header")
         opened += [replace(table, place=(number, part)) for part, table in enumerate(tables)]
     return opened
 
@@ -135,7 +138,7 @@ def _main_tables(readings: list[Reading]) -> list[Reading]:
         main, main_table = max(entries, key=rank)
         for reading, table in entries:
             alike = all(reading.spelling(role) == main.spelling(role) for role in ("customer", "product", "date"))
-            if table is main_table or (alike and not _RETURNS.search(table.part)):
+            if table is main_table or (alike and (table.is_of_returns or not _RETURNS.search(table.part))):
                 kept.add(table.place)
     narrowed = (replace(one, tables=[table for table in one.tables if table.place in kept]) for one in readings)
     return [reading for reading in narrowed if reading.tables]

@@ -95,7 +95,7 @@ class Ensemble:
     ) -> list[Ranking]:
         """Returns a ranking for each request, for an export to use in place of the served model's."""
         queries = [
-            Query(history, *predictor.time_of(request, history), predictor.tables)
+            Query(predictor.goods_in(history), *predictor.time_of(request, history), predictor.tables)
             for request, history in zip(requests, histories, strict=True)
         ]
 

@@ -1,5 +1,6 @@
 """Chooses a column for each role in a layout that is not known, by the names and then by the values."""
 
+from buyagain.vocabulary.statuses import as_availability
 from buyagain_training.ingest.recognition.choosing.amounts import choose_amounts
 from buyagain_training.ingest.recognition.choosing.chooser import Chooser, Doubt
 from buyagain_training.ingest.recognition.choosing.customers import choose_customer, choose_customer_by_values
@@ -19,7 +20,7 @@ def choose_for_orders(chooser: Chooser) -> None:
     choose_product(chooser)
     choose_amounts(chooser)
     choose_words(chooser)
-    for role in ("parent", "line", "category", "department"):
+    for role in ("returned_quantity", "parent", "line", "category", "department"):
         chooser.choose(role, chooser.named(role))
     chooser.choose("line", [one for one in chooser.named("line", hints=True) if is_line_id(chooser, one)])
     choose_sequence(chooser)
@@ -27,8 +28,13 @@ def choose_for_orders(chooser: Chooser) -> None:
 
 
 def choose_for_catalogue(chooser: Chooser) -> None:
+    chooser.choose("product", chooser.stored_first(chooser.named("product"), chooser.known.count_products))
     for role in chooser.roles:
         chooser.choose(role, chooser.named(role))
+    statuses = (one for one in chooser.named("available", hints=True) if chooser.sample.distinct(one))
+    chooser.choose(
+        "available", [one for one in statuses if None not in map(as_availability, chooser.sample.distinct(one))]
+    )
     chooser.choose("name", [one for one in chooser.sources.get("product", []) if "name" in chooser.claims.get(one, {})])
     if not chooser.sources.get("product"):
         chooser.doubts.append(Doubt("product", "", []))

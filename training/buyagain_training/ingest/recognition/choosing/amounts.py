@@ -6,7 +6,7 @@ from buyagain.vocabulary.lexicon import UNKNOWN
 from buyagain_training.ingest.recognition.choosing.chooser import Chooser
 from buyagain_training.ingest.recognition.names import concepts_of
 
-_NOT_SOLD = {"returned", "cancelled", "article", "unit", "day", "time"}  # As in "Qty Returned" and "Stock Qty".
+_NOT_SOLD = {"returned", "cancelled", "stock", "unit", "day", "time"}  # As in "Qty Returned" and "Stock Qty".
 _ENOUGH_ROWS = 20
 
 

@@ -43,7 +43,7 @@ def _is_products_name(chooser: Chooser, column: str) -> bool:
 
 def _is_weak(column: str) -> bool:
     """An "item" may be a product, or a line of an order."""
-    return not concepts_of(column) & {"product", "article", "sku", "barcode", "variant"}
+    return not concepts_of(column) & {"product", "article", "stock", "sku", "barcode", "variant"}
 
 
 def _is_no_product(chooser: Chooser, column: str, others: list[str]) -> bool:
