@@ -28,6 +28,7 @@ def write_requests(database_url: str, histories: dict[str, bytes], folder: Path)
     """Returns the files by route. Carts, products and new orders are all taken from each customer's last order."""
     with open_database(database_url) as database:
         product_ids = {key: product.id for key, product in database.products()}
+        is_dated = database.shop().calendar == "dates"
     lines: dict[str, list[str]] = defaultdict(list, {f"GET {path}": [f"GET\t{path}"] for path in _FIXED_PATHS})
 
     def add(route: str, *path_ids: str, body: object = None) -> None:
@@ -45,6 +46,8 @@ def write_requests(database_url: str, histories: dict[str, bytes], folder: Path)
         product = items[-1]["product_id"]
         for route in ("next-basket", "next-basket?include_new=true", "next-basket?explain=true", "discover", "orders"):
             add(f"GET /users/{{}}/{route}", customer)
+        if is_dated:
+            add("GET /users/{}/due", customer)
         add("POST /users/{}/cart/next", customer, body=cart)
         add("POST /cart/next", body=cart)
         if number % BATCH == 0:

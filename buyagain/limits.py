@@ -10,6 +10,8 @@ MAX_EXCLUDED = 1_000
 MAX_SUGGESTIONS = 100
 MAX_BATCH = 1_000
 MAX_PAGE = 1_000
+MAX_WINDOW_DAYS = 180  # How far ahead an order can be predicted.
+MAX_PAUSE_DAYS = 365
 MAX_BODY_BYTES = 2**20
 MAX_HOURS_AHEAD = 24  # An order may be dated this far into the future, since clocks and time zones can be wrong.
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import date, datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
@@ -261,6 +261,49 @@ class CartSuggestions(_WithItems):
     items: list[CartSuggestion] = Field(
         description="Likeliest first. Without a history, those that go with the cart come before mere best sellers."
     )
+    model_version: ModelVersion
+    degraded: Degraded = False
+
+
+class DueQuery(ListQuery):
+    within: int = Field(7, ge=1, le=limits.MAX_WINDOW_DAYS, description="The length of the window, in days.")
+    at: Time | None = Field(
+        None,
+        description="When the window starts. Only orders strictly before it count. "
+        "Defaults to now; without an offset it is the shop's local time.",
+        examples=["2025-01-31T18:30:00"],
+    )
+
+
+Day = Annotated[date, Field(examples=["2025-02-03"])]
+DueStatus = Literal["new", "on track", "due", "late", "quiet"]
+
+
+class NextOrder(BaseModel):
+    """On the shop's calendar. Of the next orders that come within 180 days, 80% fall from `earliest` to `latest`."""
+
+    date: Day = Field(description="The order is as likely to come before this day as after it.")
+    earliest: Day
+    latest: Day
+
+
+class DueItem(_NamedProduct):
+    probability: float = Field(description="The probability that they buy it in the window.", examples=[0.42])
+    quantity: float = Field(description="What the customer usually buys in one order.", examples=[2])
+    reason: str = Field(examples=["in 7 of the last 10 orders, about every 9 days, last 11 days ago"])
+
+
+class Due(_WithItems):
+    user_id: str = Field(examples=["1"])
+    within: int = Field(examples=[7])
+    order_probability: float = Field(
+        description="The probability of an order in the window. It is 0 without a history.", examples=[0.64]
+    )
+    next_order: NextOrder | None = Field(description="Null unless an order within 180 days is more likely than not.")
+    status: DueStatus = Field(description="Where they are in their own rhythm. `due` is meant for this window.")
+    days_since_last: int | None = Field(description="Whole days since their last order.", examples=[8])
+    usual_gap_days: int | None = Field(description="Null until they have ordered on two days.", examples=[9])
+    items: list[DueItem] = Field(description="Likeliest first.")
     model_version: ModelVersion
     degraded: Degraded = False
 

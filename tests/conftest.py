@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 from buyagain.client import Client
-from tests.support import shop
+from tests.support import due, shop
 from tests.support.processes import Postgres, Redis, Service, buyagain
 from tests.support.store import import_folder
 
@@ -104,3 +104,9 @@ def replicas(request, tmp_path_factory, trained, folder):
         services = [stack.enter_context(Service(cwd=path, **settings)) for _ in range(2)]
         writer, reader = (stack.enter_context(Client(one.url, retries=0)) for one in services)
         yield SimpleNamespace(writer=writer, reader=reader, services=services, path=path, settings=settings)
+
+
+@pytest.fixture(scope="session")
+def dated(tmp_path_factory):
+    """A working folder with the shop of `tests.support.due`, and a model of it. Tests must not change it."""
+    return due.trained_shop(tmp_path_factory.mktemp("dated"))

@@ -72,6 +72,10 @@ def measure(bench: Bench, settings: dict[str, str], shop: str, skipped: Sequence
     for file_format in ("csv", "parquet", "rules"):
         run(f"export --format {file_format}", _READING, f"export.{file_format}")
 
+    if shop in ("small", "journey"):  # The others have no real dates.
+        for audience in ("due", "quiet"):
+            run(f"export --audience {audience}", _READING, "audience.csv", "--dry-run")
+
     # The same export must come out in process and over HTTP. Only Instacart's data has orders for a Kaggle file.
     if shop in ("instacart", "tenfold"):
         export, options = "export --format kaggle", []

@@ -19,7 +19,7 @@ from tests.support.processes import Service
 
 _ROUNDS, _SECONDS = 3, 1
 # The routes with these words get the median of several rounds. The others are measured once.
-_MAIN_ROUTES = ("next-basket", "discover", "cart/next", "similar", "bought-with")
+_MAIN_ROUTES = ("next-basket", "due", "discover", "cart/next", "similar", "bought-with")
 _CACHED_ROUTES = (NEXT_BASKET, "GET /users/{}/discover", "POST /users/{}/cart/next", "POST /next-basket/batch")
 _BARE = "the bare route"
 
@@ -96,6 +96,7 @@ def _check_every_route_is_covered(service: Service, routes: list[str]) -> None:
     served = {
         f"{method.upper()} {re.sub(r'{.*?}', '{}', path)}" for path, methods in paths.items() for method in methods
     }
+    served.discard("GET /users/{}/due")  # Only a shop with real dates has requests for it.
     if missing := served - {route.partition("?")[0] for route in routes}:
         sys.exit(f"benchmarks/requests.py lacks {', '.join(missing)}")
 

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from buyagain.bundle.due import DUE_FILE, StoredDueModel
 from buyagain.bundle.lightgbm_text import parse_forest
 from buyagain.bundle.manifest import Manifest
 from buyagain.bundle.neighbours import Neighbours
+from buyagain.engine.due.model import DueModel
 from buyagain.engine.reorder.columns import NONE_NAMES, REORDER_NAMES
 from buyagain.engine.reorder.model import Model
 from buyagain.engine.suggestions.columns import SUGGESTION_NAMES
@@ -44,12 +46,17 @@ class Bundle:
         forests = {name: self.forest_text(name) for name in manifest.features}
         self.model = parse_model(forests)
         self.suggestion_forests = parse_suggestion_forests(forests)
+        self.due = self.due_model(DUE_FILE)
         self.rows = {product_id: row for row, product_id in enumerate(items.product_ids) if product_id}
 
     @property
     def name(self) -> str:
         """The bundle's name in the registry. A bundle that was copied in may have a folder of any name."""
         return self.folder.name if self.folder else self.manifest.version
+
+    def due_model(self, file: str) -> DueModel | None:
+        """A bundle has none if its orders had no real dates, or if it is from release 0.1.0."""
+        return StoredDueModel.model_validate_json(self.files[file]).parse() if file in self.files else None
 
     def forest_text(self, name: str) -> str:
         """Returns a forest in LightGBM's text format."""

@@ -199,5 +199,16 @@ layouts = Table(
     sqlite_with_rowid=False,
 )
 
+# What the exports of each audience have listed, so that a customer is not reminded of one thing week after week.
+reminders = Table(
+    "reminders",
+    metadata,
+    Column("customer_id", Id, primary_key=True),
+    Column("audience", Id, primary_key=True),
+    Column("listed_at", BigInteger, primary_key=True),
+    Column("product_ids", Text, nullable=False),  # As JSON. Keys would not survive a restore.
+    sqlite_with_rowid=False,
+)
+
 # Erasure empties every table that has this column.
 BY_CUSTOMER = [table for table in metadata.sorted_tables if "customer_id" in table.c]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from buyagain.errors import BuyagainError, InputError
+from buyagain.limits import MAX_PAUSE_DAYS
 
 if TYPE_CHECKING:
     from buyagain.bundle.registry import ModelRegistry
@@ -88,6 +89,11 @@ class Format(StrEnum):
     csv = "csv"
     parquet = "parquet"
     rules = "rules"
+
+
+class Audience(StrEnum):
+    due = "due"
+    quiet = "quiet"
 
 
 def _settings() -> "Settings":
@@ -295,12 +301,27 @@ def serve(host: Host = LOOPBACK, port: Port = 8000, workers: Workers = 1) -> Non
 def export(
     out: Annotated[Path, typer.Argument(help="The file to write.")],
     file_format: Annotated[
-        Format,
+        Format | None,
         typer.Option(
             "--format",
             help="csv, parquet: every customer's basket. kaggle: a submission. rules: bought-with, as CSV.",
         ),
-    ],
+    ] = None,
+    audience: Annotated[
+        Audience | None, typer.Option(help="List the customers who are due, or have gone quiet, for a mailing tool.")
+    ] = None,
+    within: Annotated[int | None, typer.Option(metavar="DAYS", help="The audience's window.", show_default="7")] = None,
+    customers: Annotated[int | None, typer.Option(help="At most this many customers in the audience.")] = None,
+    contacts: Annotated[
+        Path | None, typer.Option(help="The shop's file of addresses. Only its subscribed customers are listed.")
+    ] = None,
+    pause: Annotated[
+        int | None,
+        typer.Option(
+            metavar="DAYS", min=0, max=MAX_PAUSE_DAYS, help="Do not repeat a reminder for so long.", show_default="28"
+        ),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Write the audience, but start no pause.")] = False,
     url: Annotated[str | None, typer.Option(help="Ask this running service, in place of loading the model.")] = None,
     at: Annotated[str | None, typer.Option(help="If they order then (ISO 8601). The default is now.")] = None,
     top: Annotated[int | None, typer.Option(help="The k likeliest products, in place of the best basket.")] = None,
@@ -314,7 +335,31 @@ def export(
     ] = False,
     scheduler: Scheduler = None,
 ) -> None:
-    """Write predictions to a file."""
+    """Write predictions to a file: baskets, rules, or an audience."""
+    if audience:
+        if url or scheduler or ensemble or include_new or file_format in (Format.kaggle, Format.rules):
+            raise InputError(
+                "--audience writes csv or parquet, and takes no --url, --scheduler, --ensemble or --include-new"
+            )
+        from buyagain_cli.commands.audiences import Delivery, export_audience
+
+        as_parquet = file_format is Format.parquet if file_format else out.suffix.lower() in (".parquet", ".pq")
+        export_audience(
+            _settings(),
+            Delivery(out, as_parquet, contacts, pause, dry_run),
+            audience=audience.value,
+            within=within,
+            customers=customers,
+            at=at,
+            limit=top if limit is None else limit,
+            category=category,
+            only=only,
+        )
+        return
+    if dry_run or (within, customers, contacts, pause) != (None, None, None, None):
+        raise InputError("--within, --customers, --contacts, --pause and --dry-run need --audience")
+    if file_format is None:
+        raise typer.BadParameter("give --format, or --audience", param_hint="'--format'")
     from buyagain_cli.commands import exports
     from buyagain_cli.commands.basket_sources import Origin
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from buyagain.bundle.contents import Bundle
 from buyagain.errors import UnavailableError
 from buyagain.inference.catalogue import Catalogue
+from buyagain.inference.due import warm_due
 from buyagain.inference.predictor import Predictor
 from buyagain.inference.silence import SalesWatch
 from buyagain.store.database import LEASE, Database
@@ -33,6 +34,7 @@ class ShopState:
     def warm_predictor(self, bundle: Bundle) -> Predictor:
         predictor = Predictor(bundle, self.catalogue, self.shop.zone, self._sales.silence)
         predictor.warm()
+        warm_due(predictor)
         return predictor
 
     @property

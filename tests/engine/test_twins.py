@@ -4,6 +4,7 @@ A new feature needs a twin in one of the `plain_` modules, or these tests fail.
 """
 
 from functools import cache
+from itertools import pairwise
 from random import Random
 from typing import NamedTuple
 
@@ -12,6 +13,12 @@ import pytest
 
 from buyagain.clock import to_engine_time
 from buyagain.engine.declarations import Features
+from buyagain.engine.due.columns import ORDER_EDGES, PRODUCT_EDGES, OrderFeature, ProductFeature
+from buyagain.engine.due.model import HazardModel, interval_hazards
+from buyagain.engine.due.orders import Population, order_rows
+from buyagain.engine.due.products import fill_interval_columns, product_rows
+from buyagain.engine.history import DAY, unpack
+from buyagain.engine.kernel import frozen
 from buyagain.engine.reorder.columns import NONE_NAMES, REORDER_NAMES, Statistic
 from buyagain.engine.reorder.features import candidate_features
 from buyagain.engine.reorder.model import Ranking, none_features
@@ -27,7 +34,7 @@ from buyagain_training.item_features.item_graph import build_item_graph
 from buyagain_training.item_features.names import fit_name_features
 from buyagain_training.item_features.snapshots import item_snapshots
 from buyagain_training.item_features.statistics import product_statistics
-from tests.engine import plain_reorder, plain_statistics
+from tests.engine import plain_due, plain_reorder, plain_statistics
 from tests.engine.plain_history import History
 from tests.engine.plain_suggestions import PlainSuggestions
 from tests.engine.random_cases import Shop, keys_of, packed_history, random_request
@@ -36,6 +43,7 @@ from tests.engine.random_cases import Shop, keys_of, packed_history, random_requ
 # passes the limits on gaps and order weights, and the wide ones pass those on seeds, candidates and order size.
 SHAPES = [(1, 1, 1), (5, 1, 5), (2, 2, 1), (6, 2, 4), (3, 5, 2), (12, 4, 3), (15, 9, 8), (6, 40, 4), (90, 5, 70)]
 NO_HISTORY = (8, 0, 1)
+ORDER_NAMES, PRODUCT_NAMES = OrderFeature.names(), ProductFeature.names()
 TABLE_NAMES = Statistic.names() + Demand.names()
 
 
@@ -150,6 +158,49 @@ def compare_product_tables():
             yield Comparison(f"{calendar}, {item}", by_name(TABLE_NAMES, table[item.key]), expected)
 
 
+def hazard_cases():
+    """Yields a seed, its generator, a request, its orders and time as the engine takes them, and a population."""
+    for seed, random, _, request in random_customers(SHAPES, 6):
+        at, offset = to_engine_time(request.at, None)
+        daily_visits = [random.randrange(5 + day % 200) for day in range(random.choice([100, 900]))]
+        parameters = [random.uniform(0.2, high) for high in (2, 40, 2, 20, 60)]
+        first_day = at // DAY - random.choice([300, 450, 800])
+        population = Population(*parameters, first_day, frozen(np.cumsum([0.0, *daily_visits])))
+        yield seed, random, request, (unpack(packed_history(request.orders)), at, offset), population
+
+
+def fill_simple(x, names, random):
+    """Fills the first column with random weights for the next few, and returns those by name."""
+    weights = np.array([0, *(random.uniform(0.1, 1) for _ in range(4))])
+    interval_hazards(HazardModel(weights, NO_TREES), x)
+    return by_name(names[1:5], weights[1:])
+
+
+def compare_order_hazards():
+    for seed, random, request, arguments, population in hazard_cases():
+        x = order_rows(*arguments, population)
+        weights = fill_simple(x, ORDER_NAMES, random)
+        for row, (start, end) in zip(x, pairwise(ORDER_EDGES.tolist()), strict=True):
+            expected = plain_due.with_simple(plain_due.order_features(request, population, start, end), weights)
+            yield Comparison(f"seed {seed}, from day {start}", by_name(ORDER_NAMES, row), expected)
+
+
+def compare_product_hazards():
+    shop = the_shop()
+    for seed, random, request, (past, at, offset), population in hazard_cases():
+        customer = order_rows(past, at, offset, population)[0]
+        keys, x = product_rows(past, at, customer, shop.tables(request), shop.availability.offered, 20)
+        interval, order_hazards = random.randrange(len(PRODUCT_EDGES) - 1), np.sqrt(ORDER_EDGES)
+        fill_interval_columns(x, interval, order_hazards)
+        weights = fill_simple(x, PRODUCT_NAMES, random)
+        start, end = PRODUCT_EDGES[interval : interval + 2].tolist()
+        expected = plain_due.product_features(request, by_name(ORDER_NAMES, customer), end**0.5, start, end, 20)
+        assert shop.items(keys) == list(expected)
+        for row, (item, features) in zip(x, expected.items(), strict=True):
+            case = f"seed {seed}, {item}"
+            yield Comparison(case, by_name(PRODUCT_NAMES, row), plain_due.with_simple(features, weights))
+
+
 # Each entry has the comparisons, the features that are computed, and those of them that are used.
 FEATURE_SETS = {
     "product tables": (compare_product_tables, TABLE_NAMES, TABLE_NAMES),
@@ -157,6 +208,8 @@ FEATURE_SETS = {
     "none": (compare_none, NONE_NAMES, NONE_NAMES),
     "discovery": (lambda: compare_suggestions(with_cart=False), SUGGESTION_NAMES, DISCOVER_NAMES),
     "cart": (lambda: compare_suggestions(with_cart=True), SUGGESTION_NAMES, SUGGESTION_NAMES),
+    "order hazards": (compare_order_hazards, ORDER_NAMES, set(ORDER_NAMES) - {"constant"}),
+    "product hazards": (compare_product_hazards, PRODUCT_NAMES, set(PRODUCT_NAMES) - {"constant"}),
 }
 
 

@@ -14,6 +14,14 @@ class EnsembleParams(NamedTuple):
     network_rows: int  # The network reads at most this many candidates, over all its epochs.
 
 
+class DueParams(NamedTuple):
+    """How much work goes into the models of when customers order."""
+
+    max_rows: int = 250_000  # For each of the two.
+    snapshots_per_order: float = 2
+    scoring_moments: int = 4
+
+
 class Preset(NamedTuple):
     name: str
     max_rows: int
@@ -22,6 +30,7 @@ class Preset(NamedTuple):
     suggestion_orders: int  # The discovery and cart forests are fitted on at most this many orders.
     carts_per_order: int  # Each of those orders gives the cart forest up to this many partial carts.
     gib: float  # The memory that training needs for `max_rows` rows.
+    due: DueParams = DueParams()
     ensemble: EnsembleParams | None = None
     refit_under: int = 250_000  # With fewer rows, the reorder forest is fitted again with the validation fold too.
 
@@ -49,6 +58,7 @@ FAST = Preset(
     suggestion_orders=20_000,
     carts_per_order=1,
     gib=1.2,
+    due=DueParams(max_rows=80_000, snapshots_per_order=1, scoring_moments=2),
 )
 DEFAULT = Preset(
     name="default",

@@ -14,6 +14,7 @@ from buyagain.store.orders.ledger import Ledger, Ledgers
 from buyagain.store.orders.tombstones import Tombstone, Tombstones, day_subject, order_subject, purchase_subjects
 from buyagain.store.orders.versions import NEVER, State, Version
 from buyagain.store.records import Shop
+from buyagain.store.reminders import move_reminders
 
 _MAX_ADDRESSES = 3
 _TO_PREDICT = schema.orders_to_predict, schema.replaced_orders_to_predict
@@ -37,6 +38,7 @@ def merge_customers(ledgers: Ledgers, owner: str, other: str) -> None:
     for table in _TO_PREDICT:
         rows = connection.execute(table.delete().where(table.c.customer_id == other).returning(*table.c)).all()
         database.upsert(connection, table, [(owner, *row[1:]) for row in rows])
+    move_reminders(database, connection, other, owner)
     connection.execute(schema.aliases.update().where(schema.aliases.c.customer_id == other).values(customer_id=owner))
     connection.execute(schema.aliases.insert().values(alias=other, customer_id=owner))
 

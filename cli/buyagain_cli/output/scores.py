@@ -1,6 +1,8 @@
 """Prints an evaluation as tables."""
 
 from buyagain.bundle.manifest import Split
+from buyagain_cli.output.due_scores import print_due_scores
+from buyagain_cli.output.tables import print_table
 from buyagain_training.evaluation.aggregate import Scores
 from buyagain_training.evaluation.scoring import MODEL, Evaluation
 
@@ -19,14 +21,14 @@ def print_scores(evaluation: Evaluation, in_full: bool) -> None:
         method: [_format_score(scores[metric], metric) for metric in metrics]
         for method, scores in evaluation.scores.items()
     }
-    _print_table("", titles, rows)
+    print_table("", titles, rows)
     if in_full:
         deltas = {
             method: [format_delta(scores, metric) for metric in _COMPARED_METRICS]
             for method, scores in evaluation.scores.items()
             if method != MODEL
         }
-        _print_table(f"{MODEL}'s lead", titles[: len(_COMPARED_METRICS)], deltas)
+        print_table(f"{MODEL}'s lead", titles[: len(_COMPARED_METRICS)], deltas)
         _print_calibration(evaluation)
         if evaluation.suggestions:
             _print_suggestions(evaluation)
@@ -36,6 +38,9 @@ def print_scores(evaluation: Evaluation, in_full: bool) -> None:
         print(f"The model does not beat the rule {evaluation.rule!r} here, so that rule chooses the default basket.")
     if evaluation.always_none:
         print("With None as an item the model does not beat always None, so none=true gives None alone.")
+    if evaluation.due:
+        print()
+        print_due_scores(evaluation.due, in_full)
     print(end="", flush=True)
 
 
@@ -46,12 +51,12 @@ def print_held_out(split: Split, orders: int, with_a_reorder: int) -> None:
 def _print_calibration(evaluation: Evaluation) -> None:
     reports = evaluation.calibration
     errors = {name: [f"{report['error']:.4f}", f"{report['brier']:.4f}"] for name, report in reports.items()}
-    _print_table("calibration", ["error", "Brier"], errors)
+    print_table("calibration", ["error", "Brier"], errors)
     bins = {
         f"{row['predicted']:.3f}": [f"{row['actual']:.3f}", f"{row['count']:,}"]
         for row in reports["reorder model"]["bins"]
     }
-    _print_table("predicted chance", ["bought", "candidates"], bins)
+    print_table("predicted chance", ["bought", "candidates"], bins)
 
 
 def _print_suggestions(evaluation: Evaluation) -> None:
@@ -76,11 +81,3 @@ def format_delta(scores: Scores, metric: str, digits: int = 4) -> str:
     delta = scores[f"{metric}_lead"]
     error = scores[f"{metric}_lead_error"]
     return "-" if delta is None or error is None else f"{delta:+.{digits}f}±{error:.{digits}f}"
-
-
-def _print_table(first_title: str, titles: list[str], rows: dict[str, list[str]]) -> None:
-    """`rows` holds each row's cells by its name, and `first_title` heads the column of names."""
-    width = max(len(cell) for cells in (titles, *rows.values()) for cell in cells) + 2
-    for name, cells in ((first_title, titles), *rows.items()):
-        print(f"{name:<19}" + "".join(cell.rjust(width) for cell in cells))
-    print()

@@ -15,6 +15,8 @@ from buyagain.engine.basket.baselines import ALWAYS_NONE, BASELINES
 from buyagain.engine.reorder.columns import REORDER_FEATURES
 from buyagain.inference.catalogue import Catalogue
 from buyagain.store.records import Product
+from buyagain_training.evaluation.calibration import Bin
+from buyagain_training.evaluation.due import DueScores
 from buyagain_training.evaluation.scoring import EVALUATION_FILE, MODEL, MODEL_ALONE
 from buyagain_training.report.drawing import (
     GREEN,
@@ -41,6 +43,7 @@ class ModelCharts:
         self._bundle, self._catalogue = bundle, catalogue
         self._evaluation: dict[str, Any] = json.loads(bundle.files[EVALUATION_FILE])
         self._scores = {name: scores for name, scores in self._evaluation["scores"].items() if scores["f1"] is not None}
+        self.due_scores: DueScores | None = self._evaluation.get("due")
 
     def headline_numbers(self) -> dict[str, str]:
         if not self._scores:
@@ -64,8 +67,7 @@ class ModelCharts:
             yield self._by_threshold()
         for name, event in _CALIBRATED_EVENTS.items():
             report = self._evaluation["calibration"].get(name, {"bins": []})
-            if bins := [bin_ for bin_ in report["bins"] if bin_["count"] >= _MIN_BIN_COUNT]:
-                yield _calibration(name, event, bins)
+            yield from calibration_chart(name, event, report["bins"])
 
     def internals(self) -> Iterator[Chart]:
         yield from self._feature_importance()
@@ -149,7 +151,10 @@ def _scatter_by_group(products: list[Product], points: np.ndarray) -> Iterator[g
             yield go.Scatter(style, x=x, y=y, hovertext=names, name=as_label(group or "other", 24))
 
 
-def _calibration(name: str, event: str, bins: list[dict[str, Any]]) -> Chart:
+def calibration_chart(name: str, event: str, all_bins: list[Bin]) -> Iterator[Chart]:
+    """Yields nothing if no bin has enough cases."""
+    if not (bins := [bin_ for bin_ in all_bins if bin_["count"] >= _MIN_BIN_COUNT]):
+        return
     predicted = np.array([bin_["predicted"] for bin_ in bins])
     actual = np.array([bin_["actual"] for bin_ in bins])
     counts = np.array([bin_["count"] for bin_ in bins])
@@ -160,4 +165,4 @@ def _calibration(name: str, event: str, bins: list[dict[str, Any]]) -> Chart:
     figure = new_figure([ideal, observed], "predicted", "actual")
     figure.update_xaxes(tickformat=".0%", range=[0, 1]).update_yaxes(tickformat=".0%", range=[0, 1])
     caption = f"How often {event}, by the chance given. The dotted line is perfect."
-    return Chart(f"Calibration of the {name}", caption, figure)
+    yield Chart(f"Calibration of the {name}", caption, figure)

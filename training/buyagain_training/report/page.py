@@ -11,6 +11,7 @@ from buyagain.bundle.contents import Bundle
 from buyagain.clock import to_datetime
 from buyagain_training.data.dataset import Dataset
 from buyagain_training.report.drawing import Chart
+from buyagain_training.report.due_charts import due_charts, due_numbers
 from buyagain_training.report.model_charts import ModelCharts
 from buyagain_training.report.shop_charts import ShopCharts
 from buyagain_training.runtime.progress import step
@@ -62,5 +63,9 @@ def _model_section(dataset: Dataset, bundle: Bundle | None) -> _Section:
     if dataset.summary() != manifest.data:
         text += " The shop's orders have changed since it was trained."
     charts = ModelCharts(bundle, dataset.catalogue)
-    groups = {"Accuracy": list(charts.accuracy()), "Inside it": list(charts.internals())}
-    return _Section("The model", text, charts.headline_numbers(), groups)
+    groups = {
+        "Accuracy": list(charts.accuracy()),
+        "Who is due": list(due_charts(charts.due_scores)),
+        "Inside it": list(charts.internals()),
+    }
+    return _Section("The model", text, charts.headline_numbers() | due_numbers(charts.due_scores), groups)

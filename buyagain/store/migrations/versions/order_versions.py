@@ -136,6 +136,7 @@ def _keep_no_samples() -> None:
         "order_versions": ["sent_for", "order_id", "packed", "moved_to"],
         "aliases": ["alias", "customer_id"],
         "unsettled_customers": ["customer_id"],
+        "reminders": ["customer_id", "product_ids"],
         "replaced_orders_to_predict": ["customer_id", "order_id"],
     }
     for table, columns in personal.items():
@@ -186,6 +187,14 @@ def _create_tables() -> None:
         sa.Column("keyed_hash", sa.LargeBinary, primary_key=True),
         sa.Column("erased_at", sa.BigInteger, index=True),
         sa.Column("until", sa.BigInteger),
+    )
+    op.create_table(
+        "reminders",
+        sa.Column("customer_id", _ID, primary_key=True),
+        sa.Column("audience", _ID, primary_key=True),
+        sa.Column("listed_at", sa.BigInteger, primary_key=True),
+        sa.Column("product_ids", sa.Text, nullable=False),
+        sqlite_with_rowid=False,
     )
     op.create_table("other_secrets", sa.Column("secret", sa.LargeBinary, primary_key=True))
     op.create_table(

@@ -82,7 +82,7 @@ class Mapping:
             if _EXTRACT in source and source not in columns.names:
                 value = tidy(value.str.extract(source.partition(_EXTRACT)[2]))
             if role == "customer" and source in self.phones:
-                value = _as_phone_number(value)
+                value = as_phone_number(value)
             # A word for nothing, or the id 0 of a guest or of no variant, must not hide the next source.
             if source != self.sources[role][-1]:
                 is_zero_nothing = role == "customer" or bool(concepts_of(source) & {"variant"}) or "." in source
@@ -95,7 +95,7 @@ class Mapping:
         return value
 
 
-def _as_phone_number(cell: pl.Expr) -> pl.Expr:
+def as_phone_number(cell: pl.Expr) -> pl.Expr:
     """In the form that `stored_id` hashes. Null where it is no number, or a dummy such as 0000000000."""
     digits = cell.str.strip_suffix(".0").str.replace("(0)", "", literal=True).str.replace_all(r"[^0-9+]", "")
     is_number = digits.str.contains(r"^\+?\d{7,15}$") & ~digits.str.contains(r"^\+?(0+|1+|9+)$")

@@ -1,0 +1,1 @@
+"""When a customer will order, and what they will buy by then."""

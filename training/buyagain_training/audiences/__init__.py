@@ -1,0 +1,1 @@
+"""Lists of customers to write to, for a mailing tool."""

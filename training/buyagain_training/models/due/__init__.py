@@ -1,0 +1,1 @@
+"""The models of when customers order, and of what they buy by then."""
