@@ -51,6 +51,11 @@ class Bundle:
         """The bundle's name in the registry. A bundle that was copied in may have a folder of any name."""
         return self.folder.name if self.folder else self.manifest.version
 
+    def held_out_model(self) -> Model:
+        """Returns the model that has seen none of the test orders, which is the served one unless that was refitted."""
+        names = [name for name in _MODEL_COLUMNS if held_out_file(name) in self.files]
+        return parse_model({name: self.files[held_out_file(name)].decode() for name in names}) if names else self.model
+
     def forest_text(self, name: str) -> str:
         """Returns a forest in LightGBM's text format."""
         return self.files[forest_file(name)].decode()
@@ -58,6 +63,10 @@ class Bundle:
 
 def forest_file(name: str) -> str:
     return f"{name}.txt"
+
+
+def held_out_file(name: str) -> str:
+    return f"held-out-{name}.txt"
 
 
 def parse_model(forests: Mapping[str, str]) -> Model:

@@ -117,7 +117,8 @@ class Predictor:
         if (wanted := catalogue.matching(filters)) is not None:
             recommendable, offered = frozen(recommendable & wanted), frozen(offered & wanted)
         replaceable = recommendable & ~offered
-        offered = self.silence.selling(offered, catalogue.in_stock, time)
+        # Where the shop itself says that a product is in stock, its silence does not count.
+        offered = frozen(self.silence.selling(offered, time) | (offered & catalogue.in_stock))
         availability = Availability(self._keys_by_row, offered)
         ranker = SuggestionRanker(*self.bundle.suggestion_forests, self.tables, items.graph, availability)
         substitutes = Substitutes(catalogue, items.names, items.neighbours, ranker)

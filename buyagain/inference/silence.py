@@ -37,14 +37,14 @@ class Silence:
         """Whether a sale of these would end a spell."""
         return not self._still_silent.isdisjoint(keys)
 
-    def selling(self, offered: Mask, in_stock: Mask, at: int) -> Mask:
-        """Takes the silent products out of `offered`, apart from those that the shop says are in stock."""
+    def selling(self, offered: Mask, at: int) -> Mask:
+        """Takes the products that are silent at that time out of `offered`."""
         silent = self.keys_at(at)
         silent = silent[silent < len(offered)]
         if not len(silent):
             return offered
         selling = offered.copy()
-        selling[silent[~in_stock[silent]]] = False
+        selling[silent] = False
         return frozen(selling)
 
 

@@ -35,6 +35,8 @@ class Substitutes(NamedTuple):
         """
         tables, graph, availability = self.ranker.tables, self.ranker.graph, self.ranker.availability
         words, weights = self.names.tfidf(self.catalogue.products[key].name)
+        if not (len(words) or tables.aisles[key] or tables.departments[key] or tables.vectors[tables.rows[key]].any()):
+            return NO_KEYS, np.zeros(0)  # Nothing is known of it, so nothing can be called similar.
 
         def search(extra_rows: Ints) -> tuple[Ints, Doubles]:
             return most_similar(key, words, weights, extra_rows, self.names.index, tables, graph, availability, count)

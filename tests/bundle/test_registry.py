@@ -85,6 +85,30 @@ def test_a_clearly_worse_model_is_not_activated_unasked(tmp_path):
     assert pipeline.train(dataset, registry, UNDERTRAINED, activate=True).bundle.manifest.version == registry.active()
 
 
+def test_with_few_new_orders_a_model_must_beat_the_rules(orders):
+    """Subscribers always take the same, so no model can beat their last order."""
+    preset = FAST._replace(suggestion_orders=0)
+    champion = pipeline.fit_bundle(shop.dataset_of(orders, dated=True), preset).bundle
+    last_day = max(order.day for order in orders)
+    assert not champion.manifest.rule
+
+    def subscribers_until(day):
+        later = [(user, day - 7 * weeks) for user in range(1, 51) for weeks in range(9, -1, -1)]
+        return shop.dataset_of([shop.Order(0, user, "", 0, day, 0, 7, [user]) for user, day in later], dated=True)
+
+    few_new = pipeline.fit_bundle(subscribers_until(last_day + 7), preset, champion)
+    assert "does not beat the rules" in few_new.objection
+    assert pipeline.fit_bundle(subscribers_until(last_day + 70), preset, champion).promoted
+    assert pipeline.fit_bundle(subscribers_until(last_day + 7), preset, few_new.bundle).promoted
+
+
+def test_the_champion_is_not_scored_on_orders_that_it_was_fitted_on(orders):
+    preset = FAST._replace(suggestion_orders=0)
+    champion = pipeline.fit_bundle(shop.dataset_of(orders, dated=True), preset).bundle
+    earlier = shop.dataset_of([order for order in orders if order.day < 50], dated=True)
+    assert promotion.ACTIVE not in pipeline.fit_bundle(earlier, preset, champion).evaluation.scores
+
+
 def test_all_workers_swap_without_a_failed_request_and_refuse_damage(work):
     registry = ModelRegistry(work / "models")
     old = registry.active()

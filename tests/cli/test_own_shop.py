@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -72,7 +73,7 @@ def test_run_on_a_shops_own_file(orders, tmp_path):
     shop.write_csv(tmp_path / "orders.csv", "E-Mail,Order date,SKU,Description,Qty", rows)
     arguments = ("orders.csv", "--timezone", "Europe/Berlin")
     with Service(*arguments, program=(*BUYAGAIN, "run"), cwd=tmp_path) as service, Client(service.url) as client:
-        assert "customer   E-Mail" in service.log
+        assert re.search("customer +E-Mail", service.log)
         assert service.log.count("Note: the orders end on 2020-") == 2
         assert "no categories, departments, prices" in service.log
         basket = client.next_basket("user1@SHOP.example", at="2020-06-01")
@@ -91,7 +92,7 @@ def test_dry_run_json_and_rejected_rows(tmp_path):
     shutil.copy(SAMPLES / "shopify.csv", tmp_path / "=shop.csv")
     summary = json.loads(buyagain("import", "=shop.csv", "--dry-run", "--json", cwd=tmp_path).stdout)
     assert [summary[name] for name in ("customers", "orders", "lines", "skipped")] == [2, 3, 5, 3]
-    assert summary["columns"]["=shop.csv"]["customer"] == ["Email"]
+    assert summary["columns"]["=shop.csv"]["customer"] == ["Email", "Phone", "Billing Phone"]
     assert [path.name for path in tmp_path.iterdir()] == ["=shop.csv"]
     for changed in (3, 0):  # the second time, the folder also holds the rejected rows
         assert json.loads(buyagain("import", ".", "--json", cwd=tmp_path).stdout)["new_or_changed_orders"] == changed
@@ -162,7 +163,7 @@ def test_what_the_data_lacks_is_off_in_serving_too(orders, tmp_path, when, clock
         dataset = read_dataset(database)
     bundle, evaluation, *_ = pipeline.train(dataset, ModelRegistry(tmp_path), FAST)
     manifest = bundle.manifest
-    assert manifest.traits.model_dump() == {"clock": clock} | dict.fromkeys(
+    assert manifest.traits.model_dump(exclude={"gaps"}) == {"clock": clock} | dict.fromkeys(
         ["categories", "departments", "quantities", "prices"], False
     )
     assert evaluation.scores[MODEL]["f1"] > evaluation.scores["personal top-N"]["f1"]

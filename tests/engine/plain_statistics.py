@@ -95,7 +95,7 @@ def statistics(customers, names, calendar):
             "product_price": math.exp(mean(map(math.log, prices))) if prices else UNKNOWN,
             "aisle_chance_rate": aisle_rate[item],
             "department_chance_rate": department_rate[item],
-        }
+        } | _quantity_range(item, firsts)
     return features
 
 
@@ -114,31 +114,52 @@ def demand(customers, items, calendar):
     def smoothed(hits, prior):
         return (sum(hits) + 100 * prior) / (len(hits) + 100)
 
+    def customers_shares(item, some_orders):
+        """For each customer who placed any of these orders, the share of theirs that hold the product."""
+        times = {order.placed for order in some_orders}
+        theirs = [[order for order in history if order.placed in times] for history in customers]
+        return [mean(item in order.lines for order in own) for own in theirs if own]
+
     def share(item, some_orders, prior):
-        return smoothed([item in order.lines for order in some_orders], prior)
+        return smoothed(customers_shares(item, some_orders), prior)
 
     def new_share(item, some_orders, prior):
         return smoothed([item in new_products[one.placed] for one in some_orders if one.placed in new_products], prior)
 
     lines = [item for order in orders for item in order.lines]
+    order_shares = {item: mean(customers_shares(item, orders)) for item in items}
     features = {}
     for item in items:
+        in_aisle = sum(order_shares[other] for other in items if other.aisle == item.aisle)
         buyer_share = mean(any(item in order.lines for order in history) for history in customers) + 1e-4
         lately_share = share(item, latest, share(item, orders, 0))
         always_new = new_share(item, orders, 0)
         new_rate = mean([always_new, new_share(item, latest, always_new)])
         parts = [1 / len(order.lines) for order in latest if item in order.lines]
         features[item] = {
-            "order_share": mean(item in order.lines for order in orders),
+            "order_share": order_shares[item],
             "buyer_share": buyer_share,
             "lately_share": lately_share,
             "very_lately_share": share(item, very_latest, lately_share),
             "first_rate": new_rate / max(1 - buyer_share, 0.2),
             "first_share": new_share(item, very_latest, new_rate),
             "part_of_order": mean(parts + 5 * [len(orders) / len(lines)]),
-            "aisle_share": mean(other.aisle == item.aisle for other in lines),
+            "aisle_share": in_aisle / sum(order_shares.values()),
         }
     return features
+
+
+def _quantity_range(item, first_purchases):
+    def quantile(sales, share):
+        quantities = sorted(sale.order.lines[sale.item].quantity for sale in sales)
+        return quantities[int(share * (len(quantities) - 1))]
+
+    own = [sale for sale in first_purchases if sale.item is item]
+    if len(own) < 2:
+        usual, limit = quantile(first_purchases, 0.5), 5 * quantile(first_purchases, 0.99)
+    else:
+        usual, limit = quantile(own, 0.5), max(4 * quantile(own, 0.5), 1.5 * quantile(own, 0.9))
+    return {"product_quantity": usual, "product_quantity_limit": limit}
 
 
 def _smoothed(items, counts, level="aisle"):

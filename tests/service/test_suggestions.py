@@ -2,9 +2,10 @@
 
 import csv
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import datetime, timedelta
-from itertools import permutations
+from functools import cache
+from statistics import fmean
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,7 +19,7 @@ from buyagain.engine.suggestions.item_graph import largest
 from buyagain.errors import InputError, NotFoundError
 from buyagain_training.data.splits import choose_split, select_test_window
 from buyagain_training.item_features.cart_order import has_cart_order
-from buyagain_training.item_features.cooccurrence import top_cooccurring
+from buyagain_training.item_features.cooccurrence import Baskets, top_cooccurring
 from buyagain_training.item_features.item_graph import build_item_graph
 from buyagain_training.item_features.snapshots import item_snapshots
 from tests.support import shop
@@ -164,15 +165,20 @@ def test_checkout_suggests_the_missing_product_of_a_pair(client):
 
 
 def test_bought_with_matches_rules_counted_from_the_orders(grocer, client):
-    baskets = [set(products) for *_, products in grocer.orders]
-    product_counts = Counter(product for basket in baskets for product in basket)
-    pair_counts = Counter(pair for basket in baskets for pair in permutations(basket, 2))
+    histories = defaultdict(list)
+    for user, _, products in grocer.orders:
+        histories[user].append(set(products))
+
+    @cache
+    def orders_with(product):
+        return [[basket for basket in baskets if product in basket] for baskets in histories.values()]
+
+    def share(product):
+        return np.mean([len(baskets) / 8 for baskets in orders_with(product)])
 
     def expected_metrics(product, other):
-        support = pair_counts[product, other] / len(baskets)
-        confidence = pair_counts[product, other] / product_counts[product]
-        lift = confidence * len(baskets) / product_counts[other]
-        return pytest.approx([support, confidence, lift], rel=1e-3)
+        confidence = fmean(fmean(other in one for one in baskets) for baskets in orders_with(product) if baskets)
+        return pytest.approx([confidence * share(product), confidence, confidence / share(other)], rel=1e-3)
 
     rules = client.bought_with("Acme-pasta", limit=100).items
     assert rules[0].product_id == "Acme-pesto"
@@ -297,15 +303,20 @@ def test_cooccurrence_matches_a_dense_matrix_product(seed, beyond_chance):
     random = np.random.default_rng(seed)
     baskets = random.random((80, 9)) < random.random((80, 1)) * random.random(9)  # It has a row for each basket.
     baskets[:, 0] = False
-    found = top_cooccurring(sparse.csr_array(baskets.astype(np.float32)), 3, beyond_chance)
+    owners = np.sort(random.integers(random.choice([5, 30, 500]), size=80))
+    found = top_cooccurring(Baskets(sparse.csr_array(baskets.astype(np.float32)), owners), 3, beyond_chance)
 
-    together = baskets.T @ baskets.astype(int)
-    by_chance = np.outer(baskets.sum(0), baskets.mean(0)) if beyond_chance else 0
-    scores = together - by_chance - np.sqrt(together)
-    scores[(together < 3) | np.eye(9, dtype=bool) | (scores < 0)] = 0
+    by_customer = [baskets[owners == owner].astype(int) for owner in set(owners)]
+    pairs = np.array([own.T @ own for own in by_customer])
+    purchases = np.array([own.sum(0) for own in by_customer])
+    weights = 1 / np.maximum(purchases, 1)[:, :, None]
+    together, buyers = (pairs * weights).sum(0), (purchases > 0).sum(0)
+    by_chance = np.outer(buyers, np.mean([own.mean(0) for own in by_customer], 0)) if beyond_chance else 0
+    scores = together - by_chance - np.sqrt((pairs * weights**2).sum(0))
+    scores[((pairs > 0).sum(0) < 3) | np.eye(9, dtype=bool) | (scores < 0)] = 0
     best_scores = -np.sort(-scores)[:, :3]
     np.testing.assert_allclose(np.take_along_axis(scores, found.products, 1), best_scores, atol=1e-4)
-    found_together = found.confidences * baskets.sum(0)[:, None]
+    found_together = found.confidences * buyers[:, None]
     np.testing.assert_allclose(found_together, np.take_along_axis(together, found.products, 1), rtol=1e-5)
 
 

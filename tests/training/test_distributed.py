@@ -82,7 +82,7 @@ def test_customers_beyond_the_sample_give_rows_too(dask, url):
     with connection.connect(dask.address) as cluster:
         assert backend.DaskBackend(cluster, address).with_rows(training_set, split).remote_rows > 500
     tables = [window.tables for window in training_set.validation.windows]
-    shared = matrices.SharedInputs(address, tables, Feature.names(), split, training_set.dataset.sampling.share)
+    shared = matrices.SharedInputs(address, tables, Feature.names(), split, training_set.dataset.sampling.share, None)
     extra_customers = [
         customer
         for customer, customer_id in enumerate(everyone.ids)
@@ -98,7 +98,7 @@ def test_with_dates_an_extra_target_lies_between_its_tables_and_the_split(url):
     training_set, _, address = plan(url)
     ends = np.quantile(training_set.dataset.orders.times, [0.8, 0.6, 0.4]).astype(int).tolist()
     tables = [training_set.earliest_tables._replace(as_of=end) for end in ends[1:]]
-    shared = matrices.SharedInputs(address, tables, FAST.columns, Split(by="time", time=to_datetime(ends[0])), 0)
+    shared = matrices.SharedInputs(address, tables, FAST.columns, Split(by="time", time=to_datetime(ends[0])), 0, None)
     histories = enumerate(training_set.dataset.histories)
     targets = [
         target for customer, history in histories if (target := matrices._choose_target(shared, customer, history))

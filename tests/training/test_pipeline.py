@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from buyagain.bundle import neighbours
+from buyagain.bundle.contents import SUGGESTION_FORESTS, forest_file, held_out_file
 from buyagain.bundle.registry import ModelRegistry
 from buyagain.clock import to_datetime
 from buyagain.engine.history import unpack
@@ -92,7 +93,7 @@ def test_changing_orders_from_the_target_on_changes_no_row(orders, dated, depth)
 
 
 @both_splits
-def test_the_test_orders_do_not_shape_the_forests(orders, dated, tmp_path):
+def test_the_test_orders_do_not_shape_the_forests_that_they_score(orders, dated, tmp_path):
     dataset = shop.dataset_of(orders, dated)
     targets = set(select_test_window(dataset, choose_split(dataset)).targets.tolist())
     changed = [order._replace(products=[1, 2]) if i in targets else order for i, order in enumerate(orders)]
@@ -100,7 +101,10 @@ def test_the_test_orders_do_not_shape_the_forests(orders, dated, tmp_path):
     second = pipeline.train(shop.dataset_of(changed, dated), ModelRegistry(tmp_path / "second"), FAST).bundle
     assert {"reorder", "none", "discovery", "cart"} <= set(first.manifest.features)
     for name in first.manifest.features:
-        assert first.forest_text(name) == second.forest_text(name)
+        scored = held_out_file(name) if dated and name not in SUGGESTION_FORESTS else forest_file(name)
+        assert first.files[scored] == second.files[scored]
+    # With real dates, the forest that is served goes on to learn from them.
+    assert (first.forest_text("reorder") != second.forest_text("reorder")) == dated
     assert (first.items.features.statistics != second.items.features.statistics).any()
     assert evaluate_bundle(dataset, ModelRegistry(tmp_path / "first").load_active()).scores == first.manifest.scores
 
@@ -191,6 +195,7 @@ def test_evaluation_scores_what_is_served(orders, tmp_path):
     dataset = shop.dataset_of([order._replace(products=list({*order.products, 1})) for order in orders[:900]], True)
     bundle, with_bag, *_ = pipeline.train(dataset, ModelRegistry(tmp_path), FAST)
     dataset.catalogue.update([(1, dataset.catalogue.products[1]._replace(recommendable=False))])
+    bundle.model = bundle.held_out_model()
     predictor, served = Predictor(bundle, dataset.catalogue, None), []
     test = select_test_window(dataset, bundle.manifest.split)
     predictor.tables = tables_of(dataset, test.known, find_relations(dataset, test.known))

@@ -16,7 +16,7 @@ from buyagain.engine.reorder.model import NO_PROBABILITIES
 from buyagain.errors import InputError
 from buyagain.inference.predictor import PredictionRequest, Predictor
 from buyagain.schemas import BasketOptions
-from buyagain_training import pipeline
+from buyagain_training import pipeline, presets
 from buyagain_training.evaluation.scoring import ENSEMBLE, MODEL
 from buyagain_training.models import tuning
 from buyagain_training.models.gbdt import GbdtParams
@@ -29,14 +29,18 @@ from tests.support.training import training_set_of
 
 
 @pytest.mark.skipif(bool(missing_extra("torch")), reason="the extra network is not installed")
-def test_best_serves_a_student_and_exports_with_the_ensemble(work):
+def test_best_is_no_worse_than_the_default_and_exports_with_the_ensemble(work):
+    default = ModelRegistry(work / "models").load_active()
     assert_refused(buyagain("export", "--format", "csv", "--ensemble", "a.csv", cwd=work), "--preset best")
     result = buyagain("train", "--preset", "best", "--activate", cwd=work)
     assert result.returncode == 0, result.stderr
     bundle = ModelRegistry(work / "models").load_active()
     scores = bundle.manifest.scores
     assert min(scores[ENSEMBLE]["f1"], scores[MODEL]["f1"]) > scores["personal top-N"]["f1"]
-    assert "objective=cross_entropy" in bundle.forest_text("reorder")
+    if "objective=cross_entropy" in bundle.forest_text("reorder"):
+        assert scores[MODEL]["f1"] > default.manifest.scores[MODEL]["f1"]
+    else:
+        assert bundle.forest_text("reorder") == default.forest_text("reorder")
     again = json.loads(buyagain("evaluate", "--json", cwd=work).stdout)["scores"]
     assert again[ENSEMBLE] == pytest.approx(scores[ENSEMBLE])
 
@@ -46,6 +50,19 @@ def test_best_serves_a_student_and_exports_with_the_ensemble(work):
         tables.append(pl.read_parquet(work / "a.parquet").sort("user_id", "product_id"))
     assert tables[0]["user_id", "product_id"].equals(tables[1]["user_id", "product_id"])
     assert 0.9 < np.corrcoef(tables[0]["probability"], tables[1]["probability"])[0, 1] < 0.9999
+
+
+@pytest.mark.skipif(bool(missing_extra("torch")), reason="the extra network is not installed")
+@pytest.mark.parametrize("poor_student", [False, True])
+def test_the_student_is_served_only_if_it_wins(orders, monkeypatch, poor_student):
+    poor, good = GbdtParams(1, 0.001, num_leaves=2), FAST.reorder_params
+    monkeypatch.setattr(presets, "DEFAULT", FAST._replace(reorder_params=good if poor_student else poor))
+    ensemble = presets.EnsembleParams(GbdtParams(30, 0.2), forest_count=1, network_rows=2_000)
+    preset = presets.BEST._replace(
+        reorder_params=poor if poor_student else good, ensemble=ensemble, suggestion_orders=0
+    )
+    bundle = pipeline.fit_bundle(shop.dataset_of(orders, dated=False), preset).bundle
+    assert ("objective=cross_entropy" in bundle.forest_text("reorder")) != poor_student
 
 
 def test_best_without_its_extra_says_what_to_install(monkeypatch):

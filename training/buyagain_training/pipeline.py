@@ -1,34 +1,46 @@
-"""Training, stage by stage: split, item features, training rows, fit, evaluate, promote, write."""
+"""Training, stage by stage: split, item features, training rows, fit, evaluate, refit, promote, write."""
 
 import json
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from buyagain.bundle.contents import Bundle, Items, forest_file, parse_model
+from buyagain.bundle.contents import Bundle, Items, forest_file, held_out_file, parse_model
 from buyagain.bundle.lightgbm_text import columns_of
-from buyagain.bundle.manifest import Manifest
+from buyagain.bundle.manifest import Manifest, Split
 from buyagain.bundle.registry import ModelRegistry, new_version
+from buyagain.clock import to_datetime
 from buyagain.engine.reorder.model import Model
 from buyagain_training.data.dataset import Dataset
-from buyagain_training.data.splits import Splits, known_to_all, split_dataset
+from buyagain_training.data.splits import (
+    Splits,
+    known_to_all,
+    split_after_all,
+    split_dataset,
+    trainable_orders,
+    training_windows,
+)
 from buyagain_training.data.training_set import TrainingSet, check_enough_orders, check_enough_reorders, make_folds
-from buyagain_training.evaluation.promotion import ACTIVE, clearly_worse, with_unbeaten_baselines
+from buyagain_training.evaluation.promotion import comparable_champion, objection, with_unbeaten_baselines
 from buyagain_training.evaluation.scoring import EVALUATION_FILE, MODEL, EvaluatedModel, Evaluation, evaluate
 from buyagain_training.item_features.item_graph import build_item_graph
 from buyagain_training.item_features.snapshots import ItemSnapshot, item_snapshots
 from buyagain_training.item_features.tables import ItemRelations, item_features, reads_relations
 from buyagain_training.models.ensemble.teacher import Ensemble
-from buyagain_training.models.forests import LOCAL_BACKEND, Forests, TrainingBackend, fit_forests
+from buyagain_training.models.forests import LOCAL_BACKEND, Forests, TrainingBackend, fit_forests, refit_forests
 from buyagain_training.models.suggestions import fit_suggestions, latest_windows, suggestion_window
-from buyagain_training.presets import DEFAULT, Preset
+from buyagain_training.presets import DEFAULT, SMALL_SHOP_ROWS, EnsembleParams, Preset
 from buyagain_training.runtime.memory import return_freed_memory
 
 
 class Trained(NamedTuple):
     bundle: Bundle
     evaluation: Evaluation
-    promoted: bool  # Whether it takes the place of the active model.
+    objection: str | None  # Why it does not take the place of the active model, if it does not.
     trials: int  # The number of tuning trials that finished.
+
+    @property
+    def promoted(self) -> bool:
+        return self.objection is None
 
 
 class _ItemFeatures(NamedTuple):
@@ -42,7 +54,8 @@ class _ItemFeatures(NamedTuple):
 
 class _Fitted(NamedTuple):
     forests: Forests
-    ensemble: Ensemble | None
+    ensemble: Ensemble | None = None
+    refitted: dict[str, str] | None = None  # The forests' texts after a refit on all orders.
     tuned: dict[str, float] | None = None  # The settings that tuning found, if they beat the preset's.
     trials: int = 0
 
@@ -61,7 +74,7 @@ def train(
     trained = fit_bundle(dataset, preset, champion, tuning_seconds, backend)
     registry.add(trained.bundle)
     if activate is not None:
-        trained = trained._replace(promoted=activate)
+        trained = trained._replace(objection=None if activate else "that was not wanted")
     if trained.promoted:
         registry.activate(trained.bundle.name)
     return trained
@@ -74,18 +87,26 @@ def fit_bundle(
     tuning_seconds: float = 0,
     backend: TrainingBackend = LOCAL_BACKEND,
 ) -> Trained:
-    """The forests never see the test orders. The tables that ship with them see every order."""
+    """The forests are scored on test orders that they have not seen. With real dates, they then learn from those too.
+
+    The tables that ship with them see every order.
+    """
     trained_at = datetime.now(UTC)
     splits = split_dataset(dataset, preset.max_rows, champion.manifest.split if champion else None)
     check_enough_orders(dataset, splits.training)
     items = _item_features(dataset, splits, preset, champion)
-    # The training rows take most of the memory, so nothing here keeps them past the fit.
-    fitted = _fit(_training_rows(dataset, splits, items, preset, backend), preset, tuning_seconds, backend)
+    # The training rows take most of the memory, so nothing here keeps them past their fit.
+    fitted = _fit(dataset, splits, items, preset.without_ensemble(), tuning_seconds, backend)
     return_freed_memory()
+    if preset.ensemble:
+        fitted = _fit_ensemble(dataset, splits, items, fitted, preset, preset.ensemble)
+        return_freed_memory()
     evaluation = _evaluate(dataset, splits, items, fitted, champion)
-    forests = fitted.forests.texts | _fit_suggestions(dataset, splits, items, fitted.forests, preset)
-    bundle = _assemble(dataset, items.for_serving, forests, fitted, evaluation, preset, trained_at)
-    return Trained(bundle, evaluation, not clearly_worse(evaluation), fitted.trials)
+    suggestion_forests = _fit_suggestions(dataset, splits, items, fitted.forests, preset)
+    if splits.split.time:
+        fitted = _refit(dataset, items, fitted, preset.without_ensemble(), backend)
+    bundle = _assemble(dataset, items.for_serving, suggestion_forests, fitted, evaluation, preset, trained_at)
+    return Trained(bundle, evaluation, objection(dataset, evaluation, champion), fitted.trials)
 
 
 def _item_features(dataset: Dataset, splits: Splits, preset: Preset, champion: Bundle | None) -> _ItemFeatures:
@@ -105,23 +126,56 @@ def _item_features(dataset: Dataset, splits: Splits, preset: Preset, champion: B
 
 
 def _training_rows(
-    dataset: Dataset, splits: Splits, items: _ItemFeatures, preset: Preset, backend: TrainingBackend
+    dataset: Dataset, split: Split, items: _ItemFeatures, preset: Preset, backend: TrainingBackend
 ) -> TrainingSet:
-    folds = make_folds(dataset, splits.training, splits.trainable, items.for_training, preset.columns)
-    training_set = backend.with_rows(folds, splits.split)
+    windows = training_windows(dataset, split, preset.max_rows)
+    folds = make_folds(dataset, windows, trainable_orders(dataset, split), items.for_training, preset.columns)
+    return backend.with_rows(folds, split)
+
+
+def _fit(
+    dataset: Dataset,
+    splits: Splits,
+    items: _ItemFeatures,
+    preset: Preset,
+    tuning_seconds: float,
+    backend: TrainingBackend,
+) -> _Fitted:
+    if splits.split.time:
+        # These forests will only be scored, and only a small shop's scores would suffer for lack of one fold.
+        preset = preset._replace(refit_under=SMALL_SHOP_ROWS)
+    training_set = _training_rows(dataset, splits.split, items, preset, backend)
     check_enough_reorders(training_set)
-    return training_set
-
-
-def _fit(training_set: TrainingSet, preset: Preset, tuning_seconds: float, backend: TrainingBackend) -> _Fitted:
-    ensemble = None
-    if preset.ensemble:
-        # The forest that is served then learns from the ensemble's probabilities, in place of what was bought.
-        ensemble = Ensemble.fit(training_set, preset.ensemble)
-        training_set.drop_rows()
-        training_set = training_set.with_rows(ensemble.scorer)
-    fitted = _Fitted(fit_forests(training_set, preset, backend), ensemble)
+    fitted = _Fitted(fit_forests(training_set, preset, backend))
     return _tune(training_set, fitted, preset, tuning_seconds, backend) if tuning_seconds else fitted
+
+
+def _fit_ensemble(
+    dataset: Dataset, splits: Splits, items: _ItemFeatures, fitted: _Fitted, preset: Preset, params: EnsembleParams
+) -> _Fitted:
+    """Adds the ensemble. A student, which learns from its probabilities, replaces the forests only if it beats them."""
+    training_set = _training_rows(dataset, splits.split, items, preset, LOCAL_BACKEND)
+    ensemble = Ensemble.fit(training_set, params)
+    fitted = fitted._replace(ensemble=ensemble)
+    if splits.split.time:
+        return fitted  # A student could not learn from the latest orders, which are worth more than its teacher.
+    training_set.drop_rows()
+    student = fit_forests(training_set.with_rows(ensemble.scorer), preset, LOCAL_BACKEND)
+    models = {
+        name: EvaluatedModel(parse_model(forests.texts), dataset.traits)
+        for name, forests in {MODEL: student, "untaught": fitted.forests}.items()
+    }
+    scores = evaluate(dataset, splits.split, splits.test, items.for_test, models).scores.get("untaught", {})
+    student_leads = all((scores.get(lead) or 0) > 0 for lead in ("f1_lead", "kaggle_f1_lead"))
+    return fitted._replace(forests=student, tuned=None) if student_leads else fitted
+
+
+def _refit(
+    dataset: Dataset, items: _ItemFeatures, fitted: _Fitted, preset: Preset, backend: TrainingBackend
+) -> _Fitted:
+    """The test orders are the latest, and so the most like those to come. The served forests must not miss them."""
+    training_set = _training_rows(dataset, split_after_all(dataset), items, preset, backend)
+    return fitted._replace(refitted=refit_forests(fitted.forests, training_set, backend))
 
 
 def _tune(
@@ -143,7 +197,7 @@ def _evaluate(
     dataset: Dataset, splits: Splits, items: _ItemFeatures, fitted: _Fitted, champion: Bundle | None
 ) -> Evaluation:
     """Scores the test orders. Where a baseline beats the model it is served, so the scores are then taken with it."""
-    champions = {ACTIVE: EvaluatedModel.of(champion)} if champion else {}
+    champions = comparable_champion(champion, splits.split)
 
     def score(model: EvaluatedModel) -> Evaluation:
         models = {MODEL: model, **champions}
@@ -173,12 +227,13 @@ def _fit_suggestions(
 def _assemble(
     dataset: Dataset,
     snapshot: ItemSnapshot,
-    forests: dict[str, str],
+    suggestion_forests: dict[str, str],
     fitted: _Fitted,
     evaluation: Evaluation,
     preset: Preset,
     trained_at: datetime,
 ) -> Bundle:
+    forests = (fitted.refitted or fitted.forests.texts) | suggestion_forests
     items = Items(
         product_ids=[product.id for product in dataset.catalogue.products],
         inferred=dataset.texts.inferred,
@@ -202,9 +257,13 @@ def _assemble(
         most_history_bytes=dataset.sampling.max_bytes,
         search=snapshot.search,
         scores=evaluation.scores,
+        left_out=dataset.left_out,
+        refitted_until=to_datetime(items.features.as_of) if fitted.refitted else None,
     )
     files = {forest_file(name): text.encode() for name, text in forests.items()}
     files[EVALUATION_FILE] = json.dumps(evaluation.as_json()).encode()
+    if fitted.refitted:
+        files |= {held_out_file(name): text.encode() for name, text in fitted.forests.texts.items()}
     if fitted.ensemble:
         files |= fitted.ensemble.files()
     return Bundle(manifest, items, files)

@@ -7,6 +7,8 @@ from buyagain.engine.reorder.columns import names_without
 from buyagain_training.models.gbdt import GbdtParams
 from buyagain_training.runtime.extras import require
 
+SMALL_SHOP_ROWS = 250_000  # With fewer training rows, one validation fold is too small to go by.
+
 
 class EnsembleParams(NamedTuple):
     forest_params: GbdtParams  # The settings of each large forest.
@@ -23,7 +25,15 @@ class Preset(NamedTuple):
     carts_per_order: int  # Each of those orders gives the cart forest up to this many partial carts.
     gib: float  # The memory that training needs for `max_rows` rows.
     ensemble: EnsembleParams | None = None
-    refit_under: int = 250_000  # With fewer rows, the reorder forest is fitted again with the validation fold too.
+    # With fewer rows, the reorder forest is fitted again with the validation fold too.
+    refit_under: int = SMALL_SHOP_ROWS
+
+    def without_ensemble(self) -> "Preset":
+        """Returns the settings of the forests that learn from the orders alone. For `best` they are the default's."""
+        if not self.ensemble:
+            return self
+        max_rows = min(self.max_rows, DEFAULT.max_rows)
+        return self._replace(max_rows=max_rows, reorder_params=DEFAULT.reorder_params, ensemble=None)
 
 
 # These feature groups add nothing to the others, on Instacart or on Complete Journey.

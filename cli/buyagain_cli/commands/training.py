@@ -35,7 +35,7 @@ def train(
     memory_gib: float | None = None,
     scheduler: str | None = None,
 ) -> None:
-    """If `activate` is None, the new model is activated unless it is clearly worse than the active one."""
+    """If `activate` is None, the new model is activated unless the gate objects."""
     preset = PRESETS[preset_name]
     budget = MemoryBudget(memory_gib) if memory_gib else MemoryBudget.default()
     if scheduler and preset.ensemble:
@@ -55,14 +55,14 @@ def train(
         limited = limited._replace(max_rows=backend.max_rows(limited))
         if limited.max_rows < preset.max_rows:
             note(f"Memory leaves room for {limited.max_rows:,} training rows, of the preset's {preset.max_rows:,}.")
-        bundle, evaluation, activated, trials = pipeline.train(
+        bundle, evaluation, objection, trials = pipeline.train(
             dataset, ModelRegistry(settings.models_dir), limited, activate, 60 * tuning_minutes, backend
         )
     manifest = bundle.manifest
-    if activated:
+    if objection is None:
         state = "It is now the active model."
     else:
-        reason = ", because it is clearly worse than the active one" if activate is None else ""
+        reason = f", because {objection}" if activate is None else ""
         state = f"It is NOT active{reason}.\nTo serve it, run `buyagain models activate {manifest.version}`."
     print(f"Wrote {settings.models_dir / manifest.version}. {state}")
     print(f"Annoy finds {manifest.search.recall:.1%} of the 10 nearest products that exact search does.")
@@ -77,6 +77,14 @@ def train(
     if stale_data_end:
         print(notices.stale_data_notice(stale_data_end))
     print_scores(evaluation, in_full=False)
+    _print_refit(manifest)
+
+
+def _print_refit(manifest: Manifest) -> None:
+    if manifest.refitted_until:
+        print(
+            "These scores are of a fit without the held-out orders. The model that is served has learnt from them too."
+        )
 
 
 def _print_model_limits(manifest: Manifest) -> None:
@@ -91,7 +99,7 @@ def _print_model_limits(manifest: Manifest) -> None:
 def evaluate(settings: Settings, as_json: bool, k: int) -> None:
     with open_database(settings.database_url) as database:
         bundle = ModelRegistry(settings.models_dir).load_active()
-        dataset = read_dataset(database, bundle.manifest.most_history_bytes)
+        dataset = read_dataset(database, bundle.manifest.most_history_bytes, bundle.manifest.left_out)
     evaluation = evaluate_bundle(dataset, bundle, k)
     manifest = bundle.manifest
     same_data = dataset.summary() == manifest.data
@@ -103,6 +111,7 @@ def evaluate(settings: Settings, as_json: bool, k: int) -> None:
     if has_ensemble(bundle) and evaluation.orders and ENSEMBLE not in evaluation.scores:
         print("Its ensemble is left out: that needs PyTorch, and the database that it was trained on.")
     print_scores(evaluation, in_full=True)
+    _print_refit(manifest)
 
 
 def backtest(settings: Settings, cutoffs: list[str], preset_name: str | None, as_json: bool, k: int) -> None:

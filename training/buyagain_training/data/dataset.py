@@ -5,6 +5,7 @@ the orders that are to be predicted out of the features.
 """
 
 import hashlib
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -62,7 +63,10 @@ class Dataset:
         texts: NameFeatures,
         calendar: Calendar,
         sampling: Sampling | None = None,
+        left_out: Sequence[str] = (),
     ) -> None:
+        """`left_out` has the ids of the products that were dropped from these histories."""
+        self.left_out = list(left_out)
         self.ids, self.histories = list(histories), list(histories.values())
         self.catalogue, self.texts, self.calendar = catalogue, texts, calendar
         self.sampling = sampling or Sampling()
@@ -85,7 +89,7 @@ class Dataset:
         """Returns the dataset as it would have been at that time. There must be an earlier order."""
         pasts = (b"".join(pack(unpack(history, time))) for history in self.histories)
         histories = {customer_id: past for customer_id, past in zip(self.ids, pasts, strict=True) if past}
-        return Dataset(histories, self.catalogue, self.texts, self.calendar, self.sampling)
+        return Dataset(histories, self.catalogue, self.texts, self.calendar, self.sampling, self.left_out)
 
     @cached_property
     def sizes(self) -> Longs:

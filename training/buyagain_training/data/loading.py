@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 
+import numpy as np
+
 from buyagain.bundle.manifest import UNLIMITED
 from buyagain.engine.history import without_products
 from buyagain.inference.catalogue import Catalogue, left_out_mask
@@ -31,7 +33,9 @@ def read_dataset(database: Database, max_bytes: int = UNLIMITED, left_out: Colle
         if not histories:
             raise database.empty()
         calendar = database.shop().calendar or "dates"
-        dataset = Dataset(histories, catalogue, fit_name_features(catalogue), calendar, Sampling(max_bytes, share))
+        dropped_ids = [] if dropped is None else [catalogue.products[key].id for key in np.flatnonzero(dropped)]
+        texts = fit_name_features(catalogue)
+        dataset = Dataset(histories, catalogue, texts, calendar, Sampling(max_bytes, share), dropped_ids)
     if share < 1:
         sample = f"{len(histories):,} customers, {share:.1%} of all"
         note(f"To stay within the memory budget, this reads a sample of {sample}.")

@@ -14,8 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from buyagain.bundle.manifest import Split
+from buyagain.chunks import in_chunks
 from buyagain.clock import to_datetime, to_engine_time
-from buyagain.engine.history import END_OF_TIME
+from buyagain.engine.history import END_OF_TIME, SECOND
 from buyagain.engine.kernel import Longs, Mask
 from buyagain_training.data.dataset import Dataset
 from buyagain_training.data.negative_sampling import rows_after_sampling
@@ -32,6 +33,10 @@ _MIN_KNOWN_SHARE = 0.15  # A further window is added only if its tables would se
 _TEST_ORDER_SHARE = 0.15
 _WARM_UP_SHARE = 0.3  # This first share of the training period's orders feeds histories and tables, and has no targets.
 _TIME_WINDOWS = 8
+# The forests that are served mostly meet fresh tables, so their refit has shorter periods, of at least so many orders.
+_MAX_REFIT_WINDOWS, _MIN_ORDERS_IN_REFIT_WINDOW = 24, 300
+# They must also learn to distrust old tables, so this share of the customers gets new ones only every few periods.
+_STALE_SHARE, _STALE_PERIODS = 0.2, 4
 
 
 class Window(NamedTuple):
@@ -66,6 +71,11 @@ def choose_split(dataset: Dataset, champion: Split | None = None) -> Split:
     if champion and champion.time and time < champion.time <= to_datetime(int(times.max())):
         time = champion.time
     return Split(by="time", time=time)
+
+
+def split_after_all(dataset: Dataset) -> Split:
+    """Returns a split by time that holds nothing out."""
+    return Split(by="time", time=to_datetime(int(dataset.orders.times.max()) + SECOND))
 
 
 def end_of_training(split: Split) -> int:
@@ -105,16 +115,20 @@ def training_windows(dataset: Dataset, split: Split, max_rows: int) -> list[Wind
     row_counts = rows_after_sampling(dataset)
     if split.time is None:
         return _windows_by_customer(dataset, row_counts, max_rows, trainable_orders(dataset, split))
-    return _windows_by_time(dataset, row_counts, max_rows, end_of_training(split))
+    end = end_of_training(split)
+    if end <= dataset.orders.times.max():
+        return _windows_by_time(dataset, row_counts, max_rows, end, _TIME_WINDOWS)
+    count = int(np.clip(len(row_counts) // _MIN_ORDERS_IN_REFIT_WINDOW, _TIME_WINDOWS, _MAX_REFIT_WINDOWS))
+    return _with_some_stale(dataset, _windows_by_time(dataset, row_counts, max_rows, end, count))
 
 
-def _windows_by_time(dataset: Dataset, row_counts: Longs, max_rows: int, training_end: int) -> list[Window]:
+def _windows_by_time(dataset: Dataset, row_counts: Longs, max_rows: int, training_end: int, count: int) -> list[Window]:
     """Divides the time after the warm-up into periods with equally many orders, which share the rows equally."""
     times = dataset.orders.times
     training_times = times[times < training_end]
     if not len(training_times):
         return []
-    quantiles = np.linspace(_WARM_UP_SHARE, 1, _TIME_WINDOWS, endpoint=False)
+    quantiles = np.linspace(_WARM_UP_SHARE, 1, count, endpoint=False)
     starts = np.quantile(training_times, quantiles, method="higher")
     bounds = np.unique(np.append(starts, training_times.max() + 1))
     rows_per_window = max_rows // (len(bounds) - 1)
@@ -124,6 +138,17 @@ def _windows_by_time(dataset: Dataset, row_counts: Longs, max_rows: int, trainin
         targets = np.flatnonzero((start <= times) & (times < end) & predictable)
         windows.append(Window(times < start, _within_budget(dataset, targets, row_counts, rows_per_window)))
     return [window for window in windows if len(window.targets)]
+
+
+def _with_some_stale(dataset: Dataset, windows: list[Window]) -> list[Window]:
+    """Moves some customers' targets to the window of an earlier period, whose tables know less."""
+    is_stale = dataset.customer_hashes[dataset.customers] < _STALE_SHARE
+    mixed = []
+    for *later, earliest in in_chunks(windows, _STALE_PERIODS):
+        mixed += [Window(known, targets[~is_stale[targets]]) for known, targets in later]
+        moved = [targets[is_stale[targets]] for _, targets in later]
+        mixed.append(Window(earliest.known, np.sort(np.concatenate([earliest.targets, *moved]))))
+    return [window for window in mixed if len(window.targets)]
 
 
 def _windows_by_customer(dataset: Dataset, row_counts: Longs, max_rows: int, trainable: Mask) -> list[Window]:

@@ -11,6 +11,7 @@ from itertools import chain, islice
 from distributed import Future
 
 from buyagain.bundle.manifest import Split
+from buyagain.inference.catalogue import left_out_mask
 from buyagain.store.opening import Address, database_at
 from buyagain_training.data.candidates import plan_batches
 from buyagain_training.data.matrix import TrainingMatrix
@@ -46,7 +47,8 @@ class DaskBackend:
         self._cluster.await_workers()
         sampled_share = training_set.dataset.sampling.share
         tables = [window.tables for window in training_set.validation.windows]
-        inputs = SharedInputs(self._address, tables, training_set.columns, split, sampled_share)
+        left_out = left_out_mask(training_set.dataset.catalogue, training_set.dataset.left_out)
+        inputs = SharedInputs(self._address, tables, training_set.columns, split, sampled_share, left_out)
         shared = self._cluster.client.scatter(inputs, broadcast=True, hash=False)
 
         tasks = {fold.number: self._submit_planned(training_set, fold, shared) for fold in training_set.folds}

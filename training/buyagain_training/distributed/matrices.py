@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from buyagain.bundle.manifest import Split
-from buyagain.engine.history import END_OF_TIME, unpack
+from buyagain.engine.history import END_OF_TIME, unpack, without_products
+from buyagain.engine.kernel import Mask
 from buyagain.engine.reorder.features import ProductTables
 from buyagain.store.opening import Address, database_at
 from buyagain_training.data.candidates import TargetOrder, labelled_batch
@@ -24,6 +25,12 @@ class SharedInputs:
     columns: Sequence[str]
     split: Split
     sampled_share: float  # The share of the customers that the trainer itself has read.
+    left_out: Mask | None  # By product key, what the trainer dropped from the histories.
+
+    def histories(self, customer_ids: list[str]) -> list[bytes]:
+        """Reads histories as the trainer has them."""
+        histories = database_at(self.address).histories(customer_ids)
+        return histories if self.left_out is None else [without_products(one, self.left_out) for one in histories]
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,7 @@ class PlannedBatch:
 
 def planned_rows(shared: SharedInputs, planned: PlannedBatch) -> TrainingMatrix:
     distinct_ids = list(dict.fromkeys(planned.customer_ids))
-    histories = dict(zip(distinct_ids, database_at(shared.address).histories(distinct_ids), strict=True))
+    histories = dict(zip(distinct_ids, shared.histories(distinct_ids), strict=True))
     return _rows(shared, planned.targets, [histories[customer_id] for customer_id in planned.customer_ids])
 
 
@@ -45,7 +52,7 @@ def extra_rows(shared: SharedInputs, after: str, count: int) -> TrainingMatrix:
     database = database_at(shared.address)
     ids = [customer_id for customer_id in database.customers(after, count) if _is_extra(shared, customer_id)]
     targets, histories = [], []
-    for customer_id, history in zip(ids, database.histories(ids), strict=True):
+    for customer_id, history in zip(ids, shared.histories(ids), strict=True):
         # The dataset has no number for this customer, so their hash stands in for one.
         if target := _choose_target(shared, int(customer_hash(customer_id) * 2**32), history):
             targets.append(target)

@@ -17,9 +17,11 @@ from buyagain.engine.history import Orders, unpack
 from buyagain.engine.kernel import Doubles, Ints, Mask
 from buyagain.engine.reorder.columns import REORDER_NAMES
 from buyagain.engine.reorder.model import Model, Ranking
+from buyagain.engine.silence import silent_spells
 from buyagain.engine.suggestions.ranker import NO_KEYS
 from buyagain.inference.catalogue import product_tables
 from buyagain.inference.policy import Policy
+from buyagain.inference.silence import Silence, in_order_of_time
 from buyagain.inference.substitutes import Substitutes
 from buyagain_training.data.candidates import CandidateBatch, WindowTargets, map_batches, query_for
 from buyagain_training.data.dataset import Dataset
@@ -65,6 +67,11 @@ class EvaluatedModel(NamedTuple):
     def of(cls, bundle: Bundle) -> "EvaluatedModel":
         return cls(bundle.model, bundle.manifest.traits, bundle.manifest.rule, bundle.manifest.always_none)
 
+    @classmethod
+    def held_out(cls, bundle: Bundle) -> "EvaluatedModel":
+        """Returns the bundle's model as it was before any refit, so that its own test orders can score it."""
+        return cls.of(bundle)._replace(model=bundle.held_out_model())
+
 
 @dataclass
 class Evaluation:
@@ -85,16 +92,16 @@ class Evaluation:
 
 
 def evaluate_bundle(dataset: Dataset, bundle: Bundle, k: int = 10) -> Evaluation:
-    """The bundle's own tables have seen the test orders, so its forests are scored with tables that have not."""
+    """The bundle's tables and served forests have seen the test orders, so those from before the split are scored."""
     split = bundle.manifest.split
     test = select_test_window(dataset, split)
     (snapshot,), _ = item_snapshots(dataset, [test.known], relations_only=[])
-    models = {MODEL: EvaluatedModel.of(bundle)}
+    models = {MODEL: EvaluatedModel.held_out(bundle)}
     evaluation = evaluate(dataset, split, test, snapshot.relations, models, _usable_ensemble(dataset, bundle), k)
 
     window = suggestion_window(dataset, test, snapshot, bundle.manifest.features["reorder"], bundle.suggestion_forests)
     substitutes = Substitutes(dataset.catalogue, dataset.texts.names, snapshot.neighbours, window.ranker)
-    evaluator = SuggestionEvaluator(dataset, test.known, window, bundle.model, substitutes, k)
+    evaluator = SuggestionEvaluator(dataset, test.known, window, models[MODEL].model, substitutes, k)
     evaluation.suggestions, evaluation.calibration["discovery model"] = evaluator.scores()
     return evaluation
 
@@ -167,6 +174,7 @@ class _OrderScorer:
             for name, evaluated in models.items()
         }
         self._policy = Policy.for_past_orders(dataset.catalogue.recommendable)
+        self._silence = _silence_of(dataset)
         self.scores: dict[str, list[OrderScores]] = defaultdict(list)
         self.calibration: dict[str, Calibration] = defaultdict(Calibration)
         self.any_reorder: list[bool] = []
@@ -177,10 +185,10 @@ class _OrderScorer:
     def add(self, order: int) -> None:
         history, at, offset, _ = query_for(self._dataset, order, self._tables[MODEL])
         past, bought = unpack(history, at), self._dataset.products_of(order)
-        rankings, predictions = {}, {}
+        rankings, predictions, policy_then = {}, {}, self._policy_at(at)
         for name, evaluated in self._models.items():
             rankings[name] = evaluated.model.rank(history, at, offset, self._tables[name])
-            policy = self._policy._replace(rule=evaluated.rule, always_none=evaluated.always_none)
+            policy = policy_then._replace(rule=evaluated.rule, always_none=evaluated.always_none)
             predictions[name] = policy.prediction(rankings[name], history, at)
         for name in BASELINES:
             baseline = self._policy.baseline(name, past)
@@ -205,12 +213,17 @@ class _OrderScorer:
             rankings = ensemble.rank(batch, self._models[MODEL].model.basket)
             scores = []
             for query, ranking, reordered in zip(batch.queries, rankings, batch.reordered(bought), strict=True):
-                prediction = self._policy.prediction(ranking, query.history, query.at)
+                prediction = self._policy_at(query.at).prediction(ranking, query.history, query.at)
                 scores.append(score_order(prediction, self._policy.eligible(reordered), self._k))
             return scores
 
         windows = [WindowTargets(self._test.targets, self._tables[MODEL])]
         self.scores[ENSEMBLE] = list(chain.from_iterable(map_batches(self._dataset, windows, score_batch)))
+
+    def _policy_at(self, at: int) -> Policy:
+        """Holds back the products that had gone silent by that time, as the service would have."""
+        recommendable = self._policy.recommendable
+        return self._policy._replace(offered=self._silence.selling(recommendable, at))
 
     def _add_to_calibration(self, ranking: Ranking, past: Orders, bought: Ints) -> None:
         """Calibration is of the raw probabilities, so it counts products that are not recommendable too."""
@@ -219,6 +232,14 @@ class _OrderScorer:
         self.calibration["reorder model"].add(ranking.probabilities, was_bought)
         self.calibration["personal frequency"].add(purchases / len(past.times), among(products, bought))
         self.calibration["None model"].add(np.array([ranking.none_probability]), np.array([not was_bought.any()]))
+
+
+def _silence_of(dataset: Dataset) -> Silence:
+    if dataset.calendar != "dates":
+        return Silence()
+    orders = dataset.orders
+    sales = in_order_of_time(orders.times, dataset.customers.astype(np.int32), orders.starts, orders.products)
+    return Silence(silent_spells(sales))
 
 
 def _by_history(earlier_orders: list[int], metrics: dict[str, dict[str, Sample]]) -> dict[str, dict[str, Scores]]:

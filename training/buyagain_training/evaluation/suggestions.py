@@ -21,7 +21,7 @@ from buyagain_training.data.candidates import Query, query_for
 from buyagain_training.data.dataset import Dataset
 from buyagain_training.evaluation.aggregate import Sample, means_and_deltas
 from buyagain_training.evaluation.calibration import Calibration, CalibrationReport
-from buyagain_training.item_features.cooccurrence import order_matrix, top_cooccurring
+from buyagain_training.item_features.cooccurrence import Baskets, order_baskets, top_cooccurring
 from buyagain_training.models.suggestions import SuggestionWindow, in_cart_order
 from buyagain_training.runtime.parallel import on_all_cores
 from buyagain_training.runtime.progress import step
@@ -64,7 +64,9 @@ class SuggestionEvaluator:
         self._policy = Policy.for_past_orders(dataset.catalogue.recommendable)
         # The baseline keeps more than k association rules for a product, since some lead to what is in the cart.
         rule_count = k + len(range(*SAME_ORDER))
-        self._rules = top_cooccurring(order_matrix(dataset, known), rule_count, beyond_chance=False)
+        # They are counted by order, as association rules usually are.
+        orders = Baskets.of_different_customers(order_baskets(dataset, known).matrix)
+        self._rules = top_cooccurring(orders, rule_count, beyond_chance=False)
         self._popular = self._policy.eligible(np.argsort(-self._rules.supports, kind="stable").astype(np.int32))
 
     def scores(self) -> tuple[dict[str, TaskScores], CalibrationReport]:

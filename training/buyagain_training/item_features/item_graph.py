@@ -20,7 +20,13 @@ from buyagain.engine.suggestions.item_graph import (
 )
 from buyagain_training.data.dataset import Dataset
 from buyagain_training.item_features.cart_order import added_next, has_cart_order
-from buyagain_training.item_features.cooccurrence import customer_matrix, order_matrix, top_cooccurring
+from buyagain_training.item_features.cooccurrence import (
+    Baskets,
+    customer_matrix,
+    customer_weights,
+    order_baskets,
+    top_cooccurring,
+)
 from buyagain_training.item_features.tables import ItemRelations
 
 _LATENT_FACTORS = 32
@@ -49,11 +55,11 @@ def find_links(dataset: Dataset, known: Mask, relations: ItemRelations, neighbou
         links[:, slice(*span)] = others
         strengths[:, slice(*span)] = np.maximum(values, 0) * (others > 0)
 
-    same_order = top_cooccurring(order_matrix(dataset, known), _width(SAME_ORDER))
+    same_order = top_cooccurring(order_baskets(dataset, known), _width(SAME_ORDER))
     put(SAME_ORDER, same_order.products, same_order.confidences)
 
     purchases = customer_matrix(dataset, known)
-    same_buyers = top_cooccurring(purchases, _width(SAME_BUYERS))
+    same_buyers = top_cooccurring(Baskets.of_different_customers(purchases), _width(SAME_BUYERS))
     buyers = same_buyers.supports[:, None] * purchases.shape[0]
     beyond_chance = same_buyers.confidences - same_buyers.supports[same_buyers.products]
     put(SAME_BUYERS, same_buyers.products, beyond_chance * buyers / (buyers + _PRIOR_BUYERS))
@@ -68,13 +74,18 @@ def find_links(dataset: Dataset, known: Mask, relations: ItemRelations, neighbou
 
 def build_item_graph(dataset: Dataset, known: Mask, links: Links) -> ItemGraph:
     """Adds each product's demand, from the known orders, to the links."""
-    first_purchases = dataset.first_purchases
 
-    def order_share(orders: Mask, lines: Mask | bool = True, prior: Doubles | float = 0) -> Doubles:
-        """Returns, for each product, the smoothed share of these orders that have it on one of these lines."""
-        keys = dataset.orders.products[np.repeat(orders, dataset.sizes) & lines]
-        sales = np.bincount(keys, minlength=len(dataset.catalogue.products))
-        return np.asarray((sales + _PRIOR_ORDERS * prior) / (orders.sum() + _PRIOR_ORDERS), np.float64)
+    def order_share(orders: Mask, prior: Doubles | float = 0) -> Doubles:
+        """Returns, for each product, the smoothed share of these orders that hold it. Each customer counts once."""
+        keys = dataset.orders.products[np.repeat(orders, dataset.sizes)]
+        weights = customer_weights(dataset.customers[orders])
+        sales = np.bincount(keys, np.repeat(weights, dataset.sizes[orders]), len(dataset.catalogue.products))
+        return _smoothed(sales, weights.sum(), prior)
+
+    def share_of_trials(orders: Mask, prior: Doubles | float = 0) -> Doubles:
+        """Returns, for each product, the smoothed share of these orders in which it is new to the customer."""
+        keys = dataset.orders.products[np.repeat(orders, dataset.sizes) & dataset.first_purchases]
+        return _smoothed(np.bincount(keys, minlength=len(dataset.catalogue.products)), orders.sum(), prior)
 
     recent, very_recent = dataset.recent_orders(known)
     overall_share = order_share(known)
@@ -83,8 +94,8 @@ def build_item_graph(dataset: Dataset, known: Mask, links: Links) -> ItemGraph:
 
     # A trial is a first purchase. Everything in a customer's first order is one, so those orders are left out.
     repeat_orders = known & (dataset.candidate_counts > 0)
-    overall_trial_share = order_share(repeat_orders, first_purchases)
-    recent_trial_share = order_share(recent & repeat_orders, first_purchases, prior=overall_trial_share)
+    overall_trial_share = share_of_trials(repeat_orders)
+    recent_trial_share = share_of_trials(recent & repeat_orders, prior=overall_trial_share)
     trial_share = (overall_trial_share + recent_trial_share) / 2
 
     buyer_share = links.buyer_shares + 1e-4  # The ranker divides by it.
@@ -96,13 +107,17 @@ def build_item_graph(dataset: Dataset, known: Mask, links: Links) -> ItemGraph:
         Demand.lately_share: recent_share,
         Demand.very_lately_share: very_recent_share,
         Demand.first_rate: trial_share / np.maximum(1 - buyer_share, 0.2),
-        Demand.first_share: order_share(very_recent & repeat_orders, first_purchases, prior=trial_share),
+        Demand.first_share: share_of_trials(very_recent & repeat_orders, prior=trial_share),
         Demand.aisle_share: np.bincount(aisles, overall_share)[aisles] / max(overall_share.sum(), 1e-9),
     }
     demand = np.column_stack([columns[column] for column in Demand]).astype(np.float32)
     popularity = recent_share + very_recent_share
     popular = np.argsort(-popularity, kind="stable")[: np.count_nonzero(popularity)].astype(np.int32)
     return ItemGraph(frozen(demand), links.links, links.strengths, links.latent_factors, frozen(popular))
+
+
+def _smoothed(sales: np.ndarray, orders: float, prior: Doubles | float) -> Doubles:
+    return np.asarray((sales + _PRIOR_ORDERS * prior) / (orders + _PRIOR_ORDERS), np.float64)
 
 
 def _width(span: tuple[int, int]) -> int:

@@ -16,6 +16,11 @@ from buyagain_training.models.gbdt import GbdtParams, boost
 
 MAX_BASKET_ROWS = 1_500_000
 _PARAMS = GbdtParams(50, 0.15, num_leaves=12, min_data_in_leaf=200, lambda_l2=200)
+# A larger forest gains where there are rows enough for it.
+_MANY_ROWS = 500_000
+_LARGE_PARAMS = _PARAMS._replace(
+    num_iterations=120, learning_rate=0.1, num_leaves=24, feature_fraction=0.4, feature_fraction_bynode=1
+)
 _TYPICAL_BASKET_SIZE = 3
 # A positive adds to its own order's reorders, which lowers its weight. Sizing the basket allows for that too, so this
 # extra weight keeps it from being counted twice.
@@ -31,7 +36,8 @@ def fit_basket(training_set: TrainingSet, reorder_text: str) -> str | None:
     scale = _TYPICAL_BASKET_SIZE + np.concatenate([rows.order_reorders for rows in blocks]).mean()
     blocks = [rows._replace(weights=rows.weights * scale) for rows in blocks]
     reorder_forest = parse_forest(reorder_text, list(training_set.columns))
-    booster = boost(_PARAMS, training_set.columns, blocks, init_score=partial(log_odds, reorder_forest))
+    params = _LARGE_PARAMS if sum(len(rows.x) for rows in blocks) >= _MANY_ROWS else _PARAMS
+    booster = boost(params, training_set.columns, blocks, init_score=partial(log_odds, reorder_forest))
     return booster.model_to_string()
 
 

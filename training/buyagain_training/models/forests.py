@@ -19,15 +19,15 @@ from buyagain_training.data.training_set import TrainingSet
 from buyagain_training.models.basket_model import fit_basket
 from buyagain_training.models.gbdt import GbdtParams, GbdtScorer, fit_gbdt
 from buyagain_training.models.none_model import NoneRows, fit_none, none_rows
-from buyagain_training.presets import Preset
+from buyagain_training.presets import SMALL_SHOP_ROWS, Preset
 from buyagain_training.runtime.progress import step
 
-_CROSS_VALIDATE_UNDER = 250_000  # With fewer rows, one validation fold is too small to go by.
 _KERNEL_TOLERANCE = 1e-5
 
 
 class Forests(NamedTuple):
     texts: dict[str, str]  # LightGBM's text of each forest, by name.
+    params: GbdtParams  # The reorder forest's settings, with as many trees as early stopping left.
     validation_f1: float
     out_of_fold_models: dict[int, Model]  # For each validation customer, a model that was not trained on their rows.
 
@@ -61,7 +61,7 @@ LOCAL_BACKEND = LocalBackend()
 def fit_forests(training_set: TrainingSet, preset: Preset, backend: TrainingBackend) -> Forests:
     row_count = training_set.row_count + training_set.remote_rows
     # A teacher has been trained on all but the first fold, so its student cannot be validated on any other.
-    cross_validate = row_count < _CROSS_VALIDATE_UNDER and not preset.ensemble
+    cross_validate = row_count < SMALL_SHOP_ROWS and not preset.ensemble
     cv_splits = training_set.cv_splits() if cross_validate else [training_set]
     refit = row_count < preset.refit_under
 
@@ -69,11 +69,9 @@ def fit_forests(training_set: TrainingSet, preset: Preset, backend: TrainingBack
     with step("Reorder model", params.num_iterations * (len(cv_splits) + refit)) as advance:
         fit = partial(backend.fit, on_tree=partial(advance, 1))
         cv_scorers = [fit(split, params) for split in cv_splits]
-        final = cv_scorers[0]
-        if refit:
-            # The refit has no validation fold to stop it early, so it gets as many trees as the others needed.
-            tree_count = round(np.mean([scorer.booster.num_trees() for scorer in cv_scorers]))
-            final = fit(training_set.without_validation(), params._replace(num_iterations=tree_count))
+        # A refit has no validation fold to stop it early, so it gets as many trees as these needed.
+        params = params._replace(num_iterations=round(np.mean([scorer.booster.num_trees() for scorer in cv_scorers])))
+        final = fit(training_set.without_validation(), params) if refit else cv_scorers[0]
     _check_kernel(final, training_set)
 
     with step("None model"):
@@ -100,7 +98,19 @@ def fit_forests(training_set: TrainingSet, preset: Preset, backend: TrainingBack
         for split, model in zip(cv_splits, cv_models, strict=True)
         for customer in training_set.dataset.customers[split.validation.targets].tolist()
     }
-    return Forests(texts, float(f1s.mean()), out_of_fold_models)
+    return Forests(texts, params, float(f1s.mean()), out_of_fold_models)
+
+
+def refit_forests(forests: Forests, training_set: TrainingSet, backend: TrainingBackend) -> dict[str, str]:
+    """Fits the reorder and basket forests again on all these rows, with the choices that validation made.
+
+    The None forest stays, since it can only learn from orders that the reorder forest has not seen.
+    """
+    all_rows = training_set.without_validation()
+    with step("Refit on all orders", forests.params.num_iterations) as advance:
+        reorder = backend.fit(all_rows, forests.params, partial(advance, 1))
+        texts = {"reorder": reorder.text, "none": forests.texts["none"]}
+        return _with_basket_forest(all_rows, texts) if "basket" in forests.texts else texts
 
 
 def _check_kernel(scorer: GbdtScorer, training_set: TrainingSet) -> None:
