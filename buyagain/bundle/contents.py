@@ -58,6 +58,11 @@ class Bundle:
         """A bundle has none if its orders had no real dates, or if it is from release 0.1.0."""
         return StoredDueModel.model_validate_json(self.files[file]).parse() if file in self.files else None
 
+    def held_out_model(self) -> Model:
+        """Returns the model that has seen none of the test orders, which is the served one unless that was refitted."""
+        names = [name for name in _MODEL_COLUMNS if held_out_file(name) in self.files]
+        return parse_model({name: self.files[held_out_file(name)].decode() for name in names}) if names else self.model
+
     def forest_text(self, name: str) -> str:
         """Returns a forest in LightGBM's text format."""
         return self.files[forest_file(name)].decode()
@@ -65,6 +70,10 @@ class Bundle:
 
 def forest_file(name: str) -> str:
     return f"{name}.txt"
+
+
+def held_out_file(name: str) -> str:
+    return f"held-out-{name}.txt"
 
 
 def parse_model(forests: Mapping[str, str]) -> Model:

@@ -1,7 +1,17 @@
 """Prints the scores of who will order, when, and of the reminders."""
 
+from buyagain.engine.due.model import DueModel
 from buyagain_cli.output.tables import print_table
 from buyagain_training.evaluation.due import MODEL, POISSON_GAMMA, USUAL_GAP, DueScores, ReminderScores, WindowScores
+
+
+def print_due_limits(model: DueModel | None) -> None:
+    if model is None:
+        print("The orders have no real dates, so the predictions of who is due are off.")
+        return
+    for what, hazards in (("when customers order", model.orders), ("what they run out of", model.products)):
+        if not len(hazards.forest.splits):
+            print(f"No forest beat the simple model of {what}, so that model is served.")
 
 
 def print_due_scores(scores: DueScores, in_full: bool) -> None:

@@ -5,6 +5,7 @@ the orders that are to be predicted out of the features.
 """
 
 import hashlib
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,7 +16,9 @@ from buyagain.bundle.manifest import UNLIMITED, DataSummary, DataTraits
 from buyagain.engine.history import DAY, SECOND, pack, unpack
 from buyagain.engine.kernel import Ints, Longs, Mask, kernel
 from buyagain.engine.reorder.columns import Clock
+from buyagain.engine.silence import silent_spells
 from buyagain.inference.catalogue import Catalogue, CategoryCodes
+from buyagain.inference.silence import Silence, in_order_of_time
 from buyagain.inference.words import Names
 from buyagain.store.records import Calendar
 
@@ -62,7 +65,10 @@ class Dataset:
         texts: NameFeatures,
         calendar: Calendar,
         sampling: Sampling | None = None,
+        left_out: Sequence[str] = (),
     ) -> None:
+        """`left_out` has the ids of the products that were dropped from these histories."""
+        self.left_out = list(left_out)
         self.ids, self.histories = list(histories), list(histories.values())
         self.catalogue, self.texts, self.calendar = catalogue, texts, calendar
         self.sampling = sampling or Sampling()
@@ -85,7 +91,7 @@ class Dataset:
         """Returns the dataset as it would have been at that time. There must be an earlier order."""
         pasts = (b"".join(pack(unpack(history, time))) for history in self.histories)
         histories = {customer_id: past for customer_id, past in zip(self.ids, pasts, strict=True) if past}
-        return Dataset(histories, self.catalogue, self.texts, self.calendar, self.sampling)
+        return Dataset(histories, self.catalogue, self.texts, self.calendar, self.sampling, self.left_out)
 
     @cached_property
     def sizes(self) -> Longs:
@@ -135,6 +141,15 @@ class Dataset:
             prices=bool((orders.prices > 0).any()),
             gaps=self._usual_gaps(),
         )
+
+    @cached_property
+    def silence(self) -> Silence:
+        """Which products the service would have held back as silent, at any time."""
+        if self.calendar != "dates":
+            return Silence()
+        orders = self.orders
+        sales = in_order_of_time(orders.times, self.customers.astype(np.int32), orders.starts, orders.products)
+        return Silence(silent_spells(sales))
 
     def _usual_gaps(self) -> tuple[float, float] | None:
         gaps = np.diff(self.orders.times)[self.after_first()[1:]] / DAY

@@ -33,6 +33,7 @@ from buyagain_training.evaluation.aggregate import (
     metrics_of,
 )
 from buyagain_training.evaluation.calibration import Calibration, CalibrationReport
+from buyagain_training.evaluation.due import DueScores, score_bundle
 from buyagain_training.evaluation.suggestions import SuggestionEvaluator, TaskScores
 from buyagain_training.item_features.snapshots import item_snapshots
 from buyagain_training.item_features.tables import ItemRelations, identity_rows, item_features
@@ -65,6 +66,11 @@ class EvaluatedModel(NamedTuple):
     def of(cls, bundle: Bundle) -> "EvaluatedModel":
         return cls(bundle.model, bundle.manifest.traits, bundle.manifest.rule, bundle.manifest.always_none)
 
+    @classmethod
+    def held_out(cls, bundle: Bundle) -> "EvaluatedModel":
+        """Returns the bundle's model as it was before any refit, so that its own test orders can score it."""
+        return cls.of(bundle)._replace(model=bundle.held_out_model())
+
 
 @dataclass
 class Evaluation:
@@ -79,23 +85,25 @@ class Evaluation:
     by_history: dict[str, dict[str, Scores]]  # F1 by the number of earlier orders, and then by method.
     by_threshold: list[tuple[float, float]]  # F1 where a fixed threshold sizes the model's basket.
     suggestions: dict[str, TaskScores] = field(default_factory=dict)  # By task.
+    due: DueScores | None = None  # Of who will order, where the orders have real dates.
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self) | {"split": self.split.model_dump(mode="json")}
 
 
 def evaluate_bundle(dataset: Dataset, bundle: Bundle, k: int = 10) -> Evaluation:
-    """The bundle's own tables have seen the test orders, so its forests are scored with tables that have not."""
+    """The bundle's tables and served forests have seen the test orders, so those from before the split are scored."""
     split = bundle.manifest.split
     test = select_test_window(dataset, split)
     (snapshot,), _ = item_snapshots(dataset, [test.known], relations_only=[])
-    models = {MODEL: EvaluatedModel.of(bundle)}
+    models = {MODEL: EvaluatedModel.held_out(bundle)}
     evaluation = evaluate(dataset, split, test, snapshot.relations, models, _usable_ensemble(dataset, bundle), k)
 
     window = suggestion_window(dataset, test, snapshot, bundle.manifest.features["reorder"], bundle.suggestion_forests)
     substitutes = Substitutes(dataset.catalogue, dataset.texts.names, snapshot.neighbours, window.ranker)
-    evaluator = SuggestionEvaluator(dataset, test.known, window, bundle.model, substitutes, k)
+    evaluator = SuggestionEvaluator(dataset, test.known, window, models[MODEL].model, substitutes, k)
     evaluation.suggestions, evaluation.calibration["discovery model"] = evaluator.scores()
+    evaluation.due = score_bundle(dataset, bundle)
     return evaluation
 
 
@@ -177,10 +185,10 @@ class _OrderScorer:
     def add(self, order: int) -> None:
         history, at, offset, _ = query_for(self._dataset, order, self._tables[MODEL])
         past, bought = unpack(history, at), self._dataset.products_of(order)
-        rankings, predictions = {}, {}
+        rankings, predictions, policy_then = {}, {}, self._policy_at(at)
         for name, evaluated in self._models.items():
             rankings[name] = evaluated.model.rank(history, at, offset, self._tables[name])
-            policy = self._policy._replace(rule=evaluated.rule, always_none=evaluated.always_none)
+            policy = policy_then._replace(rule=evaluated.rule, always_none=evaluated.always_none)
             predictions[name] = policy.prediction(rankings[name], history, at)
         for name in BASELINES:
             baseline = self._policy.baseline(name, past)
@@ -205,12 +213,17 @@ class _OrderScorer:
             rankings = ensemble.rank(batch, self._models[MODEL].model.basket)
             scores = []
             for query, ranking, reordered in zip(batch.queries, rankings, batch.reordered(bought), strict=True):
-                prediction = self._policy.prediction(ranking, query.history, query.at)
+                prediction = self._policy_at(query.at).prediction(ranking, query.history, query.at)
                 scores.append(score_order(prediction, self._policy.eligible(reordered), self._k))
             return scores
 
         windows = [WindowTargets(self._test.targets, self._tables[MODEL])]
         self.scores[ENSEMBLE] = list(chain.from_iterable(map_batches(self._dataset, windows, score_batch)))
+
+    def _policy_at(self, at: int) -> Policy:
+        """Holds back the products that had gone silent by that time, as the service would have."""
+        recommendable = self._policy.recommendable
+        return self._policy._replace(offered=self._dataset.silence.selling(recommendable, at))
 
     def _add_to_calibration(self, ranking: Ranking, past: Orders, bought: Ints) -> None:
         """Calibration is of the raw probabilities, so it counts products that are not recommendable too."""
