@@ -106,9 +106,9 @@ def fit_bundle(
     suggestion_forests = _fit_suggestions(dataset, splits, items, fitted.forests, preset)
     if splits.split.time:
         fitted = _refit(dataset, items, fitted, preset.without_ensemble(), backend)
-    due_files, evaluation.due = fit_due(dataset, splits.split, preset.due)
+    files, evaluation.due = fit_due(dataset, splits.split, preset.due)
     bundle = _assemble(
-        dataset, items.for_serving, suggestion_forests, due_files, fitted, evaluation, preset, trained_at
+        dataset, items.for_serving, suggestion_forests, files, fitted, evaluation, preset, trained_at
     )
     return Trained(bundle, evaluation, objection(dataset, evaluation, champion), fitted.trials)
 

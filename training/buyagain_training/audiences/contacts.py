@@ -75,8 +75,10 @@ def read_contacts(path: Path, database: Database, encoding: str | None = None) -
 
 
 def _named_roles(names: Sequence[str]) -> set[str]:
-    """The readers find the header by these."""
-    return {concept for name in names for concept in concepts_of(name) & {"customer", "user", "email", "phone", "name"}}
+    """The readers take the row with the most roles for the header. Here that is the fullest that names a customer."""
+    if not any("customer" in ORDER_ROLES.claims(name) for name in names):
+        return set()
+    return {"customer", *(str(position) for position, name in enumerate(names) if name)}
 
 
 def _read_part(table: Table) -> _Part:
