@@ -16,9 +16,10 @@ from buyagain.inference.explanations import explain
 from buyagain.inference.predictor import Json, PredictionRequest, Predictor
 from buyagain.schemas import DueQuery, DueStatus
 
-# A customer is late after this many of their usual gaps and a day. They are quiet after that many, if the wait is also
-# longer than any of their recent gaps, and than a holiday.
-_LATE_GAPS, _QUIET_GAPS, _HOLIDAY_DAYS = 1.5, 3, 28
+_LATE_GAPS = 1.5  # A customer is late after so many of their usual gaps, and a day.
+# They are quiet once they have waited longer than in any recent gap, but not before or after so many usual gaps.
+_MIN_QUIET_GAPS, _MAX_QUIET_GAPS = 3, 8
+_HOLIDAY_DAYS = 28  # Nobody is quiet sooner.
 
 _EPOCH_ORDINAL = date(1970, 1, 1).toordinal()
 
@@ -36,7 +37,8 @@ class Rhythm(NamedTuple):
         return self.days_since + days >= self.usual_gap
 
     def status(self, within: int) -> DueStatus:
-        if self.days_since > max(_QUIET_GAPS * self.usual_gap, self.longest_gap, _HOLIDAY_DAYS):
+        longest_gap = min(self.longest_gap, _MAX_QUIET_GAPS * self.usual_gap)
+        if self.days_since > max(longest_gap, _MIN_QUIET_GAPS * self.usual_gap, _HOLIDAY_DAYS):
             return "quiet"
         if self.visits == 1:
             return "new"

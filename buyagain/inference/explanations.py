@@ -1,5 +1,6 @@
 """Explains the products in a basket with plain facts from the customer's history."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ def explain(history: bytes, at: int, offset: int, keys: list[int], dated: bool) 
     return explanations
 
 
+@lru_cache(maxsize=4096)
 def _in_words(
     purchases: int, in_recent_orders: int, recent_orders: int, every_days: int | None, days_since_last: int | None
 ) -> str:

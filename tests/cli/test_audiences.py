@@ -57,7 +57,8 @@ def test_the_due_list_has_a_row_for_each_customer_to_remind(store):
     assert probabilities == sorted(probabilities, reverse=True)
 
     assert list(export("due", "--dry-run", "--customers", 5)) == list(rows)[:5]
-    assert "fresh" in export("due", "--dry-run", "--within", 30)
+    assert "fresh" not in export("due", "--dry-run", "--within", 30)  # They ordered yesterday.
+    assert "fresh" in export("due", "--dry-run", "--within", 30, day=3)
     assert {product for _, product in pairs(export("due", "--dry-run", "--category", "drinks"))} == {"tea"}
     run("export", "list.parquet", "--audience", "due", "--at", END.isoformat(), "--limit", 1)
     assert pl.read_parquet("list.parquet").columns[-1] == "product_1_image_url"

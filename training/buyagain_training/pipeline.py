@@ -107,9 +107,7 @@ def fit_bundle(
     if splits.split.time:
         fitted = _refit(dataset, items, fitted, preset.without_ensemble(), backend)
     files, evaluation.due = fit_due(dataset, splits.split, preset.due)
-    bundle = _assemble(
-        dataset, items.for_serving, suggestion_forests, files, fitted, evaluation, preset, trained_at
-    )
+    bundle = _assemble(dataset, items.for_serving, suggestion_forests, files, fitted, evaluation, preset, trained_at)
     return Trained(bundle, evaluation, objection(dataset, evaluation, champion), fitted.trials)
 
 

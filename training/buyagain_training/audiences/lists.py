@@ -12,8 +12,10 @@ from buyagain.inference.due import Outlook, likeliest_products, outlook_of, quan
 from buyagain.inference.predictor import Predictor
 from buyagain.limits import MAX_SUGGESTIONS, MAX_WINDOW_DAYS
 from buyagain.schemas import Filters, Time
+from buyagain.store.records import Product
 
 _MIN_SHARE_OF_ORDERS = 0.1  # A product is worth a reminder if they would buy it in at least this share of the cases.
+_MIN_WAIT_DAYS = 3  # Whoever has just ordered needs no reminder, however soon they will be back.
 _MIN_VISITS_OF_GOOD_CUSTOMER = 3
 _MAX_QUIET_DAYS = 365  # After that a customer is not quiet but gone.
 
@@ -48,6 +50,13 @@ class AudienceQuery(Filters):
     at: Time | None = None
 
 
+class _Reminder(NamedTuple):
+    product: Product
+    probability: float
+    quantity: float
+    reason: str
+
+
 class Member(NamedTuple):
     priority: tuple[float, float]  # The highest is listed first.
     customer_id: str
@@ -73,25 +82,35 @@ class Audience:
             self.paused += 1
             return None
 
-        offered = predictor.offer(self._at, query).policy.offered
-        keys, probabilities = likeliest_products(predictor, outlook, query.within, offered, query.limit)
-        summary = outlook.summary(query.within)
-        floor = _MIN_SHARE_OF_ORDERS * summary["order_probability"] if is_due else 0
-        quantities, explanations = quantities_and_explanations(predictor, outlook, keys)
-        worthy = [
-            (predictor.catalogue.products[key], probability, quantity, explanation["text"])
-            for key, probability, quantity, explanation in zip(
-                keys.tolist(), probabilities.tolist(), quantities.tolist(), explanations, strict=True
-            )
-            if probability >= floor and explanation["days_since_last"]
-        ]
+        reminders = self._reminders(outlook)
         # No weaker products take the paused ones' places, or each week's reminder would be further from the mark.
-        kept = [one for one in worthy if not any(name in listed for name in one[0].ids)] if listed else worthy
+        kept = [one for one in reminders if not listed or not any(name in listed for name in one.product.ids)]
         if not kept and (is_due or query.category or query.only):
-            self.paused += bool(worthy)
+            self.paused += bool(reminders)
             return None
 
-        rhythm = outlook.rhythm
+        rhythm, probability = outlook.rhythm, outlook.timing.probability(query.within)
+        # Without prices, the number of their visits stands for what they are worth.
+        priority = (probability, rhythm.year_spend) if is_due else (rhythm.year_spend, rhythm.visits)
+        return Member(priority, customer_id, [one.product.id for one in kept], self._cells(customer_id, outlook, kept))
+
+    def _reminders(self, outlook: Outlook) -> list[_Reminder]:
+        predictor, query = self._predictor, self._query
+        offered = predictor.offer(self._at, query).policy.offered
+        keys, probabilities = likeliest_products(predictor, outlook, query.within, offered, query.limit)
+        if query.audience == "due":
+            likely = probabilities >= _MIN_SHARE_OF_ORDERS * outlook.timing.probability(query.within)
+            keys, probabilities = keys[likely], probabilities[likely]
+        quantities, explanations = quantities_and_explanations(predictor, outlook, keys)
+        columns = zip(keys.tolist(), probabilities.tolist(), quantities.tolist(), explanations, strict=True)
+        products = predictor.catalogue.products
+        return [
+            _Reminder(products[key], probability, quantity, why["text"]) for key, probability, quantity, why in columns
+        ]
+
+    def _cells(self, customer_id: str, outlook: Outlook, reminders: list[_Reminder]) -> list[Any]:
+        summary = outlook.summary(self._query.within)
+        names = dict.fromkeys(one.product.name or one.product.id for one in reminders)
         cells = [
             customer_id,
             summary["status"],
@@ -99,21 +118,20 @@ class Audience:
             summary["next_order"] and summary["next_order"]["date"],
             summary["days_since_last"],
             summary["usual_gap_days"],
-            round(rhythm.year_spend, 2) or None,
-            "; ".join(product.name or product.id for product, *_ in kept) or None,
-            predictor.version,
+            round(outlook.rhythm.year_spend, 2) or None,
+            "; ".join(names) or None,
+            self._predictor.version,
         ]
-        for product, *predicted in kept:
-            cells += [product.id, product.name, *predicted, product.price, product.url, product.image_url]
-        cells += [None] * (len(_PRODUCT_COLUMNS) * (query.limit - len(kept)))
-        # Without prices, the number of their visits stands for what they are worth.
-        priority = (summary["order_probability"], rhythm.year_spend) if is_due else (rhythm.year_spend, rhythm.visits)
-        return Member(priority, customer_id, [product.id for product, *_ in kept], cells)
+        for product, probability, quantity, reason in reminders:
+            cells += [product.id, product.name, probability, quantity, reason]
+            cells += [product.price, product.url, product.image_url]
+        return cells + [None] * (len(_PRODUCT_COLUMNS) * (self._query.limit - len(reminders)))
 
     def _is_due(self, outlook: Outlook) -> bool:
-        """That is anyone whose usual gap ends in the window or has ended, unless they have gone quiet."""
-        within = self._query.within
-        return outlook.rhythm.gap_ends_within(within) and outlook.rhythm.status(within) != "quiet"
+        """That is anyone whose usual gap ends in the window or has ended, unless they have just ordered or gone quiet."""
+        rhythm, within = outlook.rhythm, self._query.within
+        has_waited = rhythm.days_since >= _MIN_WAIT_DAYS
+        return has_waited and rhythm.gap_ends_within(within) and rhythm.status(within) != "quiet"
 
     def _is_quiet(self, outlook: Outlook) -> bool:
         rhythm = outlook.rhythm
