@@ -52,7 +52,8 @@ def write_requests(database_url: str, histories: dict[str, bytes], folder: Path)
             add("POST /next-basket/batch", body={"requests": batch})
         for route in ("/similar", "/bought-with", ""):
             add(f"GET /products/{{}}{route}", product)
-        add("PUT /products/{}", product, body={"available": True})
+        add("PUT /products/{}", product, body={"available": None})
+        add("PUT /products", body={"items": [item | {"available": None} for item in items]})
 
         # Each guest gets two orders. One is deleted, and the other is left for the guest's erasure.
         guest = f"{GUEST_PREFIX}{run_id}-{number // 2}"

@@ -1,7 +1,7 @@
 """Measures accuracy on Complete Journey, and on other kinds of shop that are derived from it.
 
 buyagain is given a file of the first 85% of the time span. It is then asked for each household's next order. Fuel,
-coupons and the like are in the file, and are marked as not recommendable once the service runs. No method is scored on them.
+coupons and the like are in the file, and are marked as not recommendable once the service runs. They are not scored.
 
 `python -m benchmarks.shapes WORK CHECKOUT` compares this checkout with another, on Complete Journey itself.
 """

@@ -15,7 +15,7 @@ from buyagain.engine.basket.quantities import usual_quantities
 from buyagain.engine.history import SECOND, local_day, time_after_latest_order, without_products
 from buyagain.engine.kernel import Ints, frozen
 from buyagain.engine.numbering import renumber
-from buyagain.engine.reorder.columns import Clock
+from buyagain.engine.reorder.columns import Clock, Statistic
 from buyagain.engine.reorder.model import NO_PROBABILITIES, Ranking
 from buyagain.engine.suggestions.item_graph import Availability
 from buyagain.engine.suggestions.ranker import NO_KEYS, SuggestionRanker
@@ -31,6 +31,7 @@ Json = dict[str, Any]
 
 _CLOCK_LEEWAY = 60 * SECOND  # A storefront's clock may be ahead of ours, and its latest order must still count.
 _MAX_OFFERS = 64
+_SELLING_AS_USUAL = {Statistic.product_silence: 0, Statistic.product_trend: 1, Statistic.product_spike: 1}
 NO_FILTERS = Filters()
 
 
@@ -95,11 +96,24 @@ class Predictor:
         keys_by_row[rows[rows > 0]] = np.flatnonzero(rows)
         self._keys_by_row = frozen(keys_by_row)
         self._left_out = left_out_mask(catalogue, manifest.left_out)
-        self._offers: dict[Hashable, Offer] = {}
+        self._restocked_rows: list[int] = []
+        self._apply_silence()
 
     def set_silence(self, silence: Silence) -> None:
         if silence is not self.silence:
-            self.silence, self._offers = silence, {}
+            self.silence = silence
+            self._apply_silence()
+
+    def _apply_silence(self) -> None:
+        """The model's tables say that a product which has since come back is dead, so they are told otherwise."""
+        features = self.bundle.items.features
+        rows = self._rows[self.silence.back_since(features.as_of, self.catalogue.in_stock[: len(self._rows)])]
+        if (restocked_rows := rows[rows > 0].tolist()) != self._restocked_rows:
+            statistics = features.statistics.copy()
+            for statistic, value in _SELLING_AS_USUAL.items():
+                statistics[restocked_rows, statistic] = value
+            self.tables, self._restocked_rows = self.tables._replace(statistics=frozen(statistics)), restocked_rows
+        self._offers: dict[Hashable, Offer] = {}
 
     def offer(self, time: int, filters: Filters = NO_FILTERS) -> Offer:
         """What may be shown at that time. Most requests share a few of these, so they are kept."""

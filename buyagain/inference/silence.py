@@ -33,6 +33,12 @@ class Silence:
         keys, starts, ends = self._spells
         return keys[(starts < at) & (at <= ends)]
 
+    def back_since(self, time: int, in_stock: Mask) -> Ints:
+        """The products whose silence has ended after that time: by a sale, or because the shop has them in stock."""
+        keys, _, ends = self._spells
+        keys, ends = keys[keys < len(in_stock)], ends[keys < len(in_stock)]
+        return np.unique(keys[(ends > time) & ((ends < END_OF_TIME) | in_stock[keys])])
+
     def still_holds_any(self, keys: Sequence[int]) -> bool:
         """Whether a sale of these would end a spell."""
         return not self._still_silent.isdisjoint(keys)

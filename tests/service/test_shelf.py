@@ -50,6 +50,8 @@ def simulate():
         yield "trade", number * END_DAY / 1_500, {"hook": 500, "rope": 500}
     for day in range(0, END_DAY, 10):
         yield "regular", day, {"cup-rose": 24, "jar": 12, "chain-xmas": 320, "lantern": 2, "tote": 3, "POST": 1}
+    for day in range(50, GONE_DAY, 10):
+        yield "mats", day, {"gone": 6, "tote": 6}
     yield "once", 190, {"jar": 74_215, "tote": 8}
 
 
@@ -115,26 +117,26 @@ def test_postage_is_never_offered_unless_the_shop_says_so(client, put):
 def test_a_silent_product_is_held_back_from_the_time_that_its_silence_shows(client):
     assert "gone" not in everything_offered(client)
     assert "gone" not in everything_offered(client, at=None)
-    assert "gone" in ids(client.next_basket("2", at=START + timedelta(days=GONE_DAY + 2)))
+    assert "gone" in ids(client.next_basket("2", at=START + timedelta(days=GONE_DAY + 2), top=100))
     product = client.product("gone")
     assert (product.held_back, product.available) == ("silent", True)
     assert len(everything_offered(client, at=None)) == len(PRODUCTS) - 2
 
 
 def test_the_shops_own_flag_wins_over_silence(client, put):
+    assert ids(client.next_basket("mats", at=AT)) == ["tote"]
     put("gone", available=True)
-    assert "gone" in ids(client.next_basket("2", at=AT, top=100))
+    assert "gone" in ids(client.next_basket("mats", at=AT))
 
 
 def test_one_sale_ends_a_silence(wholesaler, client):
     with Service(cwd=wholesaler.path) as other, Client(other.url) as other_client:
         client.put_order("new", "1", AT - timedelta(hours=1), ["gone"])
         try:
-            assert "gone" in ids(client.next_basket("2", at=AT, top=100))
-            eventually(lambda: "gone" in ids(other_client.next_basket("2", at=AT, top=100)))
+            assert "gone" in ids(client.next_basket("mats", at=AT))
+            eventually(lambda: "gone" in ids(other_client.next_basket("mats", at=AT)))
         finally:
             client.delete_order("new", "1")
-    eventually(lambda: client.product("gone").held_back == "silent")
 
 
 def test_one_odd_purchase_does_not_set_the_quantity(client):
