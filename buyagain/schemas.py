@@ -12,6 +12,7 @@ from buyagain.display import html_of
 from buyagain.ids import number_as_text
 
 _YEARS = range(1900, 2200)
+_MAIN_METRICS = "f1", "f1_error", "precision", "recall", "kaggle_f1"
 # An unescaped "+" in a query string arrives as a space. This finds such a space before a UTC offset.
 _SPACE_BEFORE_OFFSET = re.compile(r"(:\d\d(?:\.\d+)?) (?=\d\d:?\d\d$)")
 
@@ -84,7 +85,9 @@ class Strict(BaseModel):
 class _WithItems(BaseModel):
     def _repr_html_(self) -> str:
         """Jupyter calls this to display the model."""
-        return html_of(self.model_dump(exclude={"curve"}))
+        fields = self.model_dump(exclude={"curve"})
+        items = fields.pop("items")
+        return html_of(fields, items)
 
 
 class Filters(Strict):
@@ -310,6 +313,9 @@ class Product(_NamedProduct):
     recommendable: bool = Field(description="As the shop has said, or else whether its name is that of goods.")
     held_back: HeldBack | None = Field(None, description="Why it is not offered now, if it is not.")
 
+    def _repr_html_(self) -> str:
+        return html_of({}, [self.model_dump()])
+
 
 class OrderItem(Strict):
     product_id: Id = Field(examples=["196"])
@@ -411,6 +417,13 @@ class ActiveModel(BaseModel):
     clock: Literal["sequence", "days", "hours"] = Field(description="The resolution of time that the model uses.")
     rule: str | None = Field(description="The baseline that chooses the default basket, if one does.")
     scores: dict[str, dict[str, float | None]] = Field(description="On held-out orders, by method and metric.")
+
+    def _repr_html_(self) -> str:
+        rows = [
+            {"on held-out orders": method, **{metric: scores.get(metric) for metric in _MAIN_METRICS}}
+            for method, scores in self.scores.items()
+        ]
+        return html_of(self.model_dump(exclude={"scores"}), rows)
 
 
 class Status(BaseModel):

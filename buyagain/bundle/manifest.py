@@ -55,6 +55,7 @@ class Manifest(BaseModel):
     data: DataSummary
     split: Split
     traits: DataTraits
+    timezone: str | None = None  # The shop's, if it had one. The weekdays and hours that the model learned are in it.
     rule: str | None  # If the model did not beat one of the `BASELINES`, that one chooses the default basket.
     always_none: bool  # If true, the Kaggle basket is only None, since the model did not beat that.
     features: dict[str, list[str]]  # The names of the features that each forest uses, by the forest's name.

@@ -1,6 +1,7 @@
 """The API's calls, written once for both the sync and the async client.
 
 Each call is a generator that does no I/O. It yields a `Request`, is sent the response, and returns the parsed result.
+The clients pass the arguments through `lookups.py` first, so ids arrive here as text and records as dicts.
 """
 
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
@@ -13,8 +14,9 @@ import httpx
 from pydantic import BaseModel, ValidationError
 
 from buyagain import kaggle_csv, schemas
+from buyagain.display import Results
 from buyagain.errors import InputError, UnavailableError
-from buyagain.ids import as_id, as_ids, number_as_text
+from buyagain.ids import as_id, as_ids
 from buyagain.limits import MAX_BATCH, MAX_BODY_BYTES
 from buyagain.schemas import (
     ActiveModel,
@@ -110,14 +112,14 @@ def cart_next(
     """
     path = "/cart/next" if user_id is None else _path("users", user_id, "cart", "next")
     query = _query(at, exclude, limit=limit, checkout=checkout or None, **filters)
-    body = _body(schemas.CartContents, {"items": as_items(items)})
+    body = _body(schemas.CartContents, {"items": items})
     response = yield Request("POST", path, query, body)
     return _parse(CartSuggestions, response)
 
 
-def next_baskets(requests: Iterable[BasketRequest], **options: Unpack[Options]) -> Call[list[Basket]]:
-    """Returns a basket for each request, in order. Any number of requests may be given, as they are sent in batches."""
-    baskets = []
+def next_baskets(requests: Iterable[BasketRequest | str], **options: Unpack[Options]) -> Call[list[Basket]]:
+    """Returns a basket for each request or customer id, in order. Any number may be given, as they go in batches."""
+    baskets = Results[Basket]()
     for body in _bodies(schemas.Batch, "requests", requests):
         response = yield Request("POST", "/next-basket/batch", _query(**options), body)
         baskets += _parse(schemas.BatchResults, response).results
@@ -144,7 +146,7 @@ def put_order(
     updated_at: datetime | None = None,
 ) -> Call[OrderReceipt]:
     """Stores or replaces an order. An item may be just a product id. Raises `DeletedError` for a deleted order."""
-    body = _body(schemas.Order, {"placed_at": placed_at, "items": as_items(items), "updated_at": updated_at})
+    body = _body(schemas.Order, {"placed_at": placed_at, "items": items, "updated_at": updated_at})
     response = yield Request("PUT", _path("users", user_id, "orders", order_id), body=body)
     return _parse(OrderReceipt, response)
 
@@ -164,13 +166,18 @@ def orders(user_id: str) -> Call[list[StoredOrder]]:
         page = _parse(schemas.History, response)
         orders_by_id.update((order.order_id, order) for order in page.orders)
         offset = page.next_offset
-    return list(orders_by_id.values())
+    return Results(orders_by_id.values())
+
+
+def has_orders(user_id: str) -> Call[bool]:
+    response = yield Request("GET", _path("users", user_id, "orders"), {"limit": 1})
+    return bool(_parse(schemas.History, response).orders)
 
 
 def find_users(prefix: str = "", *, limit: int | None = None) -> Call[list[Customer]]:
     """Finds the customers whose id starts with the prefix."""
-    response = yield Request("GET", "/users", _query(prefix=number_as_text(prefix), limit=limit))
-    return _parse(schemas.Customers, response).users
+    response = yield Request("GET", "/users", _query(prefix=prefix, limit=limit))
+    return Results(_parse(schemas.Customers, response).users)
 
 
 def erase_user(user_id: str) -> Call[None]:
@@ -194,8 +201,8 @@ def put_product(product_id: str, **fields: Unpack[ProductFields]) -> Call[Produc
 
 def put_products(products: Iterable[Mapping[str, Any]]) -> Call[list[Product]]:
     """Adds or changes any number of products. Each has a `product_id`, and any of the fields of `put_product`."""
-    stored = []
-    for body in _bodies(schemas.ProductUpdates, "items", map(dict, products)):
+    stored = Results[Product]()
+    for body in _bodies(schemas.ProductUpdates, "items", products):
         response = yield Request("PUT", "/products", body=body)
         stored += _parse(schemas.Products, response).items
     return stored
@@ -209,8 +216,8 @@ def product(product_id: str) -> Call[Product]:
 
 def find_products(search: str = "", *, limit: int | None = None, **filters: Unpack[Filters]) -> Call[list[Product]]:
     """Finds products by id, or by words in their name."""
-    response = yield Request("GET", "/products", _query(search=number_as_text(search), limit=limit, **filters))
-    return _parse(schemas.Products, response).items
+    response = yield Request("GET", "/products", _query(search=search, limit=limit, **filters))
+    return Results(_parse(schemas.Products, response).items)
 
 
 def similar(
@@ -299,18 +306,11 @@ def with_filter_lists(options: Mapping[str, Any]) -> dict[str, Any]:
     listed = {
         name: value for name, value in options.items() if value is not None or name not in Filters.__annotations__
     }
-    if isinstance(listed.get("category"), str):
-        listed["category"] = [listed["category"]]
+    if "category" in listed:  # A numbered category is imported as text, as an id is.
+        listed["category"] = sorted(set(as_ids(listed["category"])))
     if "only" in listed:
         listed["only"] = as_ids(listed["only"]) or [""]
     return listed
-
-
-def as_items(items: Iterable[object]) -> list[object]:
-    """Turns each item that is given as just a product id into the fields of an `OrderItem`."""
-    if isinstance(items, str):
-        raise InputError("items must be a list")
-    return [item if isinstance(item, OrderItem | dict) else {"product_id": item} for item in items]
 
 
 def _bodies(schema: type[BaseModel], field: str, entries: Iterable[object]) -> Iterator[str]:

@@ -5,16 +5,16 @@ import time
 from collections.abc import Callable, Coroutine
 from inspect import Parameter, signature
 from itertools import count
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, cast
+from typing import Any, Concatenate, Generic, Self, TypeVar, cast
 
 import httpx
 
 from buyagain.client import calls
 from buyagain.client.calls import Call, Request, Result
+from buyagain.client.lookups import Arguments, with_stored_ids
 from buyagain.client.retries import retry_delay_or_raise
 from buyagain.errors import InputError
 
-Arguments = ParamSpec("Arguments")
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -29,8 +29,10 @@ def _copy_signature(call: Callable[..., Any], method: Method) -> Method:
 
 
 def _sync_method(call: Callable[Arguments, Call[Result]]) -> Callable[Concatenate["Client", Arguments], Result]:
+    start = with_stored_ids(call)
+
     def method(self: "Client", /, *arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
-        generator = call(*arguments, **options)
+        generator = start(*arguments, **options)
         try:
             request = next(generator)
             while True:
@@ -44,8 +46,10 @@ def _sync_method(call: Callable[Arguments, Call[Result]]) -> Callable[Concatenat
 def _async_method(
     call: Callable[Arguments, Call[Result]],
 ) -> Callable[Concatenate["AsyncClient", Arguments], Coroutine[Any, Any, Result]]:
+    start = with_stored_ids(call)
+
     async def method(self: "AsyncClient", /, *arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
-        generator = call(*arguments, **options)
+        generator = start(*arguments, **options)
         try:
             request = next(generator)
             while True:

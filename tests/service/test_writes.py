@@ -209,3 +209,18 @@ def test_merged_ids_share_one_history(replicas, user):
         assert bought(reader, user_id) == set()
         with pytest.raises(DeletedError):
             writer.put_order(user_id, "late", THEN, ["1"])
+
+
+def test_the_client_reaches_ids_that_an_import_would_have_spelt_differently(replicas):
+    """The API stores any text as it is, and the client of release 0.1.0 sent it so."""
+    client, http = replicas.writer, replicas.services[0].http
+    for spelling in ("7001", "7001.0", "%207001"):
+        order = {"placed_at": "2020-01-01T10:00", "items": [{"product_id": spelling.replace("%20", " ")}]}
+        assert http.put(f"/users/{spelling}/orders/{spelling}", json=order).is_success
+    client.put_product("7001", name="Tea")  # This makes the worker read the catalogue again.
+    for given, stored in {"7001.0": "7001.0", " 7001": " 7001", "7001.00": "7001", "7001 ": "7001"}.items():
+        assert client.put_order(given, given, "2020-01-01T10:00", [given]).status == "unchanged"
+        assert [order.order_id for order in client.orders(given)] == [stored]
+        assert client.product(given).product_id == stored
+    client.erase_user("7001.0")
+    assert [one.user_id for one in client.find_users("7001")] == ["7001"]

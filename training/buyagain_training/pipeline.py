@@ -195,6 +195,7 @@ def _assemble(
         data=dataset.summary(),
         split=evaluation.split,
         traits=dataset.traits,
+        timezone=dataset.timezone,
         rule=evaluation.rule,
         always_none=evaluation.always_none,
         features={name: columns_of(text) for name, text in forests.items()},

@@ -62,10 +62,11 @@ class Dataset:
         texts: NameFeatures,
         calendar: Calendar,
         sampling: Sampling | None = None,
+        timezone: str | None = None,
     ) -> None:
         self.ids, self.histories = list(histories), list(histories.values())
         self.catalogue, self.texts, self.calendar = catalogue, texts, calendar
-        self.sampling = sampling or Sampling()
+        self.sampling, self.timezone = sampling or Sampling(), timezone
         self.orders = unpack(b"".join(self.histories))
         order_counts = [len(unpack(history).times) for history in self.histories]
         # Customer `c` owns orders `first_orders[c]:first_orders[c + 1]`, and `customers` gives each order's owner.
@@ -82,10 +83,15 @@ class Dataset:
         return np.zeros(len(self.customers), np.bool_)
 
     def before(self, time: int) -> "Dataset":
-        """Returns the dataset as it would have been at that time. There must be an earlier order."""
+        """Returns the orders before that time, of which there must be one. The catalogue stays as it is."""
         pasts = (b"".join(pack(unpack(history, time))) for history in self.histories)
         histories = {customer_id: past for customer_id, past in zip(self.ids, pasts, strict=True) if past}
-        return Dataset(histories, self.catalogue, self.texts, self.calendar, self.sampling)
+        return Dataset(histories, self.catalogue, self.texts, self.calendar, self.sampling, self.timezone)
+
+    def described_by(self, catalogue: Catalogue, texts: NameFeatures) -> "Dataset":
+        """Returns the same orders, with other descriptions of the same products."""
+        histories = dict(zip(self.ids, self.histories, strict=True))
+        return Dataset(histories, catalogue, texts, self.calendar, self.sampling, self.timezone)
 
     @cached_property
     def sizes(self) -> Longs:

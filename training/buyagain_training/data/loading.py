@@ -30,8 +30,9 @@ def read_dataset(database: Database, max_bytes: int = UNLIMITED, left_out: Colle
             histories = {customer_id: history for customer_id, history in goods if history}
         if not histories:
             raise database.empty()
-        calendar = database.shop().calendar or "dates"
-        dataset = Dataset(histories, catalogue, fit_name_features(catalogue), calendar, Sampling(max_bytes, share))
+        shop, texts = database.shop(), fit_name_features(catalogue)
+        calendar = shop.calendar or "dates"
+        dataset = Dataset(histories, catalogue, texts, calendar, Sampling(max_bytes, share), shop.timezone)
     if share < 1:
         sample = f"{len(histories):,} customers, {share:.1%} of all"
         note(f"To stay within the memory budget, this reads a sample of {sample}.")

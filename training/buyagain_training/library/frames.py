@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ import orjson
 import polars as pl
 
 from buyagain.errors import InputError
+from buyagain.ids import bytes_as_text, may_be_rounded, number_as_text
 from buyagain_training.ingest.options import Input
 from buyagain_training.ingest.readers.records import from_frame
 from buyagain_training.ingest.readers.table import RAGGED, ROW, Table, check_width
@@ -32,7 +34,7 @@ def as_input(data: object, name: str) -> Input:
     if isinstance(data, str | os.PathLike):
         return Path(data).expanduser()
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
-        return from_frame(name, data.lazy(), ORDER_ROLES.named_roles)
+        return from_frame(name, _readable(data.lazy()), ORDER_ROLES.named_roles)
     if kind_of(data) == "pandas":
         return _from_pandas(name, data)
     raise InputError(f"{name} must be a pandas or polars DataFrame, or a path, and not a {type(data).__name__}")
@@ -51,11 +53,43 @@ def as_kind(frame: pl.DataFrame, kind: FrameKind) -> Frame:
     return pd.DataFrame(columns)
 
 
-def _from_pandas(name: str, frame: Frame) -> Table:
-    """Only the columns that have a role are converted. An index with a name counts as a column."""
-    if levels := [level for level in frame.index.names if level is not None and level not in frame.columns]:
-        frame = frame.reset_index(levels)
+def rounded_type(data: Frame, column: str) -> str | None:
+    """Returns the name of the column's type if it holds floats that are too large to keep all their digits."""
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        if not data.collect_schema().get(column, pl.String()).is_float():
+            return None
+        values = data.lazy().select(pl.nth(data.collect_schema().names().index(column)).abs().max()).collect()
+        numbers = values.to_series().to_numpy()
+    elif kind_of(data) == "pandas":
+        frame = _with_index_as_columns(data).rename(columns=str)
+        if list(frame.columns).count(column) != 1 or frame[column].dtype.kind not in "fO":
+            return None
+        numbers = np.asarray(frame[column].dropna().drop_duplicates())
+    else:
+        return None
+    if numbers.dtype.kind == "f":
+        numbers = np.sort(np.abs(numbers))[-1:]  # Only the largest needs a look.
+    floats = (number for number in numbers if isinstance(number, float | np.floating))
+    return next((type(number).__name__ for number in floats if may_be_rounded(number)), None)
 
+
+def _readable(frame: pl.LazyFrame) -> pl.LazyFrame:
+    """Converts the types that a database's ids come in, so that they read as the same ids would in a file."""
+    return frame.with_columns(
+        pl.col(pl.Binary).map_elements(bytes_as_text, pl.String),
+        pl.col(pl.Decimal).cast(pl.String).str.replace(r"\.0+$", ""),
+    )
+
+
+def _with_index_as_columns(frame: Frame) -> Frame:
+    """An index with a name counts as a column."""
+    levels = [level for level in frame.index.names if level is not None and level not in frame.columns]
+    return frame.reset_index(levels) if levels else frame
+
+
+def _from_pandas(name: str, frame: Frame) -> Table:
+    """Only the columns that have a role are converted."""
+    frame = _with_index_as_columns(frame)
     check_width(name, len(frame.columns))
 
     def batches(wanted: Sequence[int], limit: int | None = None) -> Iterator[pl.DataFrame]:
@@ -73,8 +107,14 @@ def _as_text(column: Frame) -> pl.Series:
         # Lists and dicts cannot be hashed. As JSON they are read like any cell that packs an order's items.
         codes, values = column.map(_as_json, na_action="ignore").factorize()
     # A missing value has the code -1, which is sent to the None at the end.
-    texts = pl.Series([*map(cell_text, values.tolist()), None], dtype=pl.String)
+    texts = pl.Series([*map(_cell_text, values.tolist()), None], dtype=pl.String)
     return texts.gather(np.where(codes < 0, len(values), codes))
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, bytes):
+        return bytes_as_text(value)
+    return cell_text(number_as_text(value) if isinstance(value, Decimal) else value)
 
 
 def _as_json(value: object) -> str:

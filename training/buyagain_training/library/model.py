@@ -1,11 +1,11 @@
 """A model together with the orders that it predicts from."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, TypeVar, Unpack
+from typing import Any, NoReturn, TypeVar, Unpack, cast
 
 import lightgbm as lgb
 import numpy as np
@@ -17,12 +17,14 @@ from buyagain.bundle.contents import Bundle
 from buyagain.bundle.registry import ModelRegistry
 from buyagain.bundle.storage import MANIFEST, read_bundle
 from buyagain.chunks import in_chunks
-from buyagain.client.calls import Filters, Options, ProductFields, as_items, with_filter_lists
-from buyagain.display import html_table
+from buyagain.client.arguments import IdKind, by_name, with_ids
+from buyagain.client.calls import Filters, Options, ProductFields, with_filter_lists
+from buyagain.display import Results
 from buyagain.engine.history import unpack
+from buyagain.engine.reorder.columns import Clock
 from buyagain.engine.reorder.features import candidate_features
-from buyagain.errors import NotFoundError
-from buyagain.ids import as_id, as_ids, stored_id
+from buyagain.errors import BundleError, InputError, NotFoundError
+from buyagain.ids import as_id, as_ids, as_imported, stored_id
 from buyagain.inference import listings, suggestions
 from buyagain.inference.catalogue import Catalogue
 from buyagain.inference.predictor import PredictionRequest, Predictor
@@ -39,6 +41,7 @@ from buyagain_training.pipeline import fit_bundle
 Id = str | int | float
 Time = object  # A datetime, a date, or ISO 8601 text. Without an offset it is on the shop's clock.
 Query = TypeVar("Query", bound=schemas.Filters)
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def fit(
@@ -57,15 +60,43 @@ def fit(
 
 
 def load(path: str | os.PathLike[str], orders: object, **options: Unpack[ImportOptions]) -> "Model":
-    """Loads the active model of a models folder, or one bundle's folder, to predict from these orders."""
-    folder = Path(path).expanduser()
+    """Loads the active model of a models folder, or one bundle's folder, to predict from these orders.
+
+    They are read in the time zone that the model was trained in, unless `timezone` gives another.
+    """
+    if not isinstance(path, str | os.PathLike) or not (folder := Path(path).expanduser()).is_dir():
+        given = path if isinstance(path, str | os.PathLike) else f"a {type(path).__name__}"
+        raise BundleError(f"`load` takes a model's folder and then the orders, and {given} is not a folder")
     with library_call():
         bundle = read_bundle(folder) if (folder / MANIFEST).exists() else ModelRegistry(folder).load_active()
-        return Model(bundle, import_orders(orders, options))
+        if bundle.manifest.timezone and not options.get("timezone"):
+            options["timezone"] = bundle.manifest.timezone
+        shop = import_orders(orders, options)
+        if bundle.manifest.traits.clock != Clock.sequence and shop.database.shop().calendar == "sequence":
+            raise InputError(
+                "the model was trained on orders with dates, and these have none. "
+                "Name their column with --column date=NAME, or fit a model on these orders."
+            )
+        return Model(bundle, shop)
+
+
+def _answering(method: Method) -> Method:
+    """Makes a method of `Model` read its ids as the clients do, and word its failures for the library."""
+
+    @wraps(method)
+    def wrapped(model: "Model", /, *positional: object, **keywords: object) -> object:
+        with library_call():
+            return method(**with_ids(by_name(method, (model, *positional), keywords), model._respell))
+
+    return cast(Method, wrapped)
 
 
 def _query(schema: type[Query], /, **fields: object) -> Query:
     return schema.model_validate(with_filter_lists(fields))
+
+
+def _if_given(limit: int | None) -> dict[str, int]:
+    return {} if limit is None else {"limit": limit}
 
 
 class Model:
@@ -83,12 +114,11 @@ class Model:
     def __repr__(self) -> str:
         return f"<buyagain.Model {self._description()}>"
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a model cannot be pickled or copied. Use `model.save` and `buyagain.load`.")
+
     def _repr_html_(self) -> str:
-        rows = [
-            {"on held-out orders": name, "f1": scores["f1"], "kaggle_f1": scores["kaggle_f1"]}
-            for name, scores in self._bundle.manifest.scores.items()
-        ]
-        return html_table(f"buyagain model {self._description()}", rows)
+        return self.model()._repr_html_() + self.summary._repr_html_()
 
     @property
     def scores(self) -> Frame:
@@ -101,15 +131,18 @@ class Model:
         """The rows that were left out, each with its number, counted from 1, and the reason."""
         return as_kind(self._shop.rejected, self._shop.kind)
 
+    @library_call()
     def save(self, folder: str | os.PathLike[str] = "models") -> Path:
         """Adds the model to a models folder and activates it, so that `buyagain serve` takes it. It holds no orders."""
         registry = ModelRegistry(Path(folder).expanduser())
+        if registry.folder.is_file():
+            raise InputError(f"{registry.folder} is a file. A model is saved into a folder, such as 'models'.")
         if self._bundle.name not in registry.versions():
             registry.add(self._bundle)
         registry.activate(self._bundle.name)
         return registry.folder / self._bundle.name
 
-    @library_call()
+    @_answering
     def predict(
         self,
         at: Time = None,
@@ -120,29 +153,40 @@ class Model:
     ) -> Frame:
         """The baskets of all customers, or of `users`, with the columns of `buyagain export`."""
         query = _query(schemas.BasketQuery, **options, at=as_time(at or datetime.now(UTC)), exclude=as_ids(exclude))
-        chunks = self._database.customers_in_chunks(MAX_BATCH) if users is None else in_chunks(as_ids(users), MAX_BATCH)
+        if users is None:
+            chunks: Iterable[list[str]] = self._database.customers_in_chunks(MAX_BATCH)
+        else:
+            distinct = {stored_id(user_id): user_id for user_id in as_ids(users)}
+            chunks = in_chunks(list(distinct.values()), MAX_BATCH)
         tables = [basket_table([], query)]  # This gives an empty result its columns.
         for user_ids in chunks:
             requests = [PredictionRequest(user_id, query.at, query.exclude) for user_id in user_ids]
             tables.append(basket_table(self._baskets(requests, query), query))
         return as_kind(pl.concat(tables), self._shop.kind)
 
-    @library_call()
+    @_answering
     def contributions(self, user_id: Id, product_id: Id, *, at: Time = None) -> Frame:
         """What drove the probability that the customer buys this product again.
 
         Each row is a feature, with its `contribution` in log-odds. Together they add up to the probability's log-odds.
+        A substitute has the probability of the product that it replaces, so ask about its `substitute_for`.
         """
         request = self._request(user_id, schemas.SuggestionQuery.model_validate({"at": as_time(at)}))
         history = self._history(request.user_id)
         time, offset = self._predictor.time_of(request, history)
         keys, rows = candidate_features(self._predictor.goods_in(history), time, offset, self._predictor.tables)
-        matches = np.flatnonzero(keys == self._predictor.catalogue.key_of(as_id(product_id)))
+        key = self._predictor.catalogue.key_of(as_id(product_id))
+        if self._predictor.is_left_out(key):
+            raise NotFoundError(f"product {product_id!r} is not recommendable, so the model gives it no probability")
+        matches = np.flatnonzero(keys == key)
         if not len(matches):
-            raise NotFoundError(f"customer {request.user_id!r} had not bought {as_id(product_id)!r} by then")
+            raise NotFoundError(
+                f"customer {request.user_id!r} had not bought {product_id!r} by then, and only reorders have "
+                "contributions. For a substitute, ask about its `substitute_for`."
+            )
         return as_kind(contributions_of(self._booster, rows[matches[0]]), self._shop.kind)
 
-    @library_call()
+    @_answering
     def next_basket(
         self, user_id: Id, *, at: Time = None, exclude: Sequence[Id] = (), **options: Unpack[Options]
     ) -> schemas.Basket:
@@ -150,16 +194,16 @@ class Model:
         query = _query(schemas.BasketQuery, **options, at=as_time(at), exclude=as_ids(exclude))
         return schemas.Basket.model_validate(self._baskets([self._request(user_id, query)], query)[0])
 
-    @library_call()
+    @_answering
     def next_baskets(
-        self, requests: Iterable[schemas.BasketRequest], **options: Unpack[Options]
+        self, requests: Iterable[schemas.BasketRequest | Id], **options: Unpack[Options]
     ) -> list[schemas.Basket]:
-        """The basket for each request, in the same order."""
-        prediction_requests = list(map(PredictionRequest.of, requests))
+        """The basket for each request or customer id, in the same order."""
+        prediction_requests = [PredictionRequest.of(schemas.BasketRequest.model_validate(one)) for one in requests]
         baskets = self._baskets(prediction_requests, _query(schemas.BasketOptions, **options))
-        return list(map(schemas.Basket.model_validate, baskets))
+        return Results(map(schemas.Basket.model_validate, baskets))
 
-    @library_call()
+    @_answering
     def discover(
         self,
         user_id: Id,
@@ -175,7 +219,7 @@ class Model:
         answer = suggestions.discover(self._predictor, request, self._history(request.user_id), query)
         return schemas.Discoveries.model_validate(answer)
 
-    @library_call()
+    @_answering
     def cart_next(
         self,
         user_id: Id | None,
@@ -192,11 +236,11 @@ class Model:
             schemas.CartQuery, **filters, at=as_time(at), limit=limit, exclude=as_ids(exclude), checkout=checkout
         )
         request = PredictionRequest("" if user_id is None else as_id(user_id), query.at, query.exclude)
-        cart = [item.product_id for item in schemas.CartContents.model_validate({"items": as_items(items)}).items]
+        cart = [item.product_id for item in schemas.CartContents.model_validate({"items": items}).items]
         answer = suggestions.next_in_cart(self._predictor, request, self._history(request.user_id), cart, query)
         return schemas.CartSuggestions.model_validate(answer)
 
-    @library_call()
+    @_answering
     def similar(
         self, product_id: Id, *, limit: int | None = None, exclude: Sequence[Id] = (), **filters: Unpack[Filters]
     ) -> schemas.SimilarProducts:
@@ -205,7 +249,7 @@ class Model:
         answer = suggestions.similar(self._predictor, as_id(product_id), query)
         return schemas.SimilarProducts.model_validate(answer)
 
-    @library_call()
+    @_answering
     def bought_with(
         self, product_id: Id, *, limit: int | None = None, exclude: Sequence[Id] = (), **filters: Unpack[Filters]
     ) -> schemas.BoughtWith:
@@ -214,6 +258,7 @@ class Model:
         answer = suggestions.bought_with(self._predictor, as_id(product_id), query)
         return schemas.BoughtWith.model_validate(answer)
 
+    @_answering
     def orders(self, user_id: Id) -> list[schemas.StoredOrder]:
         """The whole history, newest first."""
         rows = self._database.latest_orders(stored_id(as_id(user_id)), 0, 2**31)
@@ -221,45 +266,46 @@ class Model:
             listings.stored_order(self._predictor.catalogue, order_id, unpack(packed)) for order_id, packed in rows
         ]
         # They go through JSON, as they would over HTTP, which turns an unknown price into None.
-        return [
-            schemas.StoredOrder.model_validate_json(orjson.dumps(order, option=orjson.OPT_SERIALIZE_NUMPY))
-            for order in orders
-        ]
+        as_json = (orjson.dumps(order, option=orjson.OPT_SERIALIZE_NUMPY) for order in orders)
+        return Results(map(schemas.StoredOrder.model_validate_json, as_json))
 
+    @_answering
     def find_users(self, prefix: str = "", *, limit: int | None = None) -> list[schemas.Customer]:
         """Customers whose id starts with the prefix."""
-        found = self._database.customers_with_prefix(stored_id(prefix), limit or schemas.CustomerQuery().limit)
-        return [schemas.Customer(user_id=user_id, orders=orders) for user_id, orders in found]
+        query = schemas.CustomerQuery.model_validate({"prefix": prefix} | _if_given(limit))
+        found = self._database.customers_with_prefix(stored_id(query.prefix), query.limit)
+        return Results(schemas.Customer(user_id=user_id, orders=orders) for user_id, orders in found)
 
+    @_answering
     def product(self, product_id: Id) -> schemas.Product:
         """Raises `NotFoundError` for an unknown product."""
         return listings.stored_products(self._predictor, [self._predictor.catalogue.key_of(as_id(product_id))])[0]
 
-    @library_call()
+    @_answering
     def find_products(
         self, search: str = "", *, limit: int | None = None, **filters: Unpack[Filters]
     ) -> list[schemas.Product]:
         """Products whose id or name matches the search."""
         catalogue, keys = self._predictor.catalogue, listings.keys_by_sales(self._predictor)
-        query = _query(schemas.ProductQuery, **filters, search=search, limit=limit or schemas.ProductQuery().limit)
+        query = _query(schemas.ProductQuery, **filters, search=search, **_if_given(limit))
         *_, found = listings.search_products(catalogue, keys, query)
-        return listings.stored_products(self._predictor, found)
+        return Results(listings.stored_products(self._predictor, found))
 
-    @library_call()
+    @_answering
     def put_product(self, product_id: Id, **fields: Unpack[ProductFields]) -> schemas.Product:
         """Changes a product for this object's answers. `save` does not keep it."""
         return self.put_products([{"product_id": as_id(product_id), **fields}])[0]
 
-    @library_call()
+    @_answering
     def put_products(self, products: Iterable[Mapping[str, Any]]) -> list[schemas.Product]:
         """The same for many. Each has a `product_id`, and any of the fields of `put_product`."""
         updates = list(map(schemas.IdentifiedUpdate.model_validate, products))
         Writer(self._database).put_products([update.stored_fields() for update in updates])
         self._refresh_catalogue()
         keys = [self._predictor.catalogue.key_of(update.product_id) for update in updates]
-        return listings.stored_products(self._predictor, keys)
+        return Results(listings.stored_products(self._predictor, keys))
 
-    @library_call()
+    @_answering
     def put_order(
         self,
         user_id: Id,
@@ -270,8 +316,10 @@ class Model:
         updated_at: Time = None,
     ) -> schemas.OrderReceipt:
         """Adds or replaces an order in this object's histories, to see what would change."""
-        fields = {"placed_at": as_time(placed_at), "items": as_items(items), "updated_at": as_time(updated_at)}
+        fields = {"placed_at": as_time(placed_at), "items": items, "updated_at": as_time(updated_at)}
         ids = {"user_id": as_id(user_id), "order_id": as_id(order_id)}
+        if all(order.order_id != ids["order_id"] for order in self.orders(user_id)):
+            ids["order_id"] = as_imported(ids["order_id"])
         order = NewOrder.of(ids["user_id"], ids["order_id"], schemas.Order.model_validate(fields), self._predictor.zone)
         status = Writer(self._database).put_order(order).result
         self._refresh_catalogue()
@@ -294,6 +342,14 @@ class Model:
         shop = self._database.shop()
         self._predictor.apply_changes(shop.zone, self._database.products(self._catalogue_version))
         self._catalogue_version = shop.catalogue_version
+
+    def _respell(self, kind: IdKind, text: str) -> str:
+        """Text means what it would in an import, unless it is an id as it stands, like "2.0" beside "2.5"."""
+        imported = as_imported(text)
+        if imported == text:
+            return text
+        is_stored = text in self._predictor.catalogue.keys if kind == "product" else bool(self._history(text))
+        return text if is_stored else imported
 
     def _request(self, user_id: Id, query: schemas.BasketQuery | schemas.SuggestionQuery) -> PredictionRequest:
         return PredictionRequest(as_id(user_id), query.at, query.exclude)

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date
+from functools import partial
+from itertools import product
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
@@ -11,19 +13,26 @@ import polars as pl
 from pydantic import ValidationError
 
 from buyagain.errors import BuyagainError, InputError
+from buyagain.ids import as_ids, as_imported
 from buyagain.schemas import describe_validation_error
 from buyagain.store.backends.memory import InMemory
 from buyagain_training.data.dataset import Dataset
 from buyagain_training.data.loading import read_dataset
 from buyagain_training.ingest.options import Options
+from buyagain_training.ingest.recognition.tables import Tables
 from buyagain_training.ingest.saving import save
 from buyagain_training.ingest.sources.opening import open_source
 from buyagain_training.ingest.sources.order_files import OrderFiles
-from buyagain_training.ingest.summary import Summary, summarise
-from buyagain_training.library.frames import FrameKind, as_input, kind_of
+from buyagain_training.ingest.summary import summarise
+from buyagain_training.library.frames import FrameKind, as_input, kind_of, rounded_type
+from buyagain_training.library.summary import ImportSummary
 from buyagain_training.presets import PRESETS, Preset, check_installed
 from buyagain_training.runtime.memory import MemoryBudget
 from buyagain_training.runtime.progress import showing_progress
+
+_CATALOGUE = "the catalogue"
+_ID_ROLES = "customer", "product", "order"
+_REJECTED_COLUMNS = {"file": pl.String, "row": pl.Int64, "reason": pl.String, "value": pl.String}
 
 # The importer's messages name the command's flags. These are the library's words for them.
 _ARGUMENTS = {
@@ -66,7 +75,7 @@ class ImportOptions(TypedDict, total=False):
 
 class Shop(NamedTuple):
     database: InMemory
-    summary: Summary
+    summary: ImportSummary
     rejected: pl.DataFrame
     kind: FrameKind
 
@@ -81,18 +90,40 @@ def import_orders(orders: object, given: ImportOptions) -> Shop:
     fields: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     if unknown := given.keys() - ImportOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    for name in ("columns", "catalogue_columns", "statuses"):
+        if not isinstance(fields.get(name, {}), Mapping):
+            raise InputError(f"{name} must be a dict, and not a {type(fields[name]).__name__}")
+    if not isinstance(fields.get("anonymous", ""), str):
+        fields["anonymous"] = list(map(as_imported, as_ids(fields["anonymous"])))
+    parts = list(orders) if isinstance(orders, list | tuple) and orders else [orders]
+    names = ["the frame"] if len(parts) == 1 else [f"frame {number}" for number in range(1, len(parts) + 1)]
+    given_by_name = dict(zip(names, parts, strict=True))
+    inputs = [as_input(part, name) for name, part in given_by_name.items()]
     if "catalogue" in fields:
-        fields["catalogue"] = as_input(fields["catalogue"], "the catalogue")
-    parts = orders if isinstance(orders, list | tuple) and orders else [orders]
-    source = open_source([as_input(part, "the frame") for part in parts], Options(**fields))
+        given_by_name[_CATALOGUE] = fields["catalogue"]
+        fields["catalogue"] = as_input(fields["catalogue"], _CATALOGUE)
+    source = open_source(inputs, Options(**fields), show=partial(_check_id_columns, given_by_name))
     database = InMemory()
-    summary = summarise(source, *save(source, database))
-    rejected = list(source.screen.rejected()) if isinstance(source, OrderFiles) else []
-    return Shop(database, summary, pl.concat(rejected) if rejected else pl.DataFrame(), kind_of(parts[0]))
+    summary = ImportSummary(**vars(summarise(source, *save(source, database))))
+    rejected = source.screen.rejected() if isinstance(source, OrderFiles) else []
+    all_rejected = pl.concat([pl.DataFrame(schema=_REJECTED_COLUMNS), *rejected], how="diagonal_relaxed")
+    return Shop(database, summary, all_rejected, kind_of(parts[0]))
+
+
+def _check_id_columns(frames: Mapping[str, object], tables: Tables) -> None:
+    """Refuses ids that their column's type has rounded, since different customers or products would become one."""
+    for reading in tables.readings:
+        for table, role in product(reading.tables, _ID_ROLES):
+            for column in reading.sources.get(role, []):
+                if dtype := rounded_type(frames.get(table.name), column):
+                    raise InputError(
+                        f"the column {column!r} of {table.name} holds {role} ids that are too large for {dtype}, so "
+                        "different ids may have become the same. Read it from its source again, as text or integers."
+                    )
 
 
 def preset_named(name: str) -> Preset:
-    if name not in PRESETS:
+    if not isinstance(name, str) or name not in PRESETS:
         raise InputError(f"preset must be one of: {', '.join(PRESETS)}")
     check_installed(name)
     return PRESETS[name]
@@ -115,4 +146,7 @@ def library_call(progress: bool = False) -> Iterator[None]:
         message = str(error)
         for flag, argument in _ARGUMENTS.items():
             message = re.sub(flag, argument, message)
-        raise (InputError if isinstance(error, InputError) else type(error))(message) from None
+        raise (InputError if isinstance(error, InputError) else type(error))(message) from error.__cause__
+    except OSError as error:
+        where = f": {error.filename}" if error.filename else ""
+        raise InputError(f"{error.strerror or error}{where}") from None
