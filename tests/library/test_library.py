@@ -19,6 +19,9 @@ import buyagain
 from buyagain.client import BasketRequest, Client
 from buyagain.errors import BundleError, InputError, NotFoundError, TooLittleDataError
 from buyagain_training.evaluation.aggregate import Sample
+from buyagain_training.evaluation.backtest import known_before
+from buyagain_training.library.shop import import_orders
+from buyagain_training.presets import FAST
 from tests.support import processes
 
 AT, CUTOFF = "2025-06-01", "2025-04-15"
@@ -197,6 +200,18 @@ def test_a_backtest_learns_nothing_from_after_its_cutoff(frame, tmp_path):
     assert json.loads(printed)["scores"]["last order"]["f1"] == pytest.approx(
         first.set_index("method")["f1"]["last order"]
     )
+
+
+def test_a_backtest_knows_nothing_of_products_that_were_first_sold_later():
+    sold = [("2025-01-20", "Green Tea", None), ("2025-01-20", "Whole Milk", "dairy"), ("2025-01-20", "Rye", "bakery")]
+    sold += [("2025-02-20", f"{kind} Tea", "teas") for kind in ("Black", "Mint", "White")]
+    frame = pd.DataFrame(sold, columns=["date", "product_name", "category"])
+    dataset, _ = import_orders(frame.assign(customer_id="a", product_id=range(1, 7)), {}).dataset(FAST)
+    past = known_before(dataset, dataset.orders.times[-1])
+    green_tea = dataset.catalogue.keys["1"]
+    assert [one.texts.inferred[0][green_tea] == "teas" for one in (dataset, past)] == [True, False]
+    assert ["mint" in one.texts.names.idf for one in (dataset, past)] == [True, False]
+    assert {product.category for product in past.catalogue.products} == {None, "dairy", "bakery"}
 
 
 @pytest.mark.parametrize(

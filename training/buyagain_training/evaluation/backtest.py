@@ -52,7 +52,7 @@ def backtest_at(
     """
     past = dataset
     if split.time:
-        past = _without_unsold_products(dataset.before(end_of_training(split)))
+        past = known_before(dataset, end_of_training(split))
         # As in serving, a newer product has the category that the shop gives it, and nothing is learned from its name.
         dataset = dataset.described_by(dataset.catalogue, past.texts)
     bundle = fit_bundle(past, preset._replace(suggestion_orders=0)).bundle
@@ -68,8 +68,12 @@ def scored_window(dataset: Dataset, split: Split, days: float | None = None) -> 
     return select_test_window(dataset, split, end_of_training(split) + round(min(days, _MAX_DAYS) * DAY))
 
 
-def _without_unsold_products(past: Dataset) -> Dataset:
-    """Blanks the products that these orders lack, whose names would shape the word weights and inferred categories."""
+def known_before(dataset: Dataset, time: int) -> Dataset:
+    """Returns the orders before that time, and blanks the products that they lack.
+
+    The names and categories of those products would otherwise shape the word weights and the inferred categories.
+    """
+    past = dataset.before(time)
     products = past.catalogue.products
     was_sold = np.bincount(past.orders.products, minlength=len(products)) > 0
     catalogue = Catalogue(
