@@ -5,7 +5,7 @@ The clients pass the arguments through `lookups.py` first, so ids arrive here as
 """
 
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from datetime import date, datetime
+from datetime import datetime
 from itertools import islice
 from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack
 from urllib.parse import quote
@@ -295,7 +295,7 @@ def _query(at: datetime | None = None, exclude: Sequence[str] = (), **others: ob
     """Builds the query parameters, leaving out those that are None."""
     query = {
         **with_filter_lists(others),
-        "at": at.isoformat() if isinstance(at, date) else at,
+        "at": at,
         "exclude": as_ids(exclude),
     }
     return {name: value for name, value in query.items() if value is not None}
