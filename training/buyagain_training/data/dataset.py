@@ -5,6 +5,7 @@ the orders that are to be predicted out of the features.
 """
 
 import hashlib
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -62,8 +63,11 @@ class Dataset:
         texts: NameFeatures,
         calendar: Calendar,
         sampling: Sampling | None = None,
+        left_out: Sequence[str] = (),
         timezone: str | None = None,
     ) -> None:
+        """`left_out` has the ids of the products that were dropped from these histories."""
+        self.left_out = list(left_out)
         self.ids, self.histories = list(histories), list(histories.values())
         self.catalogue, self.texts, self.calendar = catalogue, texts, calendar
         self.sampling, self.timezone = sampling or Sampling(), timezone
@@ -86,12 +90,14 @@ class Dataset:
         """Returns the orders before that time, of which there must be one. The catalogue stays as it is."""
         pasts = (b"".join(pack(unpack(history, time))) for history in self.histories)
         histories = {customer_id: past for customer_id, past in zip(self.ids, pasts, strict=True) if past}
-        return Dataset(histories, self.catalogue, self.texts, self.calendar, self.sampling, self.timezone)
+        return Dataset(
+            histories, self.catalogue, self.texts, self.calendar, self.sampling, self.left_out, self.timezone
+        )
 
     def described_by(self, catalogue: Catalogue, texts: NameFeatures) -> "Dataset":
         """Returns the same orders, with other descriptions of the same products."""
         histories = dict(zip(self.ids, self.histories, strict=True))
-        return Dataset(histories, catalogue, texts, self.calendar, self.sampling, self.timezone)
+        return Dataset(histories, catalogue, texts, self.calendar, self.sampling, self.left_out, self.timezone)
 
     @cached_property
     def sizes(self) -> Longs:
