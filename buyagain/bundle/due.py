@@ -32,7 +32,8 @@ class StoredPopulation(BaseModel):
         return cls.model_validate(population._asdict() | {"visits_before": population.visits_before.tolist()})
 
     def parse(self) -> Population:
-        return Population(**self.model_dump() | {"visits_before": frozen(np.array(self.visits_before, np.float64))})
+        visits_before = frozen(np.array(self.visits_before, np.float64))
+        return Population(**self.model_dump(exclude={"visits_before"}), visits_before=visits_before)
 
 
 class StoredHazards(BaseModel):

@@ -22,7 +22,9 @@ _Row = tuple[str, str, int, Iterable[str]]
 def first_listed_at(database: Database, audience: str, start: int, end: int) -> int | None:
     """Returns the time that the audience's first list from `start` up to `end` was made for."""
     with database.transaction() as connection:
-        return connection.scalar(sa.select(sa.func.min(reminders.c.listed_at)).where(_between(audience, start, end)))
+        query = sa.select(sa.func.min(reminders.c.listed_at)).where(_between(audience, start, end))
+        first: int | None = connection.scalar(query)
+    return first
 
 
 def listed_between(

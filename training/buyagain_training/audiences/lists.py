@@ -128,7 +128,7 @@ class Audience:
         return cells + [None] * (len(_PRODUCT_COLUMNS) * (self._query.limit - len(reminders)))
 
     def _is_due(self, outlook: Outlook) -> bool:
-        """That is anyone whose usual gap ends in the window or has ended, unless they have just ordered or gone quiet."""
+        """Their usual gap must end in the window or have ended, but not so long ago that they are quiet."""
         rhythm, within = outlook.rhythm, self._query.within
         has_waited = rhythm.days_since >= _MIN_WAIT_DAYS
         return has_waited and rhythm.gap_ends_within(within) and rhythm.status(within) != "quiet"

@@ -85,7 +85,8 @@ def score_due(
         return DueScores(orders=[], next_order=None, reminders=None)
     scorer = _Scorer(dataset, model, chosen, start, end)
     for at in scoring_moments(start, end, moment_count):
-        snapshots = [snapshot_at(dataset, customer, at) for customer in np.flatnonzero(chosen & (first_times < at))]
+        customers = np.flatnonzero(chosen & (first_times < at)).tolist()
+        snapshots = [snapshot_at(dataset, customer, at) for customer in customers]
         predictions = [Prediction(one, model.timing(one.past, at, one.offset)) for one in snapshots]
         scorer.add_orders(at, predictions)
         scorer.add_ranges(at, predictions)

@@ -85,7 +85,8 @@ class Purchases:
         medians = frame.group_by("number").median()
         median_gaps = np.full(len(firsts), np.nan)
         median_gaps[medians["number"].to_numpy()] = medians["gap"].to_numpy()
-        return Rhythms(subjects[firsts], np.bincount(numbers, gaps > 0), ages[firsts], ages[lasts], median_gaps)
+        repeats = np.bincount(numbers, gaps > 0).astype(np.float64)
+        return Rhythms(subjects[firsts], repeats, ages[firsts], ages[lasts], median_gaps)
 
 
 def pair_numbers(customers: Longs | int, keys: np.ndarray) -> Longs:

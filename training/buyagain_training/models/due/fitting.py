@@ -79,8 +79,8 @@ def end_of_data(dataset: Dataset) -> int:
 
 def table_cache(dataset: Dataset) -> TablesAt:
     """Returns a function that gives the product tables of the orders before a time, and remembers them."""
-    product_count = len(dataset.catalogue.products)
-    no_products, no_rates = (frozen(np.zeros((product_count, SUBSTITUTES), kind)) for kind in (np.int32, np.float32))
+    shape = len(dataset.catalogue.products), SUBSTITUTES
+    no_products, no_rates = frozen(np.zeros(shape, np.int32)), frozen(np.zeros(shape, np.float32))
     no_relations = ItemRelations(no_rates, Switching(no_products, no_rates))
     return cache(lambda time: tables_of(dataset, dataset.orders.times < time, no_relations, columns=()))
 

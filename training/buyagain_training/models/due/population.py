@@ -28,7 +28,7 @@ def repeat_statistics(dataset: Dataset, visits: Longs, end: int) -> tuple[Longs,
     customers, firsts, counts = np.unique(dataset.customers[visits], return_index=True, return_counts=True)
     times = dataset.orders.times[visits]
     first_times, last_times = times[firsts], times[firsts + counts - 1]
-    return customers, counts - 1.0, (last_times - first_times) / DAY, (end - first_times) / DAY
+    return customers, counts.astype(np.float64) - 1, (last_times - first_times) / DAY, (end - first_times) / DAY
 
 
 def fit_population(dataset: Dataset, end: int) -> Population:
