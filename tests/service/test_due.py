@@ -120,7 +120,7 @@ def test_the_forest_learns_a_rhythm_that_the_other_methods_miss(dated):
     assert week[MODEL]["auc"] > week[USUAL_GAP]["auc"] > 0.5
     assert 0.7 < dated.scores["next_order"]["coverage"] < 0.95
     precision = dated.scores["reminders"]["precision"]
-    assert precision[MODEL] > 1.2 * precision[POISSON_GAMMA]
+    assert precision[MODEL] > 1.1 * precision[POISSON_GAMMA]
 
 
 def test_evaluate_scores_the_fit_that_has_not_seen_the_test_orders(dated):

@@ -23,6 +23,7 @@ SHORTLIST = BLOCK_SIZE  # This many products cost the forest kernel no more than
 RANGE_SHARE = 0.82
 
 _EVEN_HAZARD = float(np.log(2))  # This cumulative hazard is a probability of one half.
+_MAX_SHARE = 0.97  # Rounding a range to whole days must not carry its end far into the tail.
 _MAX_LOG_ODDS = 20.0
 _MAX_PROBABILITY = 0.999  # However regular a customer is, they can move house.
 
@@ -121,7 +122,7 @@ def _likely_days(hazards: Doubles, at: int, offset: int) -> tuple[int, int, int,
     today = local_day(at, offset)
 
     def time_at(share: float) -> float:
-        return now + _interpolate(-np.log1p(-min(share, 1) * total), hazards, edges)
+        return now + _interpolate(-np.log1p(-min(share, _MAX_SHARE) * total), hazards, edges)
 
     median = int(np.floor(time_at(0.5)))
     first = max(min(int(np.floor(time_at((1 - RANGE_SHARE) / 2) + 0.5)), median), today)
