@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from datetime import timedelta
 from typing import NamedTuple
 
+from buyagain.inference.words import terms_of
 from tests.engine.plain_history import UNKNOWN, mean
 from tests.engine.plain_reorder import wait_bucket
 from tests.engine.random_cases import Item, Order
@@ -233,7 +234,7 @@ def _lift_by_name(names, against_expected):
     for item, reordered, probability in against_expected:
         actual[item] += reordered
         expected[item] += probability
-    words = {item: name.split() if name else [] for item, name in names.items()}
+    words = {item: terms_of(name) for item, name in names.items()}
 
     def log_lift(word, item):
         others = [other for other in names if other is not item and word in words[other]]
