@@ -1,5 +1,6 @@
 """A shop's database that tests import into and write to in their own process, and read back in plain values."""
 
+import os
 from datetime import UTC, datetime
 from itertools import count
 
@@ -10,10 +11,13 @@ from buyagain.engine.history import unpack
 from buyagain.ids import stored_id
 from buyagain.store import schema
 from buyagain.store.backup import open_backup, write_backup
+from buyagain.store.known_shop import KnownShop
 from buyagain.store.live import Item, NewOrder, Writer
 from buyagain.store.opening import open_database
 from buyagain.store.restore import restore_backup
 from buyagain.store.undo import undo_import
+from buyagain_training.ingest.options import Options
+from buyagain_training.ingest.sources.catalogue_file import CatalogueFile
 from buyagain_training.ingest.sources.instacart import InstacartFolder
 from tests.support.exports import import_files, import_source
 
@@ -55,6 +59,14 @@ class Store:
 
     def import_rows(self, *rows, header=HEADER, **options):
         return self.import_files(export(*rows, header=header), **options)
+
+    def import_catalogue(self, text, saved_at=None, **options):
+        """`saved_at` is the file's time, as text."""
+        path = self._folder / f"products-{next(self._numbers)}-{id(self)}.csv"
+        path.write_text(text, encoding="utf-8")
+        seconds = datetime.fromisoformat(saved_at or now_text()).timestamp()
+        os.utime(path, (seconds, seconds))
+        CatalogueFile(Options(catalogue=path, **options), KnownShop(self.database)).save(self.database)
 
     def put(self, customer, order_id, placed_at, items, updated_at=None):
         """`items` is a text such as "tea jam*2"."""

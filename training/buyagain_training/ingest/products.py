@@ -17,7 +17,7 @@ def product_facts(
 ) -> tuple[pl.DataFrame, Ints]:
     """The products in order of id, and for each code of the product column its position among them.
 
-    The `kept` rows describe their products. The other lines, which are cancelled, returned or replaced, give only ids.
+    The `kept` rows describe their products. The other lines, which are cancelled, returned or replaced, only fill gaps.
     """
     sales = np.flatnonzero(kept).astype(np.int32)
     by_time = sales[np.argsort(times[sales], kind="stable")]
@@ -29,9 +29,8 @@ def product_facts(
     products = products.with_columns(described_at=pl.Series(np.minimum(described_at, clock.now())))
     if listed is not None and len(products) and not listed["id"].is_in(products["id"].implode()).any():
         raise no_product_in_common(products["id"][0])
-    unsold = np.setdiff1d(columns["product"].codes[is_line & ~kept], products["code"].to_numpy()).astype(np.int64)
-    unsold_products = pl.DataFrame({"id": columns["product"].values.gather(unsold), "code": unsold})
-    products = pl.concat([products, unsold_products], how="diagonal")
+    unsold = _latest(columns, np.flatnonzero(is_line & ~kept)).join(products, "code", "anti")
+    products = pl.concat([products, unsold.with_columns(described_at=pl.lit(0, pl.Int64))])
     if listed is not None:
         # The catalogue counts as later than any order.
         products = products.join(listed, "id", "full", coalesce=True).with_columns(

@@ -17,6 +17,8 @@ from buyagain_training.ingest.recognition.tables import Tables, in_given_order, 
 from buyagain_training.ingest.rows import read_rows
 from buyagain_training.runtime.progress import step
 
+_MAX_NEW_PRODUCTS = 50  # A longer list that shares no id with the shop more likely has its ids in another column.
+
 
 class CatalogueFile:
     def __init__(self, options: Options, known: KnownShop, show: Callable[[Tables], None] = lambda _: None) -> None:
@@ -29,9 +31,9 @@ class CatalogueFile:
         self.products = tidied(listed_products(rows, options.decimal))
         if not len(self.products):
             raise InputError(f"{self.description} lists no product with an id")
-        # A file of new products alone is fine, if the user has said which column has their ids.
         is_guessed = "product" not in self.tables.catalogue[0].answers.columns
-        if is_guessed and known.product_names and not known.count_products(self.products["id"].to_list()):
+        are_all_new = known.product_names and not known.count_products(self.products["id"].to_list())
+        if is_guessed and are_all_new and len(self.products) > _MAX_NEW_PRODUCTS:
             raise no_product_in_common(next(iter(known.product_names)))
 
     def save(self, database: Database) -> None:
