@@ -49,6 +49,13 @@ class KnownShop:
         with self._database.transaction() as connection:
             return connection.scalar(query) or 0
 
+    def customer_ids(self) -> list[str]:
+        """Of all who have orders."""
+        if not self._database:
+            return []
+        with self._database.transaction() as connection:
+            return list(connection.scalars(sa.select(schema.orders.c.customer_id).distinct()))
+
     def count_products(self, ids: Collection[str]) -> int:
         return sum(one in self.product_names or one in self.former_ids for one in ids)
 

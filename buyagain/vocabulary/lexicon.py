@@ -64,8 +64,12 @@ class Lexicon:
             cost, concepts = best[start]
             steps = [(word_ends[start], _UNKNOWN_COST, frozenset([UNKNOWN]))] if start in word_ends else []
             for end in range(start + 1, min(start + self._longest, len(letters)) + 1):
-                is_whole_word = start in word_ends and (end in word_ends or end == len(letters))
-                if (meaning := self._concepts.get(letters[start:end])) and (is_whole_word or end - start > 1):
+                if not (meaning := self._concepts.get(letters[start:end])):
+                    continue
+                is_whole = start in word_ends and (end in word_ends or end == len(letters))
+                # A listed word is made of whole words, or is a part of one. "SKU ID" does not hold "uid".
+                is_part = end - start > 1 and not any(inner in word_ends for inner in range(start + 1, end))
+                if is_whole or is_part:
                     steps.append((end, 1, meaning))
             for end, step_cost, meaning in steps:
                 if end not in best or cost + step_cost < best[end][0]:

@@ -53,6 +53,16 @@ def names_a_line(kind: str) -> bool:
     return _KINDS.read(kind) == {"line"}
 
 
+def names_a_checkout(kind: str) -> bool:
+    """Whether it is a payment that names what was bought, as PayPal's "Website Payment" does."""
+    return _KINDS.read(kind) == {"checkout"}
+
+
+def is_about_payment(status: str) -> bool:
+    """In any column, "Awaiting payment" says that an order is unpaid. "Pending" may be about its shipment."""
+    return "payment" in _STATUSES.read(status)
+
+
 def is_paid_or_sent(status: str) -> bool:
     concepts = _STATUSES.read(status)
     is_purchase = meaning_of_status(status) is Meaning.PURCHASE

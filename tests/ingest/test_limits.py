@@ -30,8 +30,9 @@ def test_deep_nesting(tmp_path, depth):
         summary_of(path)
 
 
-def test_a_large_cell_that_is_not_used(tmp_path):
-    (path := tmp_path / "orders.csv").write_text(f"{HEADER}{ROW}{'x' * 200_000}\n")
+@pytest.mark.parametrize("filling", "x ([")
+def test_a_large_cell_that_is_not_used(tmp_path, filling):
+    (path := tmp_path / "orders.csv").write_text(f"{HEADER}{ROW}1{filling * 600_000}a\n")
     assert summary_of(path).orders == 1
 
 
@@ -79,10 +80,28 @@ def test_archives_within_archives(tmp_path):
         summary_of(path)
 
 
-def test_a_sheet_with_one_far_cell(tmp_path):
+def test_rows_that_pack_into_nothing(tmp_path):
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(f"{HEADER}{ROW}".encode() + b"\n" * 2_000_000))
+    pl.select(pl.repeat(value, 1_200_000).alias(name) for name, value in RECORD.items()).write_parquet(
+        tmp_path / "a.pq"
+    )
+    for name in ("a.csv.gz", "a.pq"):
+        with pytest.raises(InputError, match="over 10 rows for each of its bytes"):
+            summary_of(tmp_path / name)
+
+
+def test_a_long_value_that_parquet_stores_once(tmp_path):
+    long = pl.repeat("x" * 100_000, 5_000).cast(pl.Categorical)
+    pl.select(note=long, **{name: pl.lit(value) for name, value in RECORD.items()}).write_parquet(tmp_path / "a.pq")
+    with pytest.raises(InputError, match="unpacks to over 200 times its size"):
+        summary_of(tmp_path / "a.pq")
+
+
+@pytest.mark.parametrize(("far", "span"), [((1_000_000, 16_000), "1,000,001 rows and 16,001"), ((900_000, 40), "41")])
+def test_a_sheet_with_one_far_cell(tmp_path, far, span):
     with xlsxwriter.Workbook(path := tmp_path / "orders.xlsx") as book:
         sheet = book.add_worksheet()
         sheet.write_row(0, 0, list(RECORD))
-        sheet.write(1_000_000, 16_000, "x")
-    with pytest.raises(InputError, match="spans 1,000,001 rows and 16,001 columns"):
+        sheet.write(*far, "x")
+    with pytest.raises(InputError, match=f"spans .*{span} columns"):
         summary_of(path)

@@ -120,6 +120,39 @@ def test_variants_under_one_product_id(store):
     assert baskets(store) == ["S L 8", "8"]
 
 
+def test_a_stored_id_that_turns_out_to_have_variants_does_not_stay_as_a_double(shop):
+    header = "customer,order,date,product_id,sku,product name"
+    first = "a,1,2025-03-13,7,S,Tea - Small"
+    shop.import_rows(first, header=header)
+    shop.import_rows("a,2,2025-03-20,7,L,Tea - Large", "a,2,2025-03-20,7,S,Tea - Small", header=header)
+    assert (baskets(shop), set(shop.products())) == (["S", "L S"], {"S", "L"})
+    shop.put("a", "3", "2025-03-21", "7")
+    shop.import_rows(first, header=header)
+    assert baskets(shop) == ["S", "L S", "S"]
+
+
+def test_a_stored_name_that_turns_out_to_have_sizes(shop):
+    shop.import_rows("a,1,2025-03-13,Tea", header="customer,order,date,product")
+    rows = "a,2,2025-03-20,Tea,S", "a,3,2025-03-21,Tea,L", "a,4,2025-03-22,Tea,L"
+    shop.import_rows(*rows, header="customer,order,date,product,size")
+    assert baskets(shop) == ["Tea - L", "Tea - S", "Tea - L", "Tea - L"]
+
+
+def test_a_sku_that_is_first_seen_in_a_cancelled_order(shop):
+    shop.import_rows("a,1,2025-03-13,,Tea,2", header=f"{SKUS},status")
+    shop.import_rows("a,2,2025-03-20,T1,Tea,2,void", "a,2,2025-03-20,J1,Jam,3,void", header=f"{SKUS},status")
+    assert {one.id: one.name for one in shop.products().values()} == {"T1": "Tea", "J1": "Jam"}
+
+
+def test_a_name_keeps_the_spelling_that_is_stored(shop):
+    header = "customer,order,date,product"
+    shop.import_rows("Ada Quill,1,2025-03-13,oat milk", "Bo Fenn,2,2025-03-13,Jam", header=header)
+    shop.erase("Bo Fenn")
+    rows = "ADA QUILL,3,2025-03-20,Oat Milk", "bo fenn,2,2025-03-13,Jam", "Bo Fenn,4,2025-03-01,Jam"
+    shop.import_rows(*rows, header=header)
+    assert shop.everything() == {"Ada Quill": [("1", "2025-03-13", "oat milk"), ("3", "2025-03-20", "oat milk")]}
+
+
 def test_a_guest_who_registers(store):
     for name, customers in (("guest_registers.csv", 5), ("guest_registers_linked.csv", 4)):
         import_files([LAYOUTS / name], store.database)

@@ -145,7 +145,7 @@ def test_every_format_gives_the_same(tmp_path, name):
         ("1300", "2"): ("2026-01-03T09:00:00+00:00", [("7", 0.5)]),
     }
     assert data.products["name"].to_list() == ["Café €", '12" pizza']
-    assert not data.skipped
+    assert data.skipped == ({"return or discount": 1} if name == "book.xlsx" else {})
 
 
 @pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.jsonl", "a.zip", "a.csv.gz", "a.csv"])
@@ -201,7 +201,7 @@ def test_day_or_month_first_is_never_guessed(from_text):
 )
 def test_amounts(from_text, texts, values):
     data = from_text("user;date;item;qty\n" + "".join(f"a;2026-01-01;p{i};{text}\n" for i, text in enumerate(texts)))
-    assert data.lines.quantities.tolist() == pytest.approx(values)
+    assert data.lines.quantities[data.purchases[data.lines.orders]].tolist() == pytest.approx(values)
 
 
 def test_a_decimal_mark_is_never_guessed(from_text):

@@ -49,4 +49,4 @@ def orders_in(data):
 
 
 def cancelled_in(data):
-    return data.orders.filter(pl.col("state") != "placed")["customer_id", "order_id"].rows()
+    return data.orders.filter(pl.col("state").is_in(["cancelled", "unpaid"]))["customer_id", "order_id"].rows()

@@ -48,6 +48,26 @@ class Line(NamedTuple):
     def total(self):
         return round(self.quantity * self.price, 2)
 
+    @property
+    def fields(self):
+        """For a cell's format. `{status:paid/void}` is the first word in a purchase, and the second in `CALLED_OFF`."""
+        same_order = [line for line in LINES + CALLED_OFF if line.order == self.order]
+        return self._asdict() | {
+            "total": self.total,
+            "order_total": round(sum(line.total for line in same_order) + 4.95, 2),
+            "order_lines": len(same_order),
+            "phone": f"0171 234 560{self.customer[1]}",
+            "status": _Either(self in CALLED_OFF),
+            "odd": _Either(self.order % 2),
+        }
+
+
+class _Either(NamedTuple):
+    position: int
+
+    def __format__(self, words):
+        return words.split("/")[self.position]
+
 
 def _lines():
     for order, (customer, day, hour, quantities) in enumerate(_ORDERS, 1001):
@@ -59,6 +79,7 @@ def _lines():
 
 
 LINES = list(_lines())
+CALLED_OFF = [line._replace(order=1010, id=10_100 + line.position, at=line.at.replace(day=30)) for line in LINES[:2]]
 ORDERS = [[line for line in LINES if line.order == order] for order in dict.fromkeys(line.order for line in LINES)]
 
 
@@ -71,7 +92,7 @@ def write_rows(path, header, rows, encoding="utf-8", delimiter=","):
 def write_lines(path, layout, lines=LINES, **options):
     """`layout` is like "Order={order}|Day={at:%d.%m.%Y}": names and the formats of their cells."""
     columns = [column.split("=", 1) for column in layout.split("|")]
-    rows = [[cell.format(**line._asdict(), total=line.total) for _, cell in columns] for line in lines]
+    rows = [[cell.format(**line.fields) for _, cell in columns] for line in lines]
     return write_rows(path, [name for name, _ in columns], rows, **options)
 
 
@@ -82,9 +103,11 @@ def assert_is_the_shop(data, quantities=True, prices=False):
     for (customer, _), (time, items) in by_time:
         bought = [(product_numbers.setdefault(one, len(product_numbers)), quantity) for one, quantity in items]
         found.append((customer_numbers.setdefault(customer, len(customer_numbers)), time[:10], bought))
-    assert found == [
+    expected = [
         (customer, f"2025-03-{day:02}", [(one, quantity if quantities else 1) for one, quantity in bought.items()])
         for customer, day, _, bought in _ORDERS
     ]
+    assert found == expected, (found, data.skipped, data.answers)
     if prices:
-        assert {round(float(price), 2) for price in data.lines.prices} == {price for *_, price in PRODUCTS}
+        paid = {round(float(price), 2) for price in data.lines.prices[data.purchases[data.lines.orders]]}
+        assert paid == {price for *_, price in PRODUCTS}, (paid, data.answers)

@@ -21,6 +21,7 @@ class Answers(Formats):
     sources: Sources = field(default_factory=dict)  # The columns that were chosen for the ids, which must not change.
     encoding: str | None = None
     shared_ids: list[str] = field(default_factory=list)  # The product ids that stand for several products.
+    has_variants: bool = False  # Variants were told apart, so a name without one is a product of its own.
     zero_is_customer: bool | None = None
 
     @property
@@ -70,6 +71,7 @@ def together(answers: Sequence[Answers]) -> Answers:
     for one in answers:
         joined.statuses |= one.statuses
         joined.shared_ids += one.shared_ids
+        joined.has_variants |= one.has_variants
         if one.anonymous is not None:
             joined.anonymous = [*(joined.anonymous or []), *one.anonymous]
     return joined

@@ -6,11 +6,13 @@ import numpy as np
 import polars as pl
 
 from buyagain.ids import stored_id
+from buyagain.store.known_shop import KnownShop
 from buyagain.vocabulary.customers import is_anonymous
 from buyagain_training.ingest.answers import Answers
 from buyagain_training.ingest.parsing.columns import PHONE_START, Column, as_stored
 from buyagain_training.ingest.questions import OpenQuestionsError, Question
 from buyagain_training.ingest.rows import Rows
+from buyagain_training.ingest.spellings import holds_ids, usual_spellings
 
 _ZERO = r"^0+$"
 # An account is asked about only where no person or trade customer is likely to order so.
@@ -32,6 +34,23 @@ def drop_anonymous(rows: Rows, answers: Answers, anonymous_names: list[str]) -> 
         if not is_customer or len(ids) > _MIN_OTHERS:
             answers.zero_is_customer = is_customer
     rows.columns["customer"] = customers.changed(lambda _: ids.set(ids.is_in(nobody).fill_null(False), None))
+
+
+def spell_names_alike(rows: Rows, known: KnownShop) -> dict[str, list[str]]:
+    """Where customers go by their names. Also gives each name's other spellings, by which an erasure may know it."""
+    customers = rows.columns["customer"]
+    sources = [one for mapping in rows.mappings for one in mapping.sources.get("customer", [])[:1]]
+    may_be_name = customers.values.str.contains(" " if any(map(holds_ids, sources)) else "") & ~_are_phones(customers)
+    usual = usual_spellings(customers, may_be_name, known.customer_ids)
+    rows.columns["customer"] = customers.changed(lambda names: names.replace(usual)) if usual else customers
+    spellings = defaultdict(list)
+    for other, name in usual.items():
+        spellings[name].append(other)
+    return dict(spellings)
+
+
+def _are_phones(customers: Column) -> pl.Series:
+    return customers.values.str.contains(PHONE_START)
 
 
 def _orders(rows: Rows) -> pl.DataFrame:
@@ -79,6 +98,6 @@ def check_largest_customer(rows: Rows, days: np.ndarray) -> None:
 def hash_contacts(customers: Column) -> tuple[Column, dict[str, list[str]]]:
     """Also gives, by its hash, each way in which the files spell a phone number."""
     spellings: dict[str, list[str]] = defaultdict(list)
-    for phone in customers.values.filter(customers.values.str.contains(PHONE_START)):
+    for phone in customers.values.filter(_are_phones(customers)):
         spellings[stored_id(phone)] += {phone, phone.removeprefix("tel:")}
     return customers.changed(as_stored), dict(spellings)

@@ -19,7 +19,7 @@ from buyagain_training.ingest.parsing.columns import Column, as_ids, as_text
 from buyagain_training.ingest.parsing.dates import UNREADABLE, DateFormat, WallTimes, read_times
 from buyagain_training.ingest.questions import Questions
 from buyagain_training.ingest.reshaping.lines import fold_children, fold_repeats
-from buyagain_training.ingest.reshaping.lists import find_separator, split_lists
+from buyagain_training.ingest.reshaping.lists import find_separator, split_lists, tidy_receipts
 from buyagain_training.ingest.rows import Rows
 from buyagain_training.ingest.statuses import Statuses, read_statuses
 
@@ -40,7 +40,7 @@ class ParsedRows(NamedTuple):
     statuses: Statuses
     repeated: Mask
     children: Mask
-    spellings: dict[str, list[str]]  # By a phone number's hash.
+    spellings: dict[str, list[str]]  # By a customer's id, the other ways in which it is written.
 
 
 def parse_rows(
@@ -50,6 +50,7 @@ def parse_rows(
     answers.statuses |= given.statuses
     if given.anonymous is not None:
         answers.anonymous = list(map(stored_id, given.anonymous))
+    tidy_receipts(rows)
     with questions.gathering():
         separator = given.list_separator or find_separator(rows, answers.list_separator, known.product_names)
         answers.list_separator = separator
@@ -59,6 +60,7 @@ def parse_rows(
     grouping.fill_continuation_rows(rows.columns, rows.tables)
     is_named = rows.column("customer").codes > 0
     customers.drop_anonymous(rows, answers, anonymous)
+    names = customers.spell_names_alike(rows, known)
     grouping.fill_order_fields(rows.columns, rows.tables)
     repeated, children = fold_repeats(rows), fold_children(rows)
     statuses = read_statuses(rows, answers.statuses, questions)
@@ -73,12 +75,14 @@ def parse_rows(
     questions.stop_if_any()
     rows.columns["customer"], spellings = customers.hash_contacts(rows.columns["customer"])
     dated = "date" in rows.columns
-    return ParsedRows(rows, dated, times, date_format, quantities, prices, statuses, repeated, children, spellings)
+    return ParsedRows(
+        rows, dated, times, date_format, quantities, prices, statuses, repeated, children, spellings | names
+    )
 
 
 def remember(settled: Answers, answers: Answers) -> None:
     """Copies what an import has settled about the values into one layout's answers."""
-    for name in (*(one.name for one in fields(Formats)), "shared_ids", "zero_is_customer"):
+    for name in (*(one.name for one in fields(Formats)), "shared_ids", "has_variants", "zero_is_customer"):
         setattr(answers, name, getattr(settled, name))
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,13 @@ import polars as pl
 
 from buyagain.engine.kernel import Floats, Ints, Longs, Mask
 from buyagain.store.known_shop import KnownShop
+from buyagain_training.ingest.answers import Answers
 from buyagain_training.ingest.parsing.columns import Column
 from buyagain_training.ingest.rows import Rows
+from buyagain_training.ingest.spellings import holds_ids, usual_spellings
 
 _NO_VARIANT = r"(?i)^(default( title)?|none|standard|regular)$"
-_SHORT_NUMBER = r"^\d{1,8}$"  # A variant's id like this may well be another product's id too.
+_SHORT_ID = r"^\d{1,8}$"  # A variant's id like this may well be another product's too.
 
 
 class ProductIds(NamedTuple):
@@ -25,49 +28,99 @@ class Sales(NamedTuple):
     """All by row."""
 
     kept: Mask
+    described: Mask  # These are also the rows that are cancelled or returned.
     orders: Ints
     times: Longs
     prices: Floats
 
 
-def settle_product_ids(rows: Rows, sales: Sales, known: KnownShop, shared_before: list[str]) -> ProductIds:
-    """Changes the product and name columns."""
-    bare_names = _add_variants_to_names(rows)
-    shared = _part_shared_ids(rows, sales, shared_before)
-    former = _join_names_to_ids(rows, sales.kept, known)
-    products = rows.columns["product"]
-    for product, bare_name in bare_names.items():
-        # Revision 1 knew it by its name without the variant.
-        if (
-            bare_name in known.product_names
-            and not known.count_products([product])
-            and bare_name not in products.values
-        ):
-            former.setdefault(product, bare_name)
-    rows.columns["product"] = products.changed(lambda ids: ids.replace(known.former_ids))
-    return ProductIds(shared, former if not known.layouts or not bare_names else _only_names(former, bare_names))
+def settle_product_ids(rows: Rows, sales: Sales, known: KnownShop, answers: Answers) -> ProductIds:
+    """Changes the product and name columns, and updates the `answers`."""
+    _spell_names_alike(rows, known)
+    as_given = rows.columns["product"]
+    _add_variants_to_names(rows)
+    shared = _part_shared_ids(rows, sales, answers.shared_ids)
+    # Only an id that is parted for the first time can be stored for what is now several products.
+    is_parted = (
+        as_given.values.is_in(list({*shared} - {*answers.shared_ids})).fill_null(False).to_numpy()[as_given.codes]
+    )
+    is_parted |= (rows.column("variant").codes > 0) & (not answers.has_variants)
+    former = _heirs(as_given, rows, sales.described, is_parted, known) | _join_names_to_ids(
+        rows, sales.described, known
+    )
+    rows.columns["product"] = rows.columns["product"].changed(lambda ids: ids.replace(known.former_ids))
+    answers.shared_ids = shared
+    answers.has_variants |= "variant" in rows.columns
+    return ProductIds(shared, former)
 
 
-def _only_names(former: dict[str, str], bare_names: dict[str, str]) -> dict[str, str]:
-    return {product: old for product, old in former.items() if bare_names.get(product) != old}
+def _spell_names_alike(rows: Rows, known: KnownShop) -> None:
+    """This is for the products that go by their names."""
+    products, names = rows.columns["product"], rows.column("name")
+    are_ids = any(holds_ids(mapping.sources["product"][0]) for mapping in rows.mappings)
+    may_be_name = products.values.is_in(names.values.implode()) | (not are_ids)
+    if usual := usual_spellings(products, may_be_name, lambda: [*known.product_names, *known.former_ids]):
+        for role in filter(rows.columns.__contains__, ("product", "name")):
+            rows.columns[role] = rows.columns[role].changed(lambda texts: texts.replace(usual))
 
 
-def _add_variants_to_names(rows: Rows) -> dict[str, str]:
-    """A product without an id is known by its name and its variant. By new id, gives the names with one variant."""
-    if not {"variant", "name"} <= rows.columns.keys():
+def _heirs(as_given: Column, rows: Rows, described: Mask, is_parted: Mask, known: KnownShop) -> dict[str, str]:
+    """A stored id that now stands for several products passes to one of them, so that it does not stay as a double.
+
+    That is the one with its name, or else the one that sold most. This gives, by the heir's id, the stored one.
+    """
+    products, names = rows.columns["product"], rows.column("name")
+    if not known.product_names or not (some := described & is_parted).any():
         return {}
-    products, names, variants = (rows.columns[role] for role in ("product", "name", "variant"))
+    in_use = set(products.values.gather(np.unique(products.codes[described])))
+    codes = pl.DataFrame({"old": as_given.codes[some], "new": products.codes[some], "name": names.codes[some]})
+    sold = codes.group_by(pl.all()).len().sort("len", "new", descending=[True, False])
+    sales = zip(
+        as_given.values.gather(sold["old"]),
+        products.values.gather(sold["new"]),
+        names.values.gather(sold["name"]),
+        strict=True,
+    )
+    ranked = sorted(sales, key=lambda sale: sale[2] != known.product_names.get(sale[0]))
+    heirs: dict[str, str] = {}
+    for old, new, _ in ranked:
+        if new and old in known.product_names and old not in in_use and not known.count_products([new]):
+            heirs.setdefault(old, new)
+    return {new: old for old, new in heirs.items()}
+
+
+def _add_variants_to_names(rows: Rows) -> None:
+    """A product without an id is known by its name and its variant."""
+    if "variant" not in rows.columns:
+        return
+    products, names, variants = map(rows.column, ("product", "name", "variant"))
     variants = variants.changed(lambda texts: texts.set(texts.str.contains(_NO_VARIANT).fill_null(False), None))
     full_names = names.combined(variants, _with_variant)
     has_no_id = products.equals(names)
-    rows.columns["name"], rows.columns["product"] = full_names, full_names.where(has_no_id, products)
-    pairs = _distinct(has_no_id & (variants.codes > 0), bare=names, full=full_names)
-    return dict(pairs.filter(pl.col("bare").is_unique()).select("full", "bare").rows())
+    rows.columns["product"] = full_names.where(has_no_id, products)
+    rows.columns |= {"name": full_names} if "name" in rows.columns else {}
+    # Under a product's id, a variant's text serves as its id. A SKU is a variant's own.
+    is_text_an_id = ~has_no_id & (variants.codes > 0) & (rows.column("variant_id").codes == 0) & ~_are_skus(rows)
+    if is_text_an_id.any():
+        as_ids = products.combined(variants, lambda product, variant: product + " - " + variant)
+        rows.columns["variant_id"] = as_ids.where(is_text_an_id, rows.column("variant_id"))
+
+
+def _are_skus(rows: Rows) -> Mask:
+    by_table = [
+        mapping.has_concept("product", "sku") or mapping.has_concept("product", "barcode") for mapping in rows.mappings
+    ]
+    return np.asarray(np.array(by_table)[rows.tables])
 
 
 def _with_variant(name: pl.Expr, variant: pl.Expr) -> pl.Expr:
-    is_missing = variant.is_not_null() & ~name.str.contains(variant, literal=True)
+    is_missing = variant.is_not_null() & ~_as_words(name).str.contains(_as_words(variant), literal=True)
     return pl.when(is_missing).then(name + " - " + variant).otherwise(name)
+
+
+def _as_words(text: pl.Expr) -> pl.Expr:
+    """With a space around each word, so that the size "L" is not found in "Latte"."""
+    return (" " + text + " ").str.replace_all(r"[\W_]+", " ")
 
 
 def _distinct(some: Mask, **columns: Column) -> pl.DataFrame:
@@ -83,6 +136,7 @@ def _part_shared_ids(rows: Rows, sales: Sales, shared_before: list[str]) -> list
     are_skus = np.array([mapping.has_concept("product", "sku") for mapping in rows.mappings])[rows.tables]
     variant_ids = rows.column("variant_id")
     has_variant = (variant_ids.codes > 0) & ~variant_ids.holds(r"^0(\.0)?$")
+    has_variant &= may_part | (rows.column("variant").codes == 0)
     by_name = may_part & ~has_variant & (names.codes > 0) & (are_skus | (rows.column("variant").codes > 0))
     if not (has_variant | by_name).any():
         return shared_before
@@ -95,12 +149,21 @@ def _part_shared_ids(rows: Rows, sales: Sales, shared_before: list[str]) -> list
     if shared:
         is_shared = products.values.is_in(shared).fill_null(False).to_numpy()[products.codes]
         parted = names.where(is_shared & by_name, products)
-        rows.columns["product"] = products.combined(variant_ids, _variant_id).where(is_shared & has_variant, parted)
+        pairs = _distinct(has_variant, product=products, variant=variant_ids)
+        own_ids = products.combined(
+            variant_ids, partial(_variant_id, pairs.filter(~pl.col("variant").is_unique())["variant"])
+        )
+        rows.columns["product"] = own_ids.where(is_shared & has_variant, parted)
     return shared
 
 
-def _variant_id(product: pl.Expr, variant: pl.Expr) -> pl.Expr:
-    return pl.when(variant.str.contains(_SHORT_NUMBER)).then(product + " - " + variant).otherwise(variant)
+def _variant_id(reused: pl.Series, product: pl.Expr, variant: pl.Expr) -> pl.Expr:
+    """`reused` are the variants' ids that several products have."""
+    return (
+        pl.when(variant.str.contains(_SHORT_ID) | variant.is_in(reused.implode()))
+        .then(product + " - " + variant)
+        .otherwise(variant)
+    )
 
 
 def _labelled_sales(products: Column, labels: Column, sales: Sales, some: Mask) -> pl.DataFrame:

@@ -77,7 +77,17 @@ def joined(lines: Rows, orders: Rows) -> Rows:
         if role != "order"
     }
     ragged = lines.ragged | (orders.ragged[found] & (found >= 0))
-    return replace(lines, columns=lines.columns | fields, ragged=ragged, orphans=found < 0)
+    orphans = None if "customer" in lines.columns else found < 0
+    return replace(lines, columns=lines.columns | fields, ragged=ragged, orphans=orphans)
+
+
+def with_own_ids(rows: Rows, customers: Rows) -> Rows:
+    """Each customer takes the id that the table of customers has for them. One whom it lacks keeps their id."""
+    keys, ids = (customers.columns[role].changed(lambda ids: as_ids(ids, "customer")) for role in ("key", "customer"))
+    pairs = pl.DataFrame({"key": keys.values.gather(keys.codes), "id": ids.values.gather(ids.codes)})
+    pairs = pairs.drop_nulls().unique("key", keep="last")
+    own = rows.columns["customer"].changed(lambda ids: as_ids(ids, "customer").replace(pairs["key"], pairs["id"]))
+    return replace(rows, columns=rows.columns | {"customer": own})
 
 
 def _check_each_order_once(orders: Rows, ids: Column) -> None:

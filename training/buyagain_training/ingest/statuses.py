@@ -11,9 +11,11 @@ from buyagain.engine.kernel import Mask
 from buyagain.vocabulary.statuses import (
     Meaning,
     as_flag,
+    is_about_payment,
     is_paid_or_sent,
     meaning_of_kind,
     meaning_of_status,
+    names_a_checkout,
     names_a_line,
 )
 from buyagain_training.ingest.options import MEANINGS
@@ -54,7 +56,9 @@ def read_statuses(rows: Rows, given: dict[str, str], questions: Questions) -> St
         meanings = [answers.get(word.casefold()) or meaning_of(word) for word in words]
         # A shipment's status only adds to the order's, so its other words do no harm.
         if None in meanings and role != "fulfilment":
-            counts = np.bincount(column.codes[matters], minlength=len(column.values))
+            # Nor does the kind of a row that names no product.
+            has_bearing = rows.column("product").codes > 0 if role == "kind" and "product" in rows.columns else True
+            counts = np.bincount(column.codes[matters & has_bearing], minlength=len(column.values))
             unknown = {word: int(counts[code]) for code, word in enumerate(words, 1) if not meanings[code - 1]}
             questions += [_question(role, +Counter(unknown))] if any(unknown.values()) else []
         for meaning in (set(Meaning) - {Meaning.PURCHASE}).intersection(meanings):
@@ -75,8 +79,17 @@ def read_statuses(rows: Rows, given: dict[str, str], questions: Questions) -> St
         refunded=refunded & ~cancelled,
         returned=found[Meaning.RETURN] | (flagged & ~flags_purchases) | in_table_of_returns,
         taken_back=flagged & flags_purchases,
-        ignored=found[Meaning.IGNORE],
+        ignored=found[Meaning.IGNORE] | _checkouts_with_lines(rows),
     )
+
+
+def _checkouts_with_lines(rows: Rows) -> Mask:
+    kinds, orders = rows.column("kind"), rows.column("order").codes
+    words = kinds.values[1:_MAX_WORDS]
+    is_checkout = _rows_where(kinds, list(map(names_a_checkout, words)))
+    if not is_checkout.any():
+        return is_checkout
+    return is_checkout & np.isin(orders, orders[_rows_where(kinds, list(map(names_a_line, words)))])
 
 
 def _by_table(rows: Rows, holds: Callable[[Mapping], bool]) -> Mask:
@@ -105,7 +118,7 @@ def _readers(rows: Rows) -> dict[str, Callable[[str], Meaning | None]]:
 def _of_a_line(word: str) -> Meaning | None:
     """A line that is pending waits to be sent."""
     meaning = meaning_of_status(word)
-    return Meaning.PURCHASE if meaning is Meaning.PENDING else meaning
+    return Meaning.PURCHASE if meaning is Meaning.PENDING and not is_about_payment(word) else meaning
 
 
 def _of_a_payment(word: str) -> Meaning | None:
@@ -115,13 +128,15 @@ def _of_a_payment(word: str) -> Meaning | None:
 
 def _of_a_shipment(word: str) -> Meaning | None:
     meaning = meaning_of_status(word)
-    return meaning if meaning in (Meaning.CANCELLED, Meaning.RETURN) else None
+    is_unpaid = meaning in (Meaning.PENDING, Meaning.UNPAID) and is_about_payment(word)
+    return meaning if is_unpaid or meaning in (Meaning.CANCELLED, Meaning.RETURN) else None
 
 
 def _of_a_row_beside_lines(word: str) -> Meaning | None:
     """Where some rows are marked as lines, a "sale" or a "transaction" is the order's total or its payment."""
     meaning = meaning_of_kind(word)
-    return Meaning.IGNORE if meaning is Meaning.PURCHASE and not names_a_line(word) else meaning
+    names_goods = names_a_line(word) or names_a_checkout(word)
+    return Meaning.IGNORE if meaning is Meaning.PURCHASE and not names_goods else meaning
 
 
 def _rows_where(column: Column, by_word: list[bool]) -> Mask:

@@ -11,7 +11,7 @@ from buyagain.engine.kernel import Ints, Mask
 from buyagain.errors import InputError
 from buyagain.ids import stored_id
 
-BLANKS = ["", "null", "nan", "n/a", "#n/a", "\\n", "<na>", "-"]
+_BLANKS = ["", "null", "nan", "n/a", "#n/a", "\\n", "<na>", "-"]
 NOBODY = ["guest", "anonymous", "walk-in", "walk in", "walkin", "unknown", "none", "na"]  # as a customer
 PHONE_START = r"^(\+|\(|tel:)"  # Only such ids can be phone numbers to `stored_id`.
 _WHOLE, _DECIMAL = r"^\d+[.,]0{1,2}$", r"^\d+[.,]\d*[1-9]\d*$"
@@ -83,6 +83,11 @@ def tidy(cell: pl.Expr) -> pl.Expr:
     return pl.when(text != "").then(text)
 
 
+def is_blank(text: pl.Expr) -> pl.Expr:
+    """Whether it is a program's word for nothing. "Nan" is a name, which no program writes for NaN."""
+    return text.str.to_lowercase().is_in(_BLANKS) & (text != "Nan")
+
+
 def as_text(values: pl.Series) -> pl.Series:
     """Null where a program has written its word for nothing."""
     text = pl.first().str.replace_all("\0", "").str.normalize("NFC").str.replace(r'^="(.*)"$', "$1")
@@ -92,7 +97,7 @@ def as_text(values: pl.Series) -> pl.Series:
         .then(text)
         .otherwise(text.str.replace_all(r"\s*[\r\n]\s*|\xa0", " "))
     )
-    return values.to_frame().select(pl.when(~text.str.to_lowercase().is_in(BLANKS)).then(text)).to_series()
+    return values.to_frame().select(pl.when(~is_blank(text)).then(text)).to_series()
 
 
 def as_ids(values: pl.Series, what: str) -> pl.Series:

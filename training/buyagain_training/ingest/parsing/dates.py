@@ -56,8 +56,13 @@ class DateFormat(NamedTuple):
 
 def are_dates(values: pl.Series) -> pl.Series:
     """By value, whether it can be read as a date in any format."""
+    return as_days(values).is_not_null()
+
+
+def as_days(values: pl.Series) -> pl.Series:
+    """A quick reading, to judge a column by: each value's midnight, or null."""
     parsed = _parse_dates(values)
-    return parsed["day_first"].is_not_null() | parsed["month_first"].is_not_null()
+    return parsed["day_first"].fill_null(parsed["month_first"])
 
 
 def read_times(
@@ -191,14 +196,15 @@ def _parse_dates(values: pl.Series) -> pl.DataFrame:
 
 
 def _counted(text: pl.Series) -> pl.DataFrame:
-    """Dates as plain numbers: Excel's days, or Unix seconds or milliseconds. Their ranges do not meet."""
+    """Dates as plain numbers: Excel's days, or Unix seconds, milliseconds or microseconds. Their ranges do not meet."""
     number = pl.first().str.replace(",", ".").cast(pl.Float64, strict=False)
     seconds = (
         pl.when(number.is_between(30_000, 70_000)).then(((number - _EXCEL_1970) * 86_400).round())
         .when(number.is_between(5e8, 4e9)).then(number)
-        .when(number.is_between(5e11, 4e12)).then(number / 1000)
+        .when(number.is_between(5e11, 4e12)).then(number / 1e3)
+        .when(number.is_between(5e14, 4e15)).then(number / 1e6)
     )  # fmt: skip
-    return text.to_frame().select(counted=(seconds * SECOND).round().cast(pl.Int64), unix=number.is_between(5e8, 4e12))
+    return text.to_frame().select(counted=(seconds * SECOND).round().cast(pl.Int64), unix=number.is_between(5e8, 4e15))
 
 
 def _with_colons(values: pl.Series) -> pl.Series:

@@ -20,7 +20,7 @@ from buyagain.limits import MAX_ARCHIVE_DEPTH
 from buyagain_training.ingest.readers.grids import delimited
 from buyagain_training.ingest.readers.json_records import from_json
 from buyagain_training.ingest.readers.records import from_frame
-from buyagain_training.ingest.readers.streams import Stream, check_compression, reading
+from buyagain_training.ingest.readers.streams import Stream, check_compression, check_rows, reading
 from buyagain_training.ingest.readers.table import NamedRoles, Table
 from buyagain_training.ingest.readers.workbooks import sheets
 
@@ -87,7 +87,10 @@ class FileReader:
             yield from sheets(stream, suffix, self.named_roles)
         elif suffix in (".parquet", ".pq"):
             source = path if isinstance(path, Path) else stream.read_whole()
-            yield from_frame(stream.name, pl.scan_parquet(source, glob=False), self.named_roles)
+            frame = pl.scan_parquet(source, glob=False)
+            check_rows(stream.name, frame.select(pl.len()).collect().item(), stream.packed_size)
+            table = from_frame(stream.name, frame, self.named_roles)
+            yield replace(table, batches=partial(_limited_batches, table, stream.packed_size))
         elif suffix in _JSON:
             yield from_json(stream.name, partial(self._text, stream, False, True), self.named_roles)
         else:
@@ -132,6 +135,19 @@ class FileReader:
 def _gunzipped(stream: Stream) -> Iterator[IO[bytes]]:
     with stream.open_raw() as packed, gzip.open(packed) as unpacked:
         yield cast(IO[bytes], unpacked)
+
+
+def _limited_batches(
+    table: Table, packed_size: int, wanted: Sequence[int], limit: int | None = None
+) -> Iterator[pl.DataFrame]:
+    """Parquet stores a repeated value once, so only its rows show how large it is."""
+    rows = size = 0
+    for batch in table.batches(wanted, limit):
+        rows += len(batch)
+        size += sum(int(batch[str(position)].str.len_bytes().cast(pl.Int64).sum()) for position in wanted)
+        check_rows(table.name, rows, packed_size)
+        check_compression(table.name, size, packed_size)
+        yield batch
 
 
 def _batches(table: Table, wanted: Sequence[int], limit: int | None = None) -> Iterator[pl.DataFrame]:

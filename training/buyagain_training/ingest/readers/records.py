@@ -14,6 +14,7 @@ from buyagain.limits import MAX_NESTING
 from buyagain_training.ingest.readers.table import CELLS, RAGGED, ROW, NamedRoles, Table, check_width
 
 Path = tuple[str | None, ...]  # The keys from a record down to a field. None steps into a list.
+_FIRST = "\0first"  # This steps into a list too, but takes only its first entry.
 # Takes the paths that are needed and a limit on the records, and gives frames that have those and `ROW`.
 Frames = Callable[[list[Path], int | None], Iterator[pl.LazyFrame]]
 
@@ -75,7 +76,7 @@ def _level_of_orders(levels: list[_Level], named_roles: NamedRoles) -> int:
 
 
 def _name(path: Path) -> str:
-    return _WRAPPERS.sub("", ".".join(key for key in path if key is not None))
+    return _WRAPPERS.sub("", ".".join(key for key in path if key not in (None, _FIRST)))
 
 
 def too_deep(where: str) -> InputError:
@@ -94,7 +95,7 @@ def _fields(name: str, path: Path, kind: Any) -> Iterator[_Field]:
 
 
 def _levels(name: str, fields: list[_Field], named_roles: NamedRoles) -> list[_Level]:
-    """Follows the lists that lead to the products."""
+    """Follows the lists that lead to the products. Of a list of the order's customers, the first counts."""
     columns = [field for field in fields if not isinstance(field.kind, pl.List)]
     lists = [field for field in fields if isinstance(field.kind, pl.List) and not _is_about_something_else(field)]
     has_product = "product" in named_roles([field.name for field in columns])
@@ -108,18 +109,29 @@ def _levels(name: str, fields: list[_Field], named_roles: NamedRoles) -> list[_L
         below = _levels(name, entries, named_roles)
         names = [entry.name for level in below for entry in level.columns]
         roles = named_roles([*names, *(one.rpartition(".")[2] for one in names)])
-        is_usual = bool(_USUAL_LISTS.fullmatch(str(field.path[-1])))
+        is_usual = bool(_USUAL_LISTS.fullmatch(_list_name(field)))
         names_product = bool(named_roles([str(field.path[-1])]) & {"product", "name"})
         holds_items = "product" in roles or len(roles & _ITEM_ROLES) > 1 or names_product
         rank = holds_items, is_usual, len(roles)
         if (is_usual or (holds_items and not has_product)) and (best is None or rank > best[0]):
             best = rank, chosen, below
+    for field in lists:
+        if field.path not in [one.path for one in (best[1] if best else ())] and "customer" in named_roles(
+            [_list_name(field)]
+        ):
+            entries = _fields(name, (*field.path, _FIRST), field.kind.inner)
+            columns += (entry for entry in entries if not isinstance(entry.kind, pl.List))
     return [_Level(columns, best[1]), *best[2]] if best else [_Level(columns, [])]
+
+
+def _list_name(field: _Field) -> str:
+    """That of `lineItems.elements` is "lineItems"."""
+    return _name((*field.path, "")).strip(".").rpartition(".")[2] or str(field.path[-1])
 
 
 def _is_about_something_else(field: _Field) -> bool:
     """Refunds and shipments list products too."""
-    return bool(_OTHER_LISTS.search(field.name.rpartition(".")[2] or field.name))
+    return bool(_OTHER_LISTS.search(_list_name(field)))
 
 
 def _is_list_of_item_values(field: _Field, named_roles: NamedRoles) -> bool:
@@ -149,7 +161,7 @@ def _value(path: Path, entries: dict[Path, str]) -> pl.Expr:
     start = max((step for step, key in enumerate(path) if key is None), default=0)
     value = pl.col(entries[path[:start]] if start else str(path[0]))
     for key in path[start + 1 :]:
-        value = value.struct.field(str(key))
+        value = value.list.first() if key == _FIRST else value.struct.field(str(key))
     return value
 
 

@@ -16,6 +16,7 @@ from buyagain.errors import InputError
 from buyagain.limits import ANY_COMPRESSION_BYTES, MAX_COMPRESSION, MAX_ROW_BYTES, MAX_WHOLE_BYTES
 
 _BUFFER = 2**18
+_ANY_ROWS, _MAX_ROWS_A_BYTE = 1_000_000, 10  # Past the first, a file may hold only so many rows for its size.
 _UNREADABLE = (
     zipfile.BadZipFile, zlib.error, EOFError, OSError, csv.Error, CalamineError, RuntimeError, pl.exceptions.PolarsError
 )  # fmt: skip
@@ -43,7 +44,7 @@ class Stream:
 class _Limited(io.RawIOBase):
     def __init__(self, stream: Stream, raw: IO[bytes], in_rows: bool) -> None:
         self._stream, self._raw, self._in_rows = stream, raw, in_rows
-        self._size = self._row_size = 0
+        self._size = self._row_size = self._lines = 0
 
     def readable(self) -> bool:
         return True
@@ -53,6 +54,8 @@ class _Limited(io.RawIOBase):
         buffer[: len(chunk)] = chunk
         self._size += len(chunk)
         check_compression(self._stream.name, self._size, self._stream.packed_size)
+        self._lines += max(chunk.count(b"\n"), chunk.count(b"\r"))
+        check_rows(self._stream.name, self._lines, self._stream.packed_size)
         self._row_size = 0 if b"\n" in chunk or b"\r" in chunk else self._row_size + len(chunk)
         if self._in_rows and self._row_size > MAX_ROW_BYTES:
             raise RowTooLongError
@@ -66,6 +69,12 @@ class RowTooLongError(csv.Error):
 def check_compression(name: str, size: int, packed_size: int) -> None:
     if size > max(ANY_COMPRESSION_BYTES, MAX_COMPRESSION * packed_size):
         raise InputError(f"{name} unpacks to over {MAX_COMPRESSION} times its size, which is the limit")
+
+
+def check_rows(name: str, rows: int, packed_size: int) -> None:
+    """Rows that are empty or all alike pack into next to nothing, and take as long to read as any others."""
+    if rows > max(_ANY_ROWS, _MAX_ROWS_A_BYTE * packed_size):
+        raise InputError(f"{name} unpacks to over {_MAX_ROWS_A_BYTE} rows for each of its bytes, which is the limit")
 
 
 def too_large(name: str) -> InputError:

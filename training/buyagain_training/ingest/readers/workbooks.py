@@ -20,7 +20,9 @@ from buyagain_training.ingest.readers.streams import Stream, check_compression
 from buyagain_training.ingest.readers.table import RAGGED, ROW, NamedRoles, Table, check_width
 
 _CELL_ADDRESS = re.compile(rb"""r=["']([A-Z]{1,3})(\d{1,7})["']""")
+_FILLED_CELL = re.compile(_CELL_ADDRESS.pattern + rb"[^<>/]{0,100}>")  # One that has only a format ends with "/>".
 _FAR_COLUMN = re.compile(rb"""r=["']([A-Z]{2,3})\d""")
+_ANY_CELLS, _MAX_CELLS_A_BYTE = 2_000_000, 20  # Past the first, a sheet may span only so many for its file's size.
 
 
 def sheets(stream: Stream, suffix: str, named_roles: NamedRoles) -> Iterator[Table]:
@@ -32,6 +34,7 @@ def sheets(stream: Stream, suffix: str, named_roles: NamedRoles) -> Iterator[Tab
     with CalamineWorkbook.from_filelike(content) as book:
         for title in book.sheet_names:
             if (sheet := book.get_sheet_by_name(title, load_merged_cells=merges)).height:
+                _check_span(stream, sheet.total_height + 1, sheet.width)
                 name = stream.name if len(book.sheet_names) == 1 else f"{stream.name}/{title}"
                 yield _as_table(name, _sheet_rows(sheet), named_roles)
 
@@ -41,18 +44,46 @@ def _check_size(stream: Stream, content: IO[bytes]) -> None:
     with zipfile.ZipFile(content) as archive:
         check_compression(stream.name, sum(one.file_size for one in archive.infolist()), stream.packed_size)
         for member in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
-            rows, letters = 0, {b"Z"}
             with archive.open(member) as xml:
-                while chunk := xml.read(2**22):
-                    letters.update(_FAR_COLUMN.findall(chunk))
-                    last_cell = _CELL_ADDRESS.search(chunk, max(chunk.rfind(b"<c ", 0, -20), 0))
-                    rows = max(rows, int(last_cell[2]) if last_cell else 0)
-            columns = max(reduce(lambda number, letter: number * 26 + letter - 64, one, 0) for one in letters)
-            if rows * columns > MAX_SHEET_CELLS:
-                raise InputError(
-                    f"{stream.name} has a sheet that spans {rows:,} rows and {columns:,} columns; "
-                    f"the limit is {MAX_SHEET_CELLS:,} cells. Save the orders as CSV."
-                )
+                rows, columns = _rough_span(xml)
+                if rows * columns > _most_cells(stream):
+                    xml.seek(0)
+                    _check_span(stream, *_filled_span(xml))
+
+
+def _rough_span(xml: IO[bytes]) -> tuple[int, int]:
+    """It is quick, and may be too large."""
+    rows, letters = 0, {b"Z"}
+    while chunk := xml.read(2**22):
+        letters.update(_FAR_COLUMN.findall(chunk))
+        last_cell = _CELL_ADDRESS.search(chunk, max(chunk.rfind(b"<c ", 0, -20), 0))
+        rows = max(rows, int(last_cell[2]) if last_cell else 0)
+    return rows, max(map(_column_number, letters))
+
+
+def _filled_span(xml: IO[bytes]) -> tuple[int, int]:
+    rows, letters = 0, {b"A"}
+    while chunk := xml.read(2**22):
+        cells = _FILLED_CELL.findall(chunk)
+        letters.update(column for column, _ in cells)
+        rows = max([rows, *(int(row) for _, row in cells)])
+    return rows, max(map(_column_number, letters))
+
+
+def _column_number(letters: bytes) -> int:
+    return reduce(lambda number, letter: number * 26 + letter - 64, letters, 0)
+
+
+def _most_cells(stream: Stream) -> int:
+    return min(max(_ANY_CELLS, _MAX_CELLS_A_BYTE * stream.packed_size), MAX_SHEET_CELLS)
+
+
+def _check_span(stream: Stream, rows: int, columns: int) -> None:
+    if rows * columns > _most_cells(stream):
+        raise InputError(
+            f"{stream.name} has a sheet that spans {rows:,} rows and {columns:,} columns; the limit for a file of its "
+            f"size is {_most_cells(stream):,} cells. Delete any stray cell far from the orders, or save them as CSV."
+        )
 
 
 def _as_table(name: str, rows: Iterator[list[str]], named_roles: NamedRoles) -> Table:

@@ -18,6 +18,7 @@ class Layout:
     marks: list[str]
     sources: Sources
     day_first: bool | None = None  # It counts where the dates themselves do not tell.
+    in_cents: bool = False  # Its sums of money are in hundredths.
     statuses: dict[str, str] = field(default_factory=dict)  # The words that mean something else here than usual.
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from buyagain.errors import InputError
-from buyagain_training.ingest.parsing.columns import BLANKS, NOBODY, plain, tidy
+from buyagain_training.ingest.parsing.columns import NOBODY, is_blank, plain, tidy
 from buyagain_training.ingest.readers.table import RAGGED, ROW, Table
 from buyagain_training.ingest.recognition.layouts import Layout, Sources
 from buyagain_training.ingest.recognition.names import concepts_of
@@ -86,10 +86,13 @@ class Mapping:
             # A word for nothing, or the id 0 of a guest or of no variant, must not hide the next source.
             if source != self.sources[role][-1]:
                 is_zero_nothing = role == "customer" or bool(concepts_of(source) & {"variant"}) or "." in source
-                nothing = [*BLANKS, *(NOBODY if role == "customer" else []), *["0"] * is_zero_nothing]
-                value = pl.when(~value.str.to_lowercase().str.strip_suffix(".0").is_in(nothing)).then(value)
+                nothing = ["", *(NOBODY if role == "customer" else []), *["0"] * is_zero_nothing]
+                is_nothing = is_blank(value) | value.str.to_lowercase().str.strip_suffix(".0").is_in(nothing)
+                value = pl.when(~is_nothing).then(value)
             values.append(value)
         value = pl.coalesce(values)
+        if role in ("price", "total") and self.layout and self.layout.in_cents:
+            return value.str.replace(r"^-?\d+$", "${0}e-2")
         if role in _AMOUNTS and self.table.typed:
             return value.str.replace(r"^(-?\d+\.\d{3})$", "${1}0")  # Then it cannot be taken for thousands.
         return value

@@ -12,6 +12,7 @@ from buyagain.vocabulary.lexicon import UNKNOWN, Lexicon, read_data
 
 _DATA = read_data(Path(__file__).with_name("columns.toml"))
 _WORDS = Lexicon(_DATA["words"])
+_MAX_NAME = 200  # Any cell near the top of a file is tried as a name, and the next pattern is slow on a long one.
 # A name that is not understood is tried again without a remark, as in "Qty (kg)", or a table's prefix, as in "l_qty".
 _EXTRAS = re.compile(r"\s*[(\[（][^)\]）]*[)\]）]\s*$|^[A-Za-z]{1,2}_|__c$")  # noqa: RUF001
 
@@ -26,7 +27,7 @@ class Claim(NamedTuple):
 @lru_cache(maxsize=10_000)
 def concepts_of(name: str) -> frozenset[str]:
     concepts = _WORDS.read(name)
-    if UNKNOWN in concepts and (shorter := _EXTRAS.sub("", name, count=1)) != name:
+    if UNKNOWN in concepts and len(name) <= _MAX_NAME and (shorter := _EXTRAS.sub("", name, count=1)) != name:
         return found if UNKNOWN not in (found := concepts_of(shorter)) else concepts
     return concepts
 

@@ -1,7 +1,8 @@
 """How the tables that share a header are read: by flags, earlier answers, a known layout, or names and values."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 
@@ -11,12 +12,15 @@ from buyagain_training.ingest.answers import Answers, recall
 from buyagain_training.ingest.parsing.columns import plain
 from buyagain_training.ingest.questions import Question
 from buyagain_training.ingest.readers.table import Table
-from buyagain_training.ingest.recognition.choosing import choose_for_catalogue, choose_for_orders
+from buyagain_training.ingest.recognition.choosing import choose_for_catalogue, choose_for_order_rows, choose_for_orders
 from buyagain_training.ingest.recognition.choosing.chooser import Chooser, Doubt
 from buyagain_training.ingest.recognition.layouts import Layout, Sources, known_layout
 from buyagain_training.ingest.recognition.mapping import Columns, Mapping
 from buyagain_training.ingest.recognition.names import ORDER_ROLES, RoleNames, concepts_of
 from buyagain_training.ingest.recognition.sample import Sample, first_rows
+from buyagain_training.ingest.reshaping.derived import Reshaping
+from buyagain_training.ingest.reshaping.dittos import ditto_marks
+from buyagain_training.ingest.reshaping.grid import HEADING, product_columns
 from buyagain_training.ingest.reshaping.headings import headings
 from buyagain_training.ingest.reshaping.numbered import numbered_columns
 from buyagain_training.ingest.reshaping.packed import packed_items
@@ -38,11 +42,17 @@ class Reading:
     remembered: list[str]  # The flags of an earlier import that hold for this one.
 
     @classmethod
-    def of(cls, tables: list[Table], names: RoleNames, chosen: dict[str, str], known: KnownShop) -> "Reading":
-        """`chosen` names columns by role, and an empty name turns a role off. A name that is not there is ignored."""
+    def of(
+        cls, tables: list[Table], names: RoleNames, chosen: dict[str, str], known: KnownShop, has_lines: bool = True
+    ) -> "Reading":
+        """`chosen` names columns by role, and an empty name turns a role off. A name that is not there is ignored.
+
+        A table that has a row for each order, and is joined to their lines, has no lines of its own.
+        """
         answers, frame = recall(known, tables[0].columns), first_rows(tables)
-        if names is ORDER_ROLES:
-            tables, frame = _reshaped(tables, frame, [*chosen.values(), *answers.columns.values()])
+        if names is ORDER_ROLES and has_lines:
+            named = [*chosen.values(), *answers.columns.values()]
+            tables, frame = _reshaped(tables, frame, named, answers.sources.get("product", []))
         columns, sample = Columns(tables[0].columns), Sample(tables[0].columns, frame)
         layout = known_layout(columns.names) if names is ORDER_ROLES else None
         remembered = answers.as_flags("--column" if names is ORDER_ROLES else "--catalogue-column", chosen)
@@ -56,7 +66,8 @@ class Reading:
                 doubts.append(Doubt("date", "", []))
         else:
             chooser = Chooser(tables[0], settled, names, sample, known)
-            (choose_for_orders if names is ORDER_ROLES else choose_for_catalogue)(chooser)
+            choose = choose_for_orders if has_lines else choose_for_order_rows
+            (choose if names is ORDER_ROLES else choose_for_catalogue)(chooser)
             sources, doubts = chooser.sources, chooser.doubts
         sources = {role: sources[role] for role in names.roles if sources.get(role)}
         answers.sources = {} if layout else {role: sources[role] for role in _LASTING_ROLES if role in sources}
@@ -68,6 +79,10 @@ class Reading:
 
     def is_sure_of(self, role: str) -> bool:
         return role in self.sources and not any(doubt.role == role and not doubt.reason for doubt in self.doubts)
+
+    def column(self, role: str) -> str:
+        """The name of the role's first column."""
+        return self.columns.spelt(self.sources[role][0])[0]
 
     def spelling(self, role: str) -> list[str]:
         return list(map(plain, self.sources.get(role, [])[:1]))
@@ -85,7 +100,7 @@ class Reading:
         """A till may give its walk-in customer an ordinary id, so that only the name shows what it is."""
         if "customer" not in self.sources:
             return []
-        ids = self.sample.values(self.columns.spelt(self.sources["customer"][0])[0])
+        ids = self.sample.values(self.column("customer"))
         found: list[str] = []
         for column in self.columns.names:
             if concepts_of(column) in ({"customer", "name"}, {"user", "name"}, {"customer"}):
@@ -109,6 +124,8 @@ class Reading:
         flags = f"Name it with {option} {role}=NAME"
         if role == "date":
             flags += f", or an order's number with {option} sequence=NAME"
+        elif role == "product" and option == "--column" and not doubt.reason:
+            flags += f". If each product has a column of its own, give {option} 'product={HEADING}'"
         elif role not in _REQUIRED:
             flags += f", or say that there is none with {option} {role}="
         shown = doubt.candidates or ([] if doubt.reason else [one for one in self.columns.names if one])
@@ -122,9 +139,18 @@ class Reading:
         return " If that is a row of data, add a header above it." if numbers >= 2 else ""
 
 
-def _reshaped(tables: list[Table], frame: pl.DataFrame, chosen: Sequence[str]) -> tuple[list[Table], pl.DataFrame]:
-    """With the new sample."""
-    for find in (headings, lambda columns, _: numbered_columns(columns, chosen), packed_items):
+def _reshaped(
+    tables: list[Table], frame: pl.DataFrame, chosen: Sequence[str], products: Sequence[str]
+) -> tuple[list[Table], pl.DataFrame]:
+    """With the new sample. `chosen` are the columns that flags name, and `products` those that were taken before."""
+    finders: list[Callable[[list[str], pl.DataFrame], Reshaping | None]] = [
+        ditto_marks,
+        headings,
+        lambda columns, _: numbered_columns(columns, chosen),
+        packed_items,
+        partial(product_columns, chosen=[*chosen, *products]),
+    ]
+    for find in finders:
         if reshaping := find(tables[0].columns, frame):
             tables = list(map(reshaping.applied_to, tables))
             frame = first_rows(tables)

@@ -5,14 +5,16 @@ from functools import cache
 
 import polars as pl
 
+from buyagain.engine.history import DAY
 from buyagain_training.ingest.parsing.amounts import as_numbers
 from buyagain_training.ingest.parsing.columns import as_text, tidy
-from buyagain_training.ingest.parsing.dates import are_dates
+from buyagain_training.ingest.parsing.dates import are_dates, as_days
 from buyagain_training.ingest.questions import examples
 from buyagain_training.ingest.readers.table import RAGGED, Table
 
 _MAX_ROWS, _MAX_CELLS = 10_000, 400_000
 _ENOUGH_ROWS = 1_000  # Further tables are not opened.
+_SEVERAL = 3
 MOSTLY = 0.9  # Real files have a few odd rows, so a pattern need only hold for this share.
 
 
@@ -65,11 +67,30 @@ class Sample:
 
     def _has_dates(self, column: str) -> bool:
         some = pl.Series(self.distinct(column)[:200], dtype=pl.String)
-        return some.str.contains(r"\d").any() and are_dates(some).sum() >= MOSTLY * len(some)
+        # Reading dates takes long, so a column of short numbers or of words is passed over first.
+        may_be_date = some.str.contains(
+            r"^[0-9]{5}|[0-9][^0-9]+[0-9]+[^0-9]+[0-9]|[0-9][^0-9]+[0-9]{4}|[0-9][^0-9.]+[0-9]{2}"
+        )
+        return may_be_date.sum() > len(some) / 2 and are_dates(some).sum() >= MOSTLY * len(some)
 
     def has_written_dates(self, column: str) -> bool:
         """Any number could be a count of days or seconds, so only its name can make it a date."""
         return self.has_dates(column) and not self.is_numeric(column)
+
+    def have_same_days(self, column: str, other: str) -> bool:
+        """A day's difference may be that of their time zones, but not in most rows."""
+        gaps = (as_days(self.values(column).head(200)) - as_days(self.values(other).head(200))).abs().drop_nulls()
+        return len(gaps) > 0 and bool((gaps <= DAY).all()) and (gaps == 0).sum() > len(gaps) / 2
+
+    def has_words(self, column: str) -> bool:
+        """Such as "Oat milk" and "2 x tea", and not ids such as "Order 1001" and "x7Gtr9ab"."""
+        values = self.values(column)
+        is_id = values.str.contains(r"^\S*\d\S*$|^\S{16,}$|^(\pL+[ #:-]+)+[\w-]*\d{3}$")
+        return self._is_mostly(column, values.str.contains(r"\p{Ll}{3}|\p{Lo}{2}") & ~is_id)
+
+    def count(self, column: str) -> int:
+        """Of the rows that have a value."""
+        return self.values(column).count()
 
     def has_counts(self, column: str) -> bool:
         """Small whole numbers that are not all 1, as quantities are."""
@@ -101,6 +122,17 @@ class Sample:
         """Whether the key's rows are seen to differ in the column."""
         constancy = self.constancy(column, key)
         return constancy is not None and constancy < MOSTLY
+
+    def mostly_varies(self, column: str, key: Sequence[str]) -> bool:
+        constancy = self.constancy(column, key)
+        return constancy is not None and constancy <= 0.5
+
+    def are_one_to_one(self, column: str, other: str) -> bool:
+        return self.count_groups([column]) == self.count_groups([other]) == self.count_groups([column, other])
+
+    def are_two_ids_of_one(self, column: str, other: str) -> bool:
+        """Such as a member's id and card number. Either then gives the same result."""
+        return _SEVERAL <= len(self.distinct(column)) < self.count(column) and self.are_one_to_one(column, other)
 
     def is_unique(self, column: str) -> bool:
         return len(self.distinct(column)) == self.values(column).count()

@@ -29,9 +29,27 @@ _COUNTED = [
     )
 ]
 _PLURAL = re.compile(r"(?i)(s|\(s\)|list|basket|cart|details|produkte|producten|prodotti|articoli|artikelen)$")
+_FOOTER = r"(?i:\n *(?:(?:sub|grand )?total|tax|shipping|discount|coupon|transaction id|payment \w+) ?:.*)"
+_REMARK = r" \(Amount: \pL{0,3}\p{Sc}?[\d.,]*\d(?: \pL{3})?"
 _SIDE_BY_SIDE = "name", "quantity", "price", "total", "category", "department", "variant", "variant_id"
 _SAMPLE = 20_000  # Distinct cells.
 _SURE, _POSSIBLE = 0.5, 0.15  # Shares of the later parts of cells that also start a cell, as products would.
+
+
+def tidy_receipts(rows: Rows) -> None:
+    """A form may put a whole receipt in a cell, with a remark after each item and the totals below."""
+    products = rows.column("product")
+    if not products.values.head(_SAMPLE).str.contains(f"{_FOOTER}|{_REMARK}").any():
+        return
+    for role in filter(rows.columns.__contains__, ("product", "name")):
+        rows.columns[role] = rows.columns[role].changed(_as_plain_list)
+
+
+def _as_plain_list(cells: pl.Series) -> pl.Series:
+    items = cells.str.replace_all("\r\n", "\n", literal=True).str.replace_all(_FOOTER, "")
+    items = items.str.replace_all(rf"(?m)^(.+?){_REMARK}, Quantity: (\d+)(.*)\)$", "$2 x $1 ($3)")
+    items = items.str.replace_all(rf"(?m)^(.+?){_REMARK}(.*)\)$", "1 x $1 ($2)")
+    return items.str.replace_all(" ()", "", literal=True).str.replace_all("(, ", "(", literal=True)
 
 
 def find_separator(rows: Rows, remembered: str | None, known_products: Collection[str]) -> str | None:

@@ -11,7 +11,7 @@ from buyagain_training.ingest.readers.table import ROW
 from buyagain_training.ingest.recognition.names import ORDER_ROLES, concepts_of
 from buyagain_training.ingest.reshaping.derived import Reshaping
 
-_NUMBER = re.compile(r"[ _.#\[(-]*(\d{1,4})[\])]?")
+_NUMBER = re.compile(r"[ _.#\[(-]{0,5}(\d{1,4})[\])]?")
 _ITEM_ROLES = {"product", "name", "quantity", "price", "total", "variant", "variant_id"}
 _SLOT = "\0slot"
 
@@ -26,7 +26,7 @@ def numbered_columns(columns: list[str], chosen: Collection[str]) -> Reshaping |
         # The first may have no number, as in Product, Product 2.
         if stem in columns and min(positions) == 2 and {"quantity"} <= ORDER_ROLES.named_roles(list(slots)):
             positions[1] = columns.index(stem)
-    slots = {stem: positions for stem, positions in slots.items() if _is_of_an_item(stem)}
+    slots = {stem: positions for stem, positions in slots.items() if _is_of_an_item(stem) and min(positions) <= 1}
     used = {position for positions in slots.values() for position in positions.values()}
     others = [name for position, name in enumerate(columns) if position not in used]
     products = [stem for stem in slots if ORDER_ROLES.named_roles([stem]) & {"product", "name"}]

@@ -41,7 +41,7 @@ def packed_items(columns: list[str], sample: pl.DataFrame) -> Reshaping | None:
 
 
 def _is_surely_a_product(name: str) -> bool:
-    return ORDER_ROLES.claims(name)["product"].rank < 3
+    return ORDER_ROLES.claims(name)["product"].rank < 4
 
 
 def _pairs(name: str, position: int, first: int, cells: pl.Series) -> Reshaping:

@@ -25,7 +25,7 @@ from buyagain_training.ingest.questions import Questions
 from buyagain_training.ingest.readers.files import by_name
 from buyagain_training.ingest.recognition.tables import Tables, in_given_order, recognise_tables
 from buyagain_training.ingest.row_kinds import sort_rows
-from buyagain_training.ingest.rows import Rows, joined, read_rows
+from buyagain_training.ingest.rows import Rows, joined, read_rows, with_own_ids
 from buyagain_training.ingest.saving import ShopData
 from buyagain_training.ingest.versions import Versions, group_rows
 from buyagain_training.runtime.progress import step
@@ -53,6 +53,7 @@ class OrderFiles:
                 questions.stop_if_any()
             rows = read_rows(in_given_order(tables.lines))
             rows = joined(rows, read_rows(in_given_order(tables.orders))) if tables.orders else rows
+            rows = with_own_ids(rows, read_rows(in_given_order(tables.customers))) if tables.customers else rows
             catalogue = read_rows(in_given_order(tables.catalogue)) if tables.catalogue else None
         if not questions:
             show(tables)
@@ -74,9 +75,8 @@ class OrderFiles:
 
         self.screen, kinds = sort_rows(parsed)
         groups = group_rows(parsed, kinds)
-        sales = Sales(kinds.bought, groups.orders, parsed.times.times, parsed.prices)
-        self.product_ids = settle_product_ids(parsed.rows, sales, self._known, answers.shared_ids)
-        answers.shared_ids = self.product_ids.shared
+        sales = Sales(kinds.bought, kinds.describes_order, groups.orders, parsed.times.times, parsed.prices)
+        self.product_ids = settle_product_ids(parsed.rows, sales, self._known, answers)
         for reading in readings:
             remember(answers, reading.answers)
 

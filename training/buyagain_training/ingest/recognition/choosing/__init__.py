@@ -3,6 +3,7 @@
 from buyagain.vocabulary.statuses import as_availability
 from buyagain_training.ingest.recognition.choosing.amounts import choose_amounts
 from buyagain_training.ingest.recognition.choosing.chooser import Chooser, Doubt
+from buyagain_training.ingest.recognition.choosing.claims import correct_claims
 from buyagain_training.ingest.recognition.choosing.customers import choose_customer, choose_customer_by_values
 from buyagain_training.ingest.recognition.choosing.orders import choose_order
 from buyagain_training.ingest.recognition.choosing.products import choose_product, is_line_id
@@ -13,6 +14,7 @@ from buyagain_training.ingest.recognition.names import concepts_of
 
 def choose_for_orders(chooser: Chooser) -> None:
     """Each step may rely on the roles before it."""
+    correct_claims(chooser)
     choose_date(chooser)
     choose_customer(chooser)
     choose_order(chooser)
@@ -23,6 +25,17 @@ def choose_for_orders(chooser: Chooser) -> None:
     for role in ("returned_quantity", "parent", "line", "category", "department"):
         chooser.choose(role, chooser.named(role))
     chooser.choose("line", [one for one in chooser.named("line", hints=True) if is_line_id(chooser, one)])
+    choose_sequence(chooser)
+    _doubt_missing_roles(chooser)
+
+
+def choose_for_order_rows(chooser: Chooser) -> None:
+    """This is for a table with a row for each order, whose lines are in another."""
+    correct_claims(chooser)
+    choose_date(chooser)
+    choose_customer(chooser)
+    choose_customer_by_values(chooser)
+    choose_words(chooser)
     choose_sequence(chooser)
     _doubt_missing_roles(chooser)
 
@@ -45,6 +58,7 @@ def _doubt_missing_roles(chooser: Chooser) -> None:
     if not chooser.sources.get("date") and not chooser.sources.get("sequence"):
         chooser.doubts.append(Doubt("date", "", list(filter(sample.has_written_dates, chooser.free()))))
     if not chooser.sources.get("customer"):
+        chooser.doubts[:] = [one for one in chooser.doubts if one.role != "customer"]
         free = [one for one in chooser.free() if len(sample.distinct(one)) > 1 and not sample.has_written_dates(one)]
         found = [one for one in free if not order or not sample.varies(one, order)]
         chooser.doubts.insert(0, Doubt("customer", "", sorted(found, key=lambda one: "other" in concepts_of(one))))

@@ -26,7 +26,8 @@ def choose_amounts(chooser: Chooser) -> None:
             chooser.choose(role, [column])
     for role in ("price", "total"):
         # A list of prices, beside a list of products, is no number yet.
-        chooser.choose(role, [one for one in chooser.named(role) if not sample.is_numeric(one)])
+        lists = [one for one in chooser.named(role) if not sample.is_numeric(one)]
+        chooser.choose(role, [one for one in lists if not sample.matches(one, r"[\pL_]{4}")])
 
 
 def _choose_quantity_by_values(chooser: Chooser, money: list[str]) -> None:
@@ -35,7 +36,12 @@ def _choose_quantity_by_values(chooser: Chooser, money: list[str]) -> None:
     worded = [one for one in chooser.free() if "quantity" in concepts_of(one) and one not in hinted]
     unknown = [one for one in chooser.unnamed({"id", "number", "line", "sequence"}) if UNKNOWN in concepts_of(one)]
     candidates = [one for one in dict.fromkeys(hinted + worded + unknown) if _could_be_quantity(chooser, one)]
-    chooser.choose("quantity", [one for one in candidates if _explains_money(chooser, one, money)])
+    # Either factor explains a total, so whole numbers go first, even under a name such as "Total Purchases".
+    vague = [one for one in money if all(claim.is_hint for claim in chooser.claims[one].values())]
+    vague += (one for one in worded if "stock" in concepts_of(one))
+    factors = [one for one in vague if sample.has_counts(one) and _is_factor(chooser, one, money)]
+    explaining = [one for one in candidates if _explains_money(chooser, one, money)] + factors
+    chooser.choose("quantity", sorted(explaining, key=lambda one: not sample.has_counts(one)))
     by_name = [one for one in candidates if concepts_of(one) & {"quantity", "units"}]
     chooser.choose("quantity", by_name if len(by_name) == 1 else [])
     counts = [one for one in candidates if sample.has_counts(one) and not _counts_something_else(chooser, one)]
@@ -55,11 +61,16 @@ def _could_be_quantity(chooser: Chooser, column: str) -> bool:
     return not describes_customer and not _is_of_whole_order(chooser, column)
 
 
+def _is_factor(chooser: Chooser, column: str, money: list[str]) -> bool:
+    others = [one for one in money if one != column]
+    return any(chooser.sample.multiply_to(column, *pair) for pair in permutations(others, 2))
+
+
 def _explains_money(chooser: Chooser, column: str, money: list[str]) -> bool:
     """Whether a price times it gives a total, or a product's total grows with it."""
     sample, product = chooser.sample, chooser.column("product")
     others = [one for one in money if one != column]
-    if any(sample.multiply_to(column, *pair) for pair in permutations(others, 2)):
+    if _is_factor(chooser, column, money):
         return True
     return sample.has_counts(column) and any(product and sample.is_line_total(one, column, product) for one in others)
 
@@ -77,8 +88,14 @@ def _is_of_whole_order(chooser: Chooser, column: str) -> bool:
     concepts, sample = concepts_of(column), chooser.sample
     if not chooser.order or concepts & {"line", "unit", "product"} or concepts in ({"price"}, {"item", "price"}):
         return False
+    if "order" in concepts and not sample.varies(column, chooser.order) and _has_other_money(chooser, column):
+        return True
     is_on_one_row = sample.values(column).count() <= sample.count_groups(chooser.order) < 0.8 * len(sample)
     return is_on_one_row or sample.follows(column, chooser.order)
+
+
+def _has_other_money(chooser: Chooser, column: str) -> bool:
+    return any(one != column for one in chooser.named("price") + chooser.named("total"))
 
 
 def _is_total(chooser: Chooser, column: str, money: list[str]) -> bool:

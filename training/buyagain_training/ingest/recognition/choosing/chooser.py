@@ -54,6 +54,13 @@ class Chooser:
         free = (one for one in self.free() if all(claim.is_hint for claim in self.claims[one].values()))
         return [one for one in free if not concepts_of(one) & {"other", *without} and self.sample.distinct(one)]
 
+    def neighbours(self, column: str, before: int, after: int) -> list[frozenset[str]]:
+        """The concepts of the columns beside it. A "number" after a street is the house's, and a "state" no status."""
+        names = self.columns.names
+        position = names.index(column)
+        beside = names[max(position - before, 0) : position] + names[position + 1 : position + 1 + after]
+        return list(map(concepts_of, beside))
+
     def is_open(self, role: str) -> bool:
         return role not in self.settled and not self.sources.get(role)
 
@@ -61,19 +68,23 @@ class Chooser:
         if candidates and self.is_open(role):
             self.sources[role] = candidates[:1]
 
-    def choose_clearly(self, role: str, candidates: list[str]) -> None:
-        """Two names that claim the role alike leave a doubt. Where the first column is empty, the next backs it up."""
+    def choose_clearly(self, role: str, candidates: list[str], agree: Callable[[str, str], bool] | None = None) -> None:
+        """Two names that claim the role alike leave a doubt, unless their columns `agree` in what matters.
+
+        Where the first column is empty, the next backs it up.
+        """
         if not candidates or not self.is_open(role):
             return
         filled = [one for one in candidates if self.sample.distinct(one)]
         rivals = [one for one in filled if self.claim(one, role) == self.claim(filled[0], role)]
-        if len({tuple(self.sample.distinct(one)) for one in rivals}) > 1:
+        differ = len({tuple(self.sample.distinct(one)) for one in rivals}) > 1
+        if differ and not (agree and all(agree(rivals[0], one) for one in rivals[1:])):
             self.doubt(role, f"both {rivals[0]!r} and {rivals[1]!r} could be the {role}", rivals)
         self.sources[role] = list(dict.fromkeys(candidates[:1] + filled[:1]))
 
     def doubt(self, role: str, reason: str, candidates: list[str]) -> None:
         """The likeliest column stands in for now, so that the later steps can find their doubts too."""
-        if role not in self.settled:
+        if role not in self.settled and not any(one.role == role for one in self.doubts):
             self.doubts.append(Doubt(role, reason, candidates))
             self.choose(role, candidates)
 

@@ -3,6 +3,7 @@
 from buyagain.vocabulary.lexicon import UNKNOWN
 from buyagain_training.ingest.recognition.choosing.chooser import ENOUGH_ORDERS, Chooser
 from buyagain_training.ingest.recognition.names import concepts_of
+from buyagain_training.ingest.recognition.sample import MOSTLY
 
 _WITH_A_REMARK = {"order", UNKNOWN}
 _TIME_OF_DAY = r"[1-9]\d?:\d\d|\d:(0[1-9]|[1-5]\d)|^\d{10}(\d{3})?$"
@@ -13,7 +14,13 @@ def choose_order(chooser: Chooser) -> None:
         return
     named = chooser.named("order")
     line_ids = [one for one in named if "order" not in concepts_of(one) and _splits_visits(chooser, one)]
-    chooser.choose_clearly("order", [one for one in named if one not in line_ids])
+    # An invoice need not come from a sales order, so a column that few rows fill gives way to a full one.
+    ids = [one for one in named if one not in line_ids]
+    fullest = max(map(chooser.sample.count, ids), default=0)
+    ids = [one for one in ids if chooser.sample.count(one) >= MOSTLY * fullest]
+    if len(ids) > 1:
+        ids = [one for one in ids if not _spans_days(chooser, one)] or ids
+    chooser.choose_clearly("order", ids, chooser.sample.are_one_to_one)
     chooser.choose("order", [one for one in chooser.named("order", hints=True) if _could_be_order(chooser, one)])
     # A name may say more than is understood, as "Web Order No" does.
     worded = [
@@ -36,6 +43,16 @@ def choose_order(chooser: Chooser) -> None:
         chooser.doubt("order", reason, [])
 
 
+def _spans_days(chooser: Chooser, column: str) -> bool:
+    """Such as a customer's record id, or the number of a standing order."""
+    date = chooser.column("date")
+    return (
+        date is not None
+        and not chooser.sample.matches(date, _TIME_OF_DAY)
+        and chooser.sample.mostly_varies(date, [column])
+    )
+
+
 def _has_one_customer(chooser: Chooser, column: str) -> bool:
     varies = any(chooser.sample.varies(one, [column]) for one in chooser.visit[:1])
     return chooser.sample.matches(column, r"\d") and not varies and not _splits_visits(chooser, column)
@@ -54,12 +71,7 @@ def _splits_visits(chooser: Chooser, column: str) -> bool:
 def _could_be_order(chooser: Chooser, column: str) -> bool:
     """Whether rows share its values, and each value has one customer and one day."""
     sample, visit = chooser.sample, chooser.visit[:2]
-    if (
-        not visit
-        or sample.is_unique(column)
-        or sample.matches(column, r"\d[.,:]\d|\s\D+\s")
-        or chooser.sample.has_written_dates(column)
-    ):
+    if not visit or sample.is_unique(column) or sample.matches(column, r"\d[.,:]\d|\s\D+\s"):
         return False
     if chooser.named("parent") and column in chooser.named("line", hints=True):
         return False
@@ -68,4 +80,5 @@ def _could_be_order(chooser: Chooser, column: str) -> bool:
     agreeing = visit[:1] if chooser.column("customer") and sample.matches(visit[-1], _TIME_OF_DAY) else visit
     products = chooser.named("product") or chooser.named("name")
     is_repeated_row = bool(products) and sample.follows(products[0], [column])
-    return is_id and not is_repeated_row and all(sample.follows(one, [column]) for one in agreeing)
+    fits = is_id and not is_repeated_row and all(sample.follows(one, [column]) for one in agreeing)
+    return fits and not sample.has_written_dates(column)

@@ -10,12 +10,17 @@ def choose_product(chooser: Chooser) -> None:
     names += (one for one in chooser.named("name", hints=True) if _is_products_name(chooser, one))
     named = chooser.named("product") if is_open else []
     ids = [one for one in named if not _is_no_product(chooser, one, [*named, *names])]
-    chooser.choose_clearly("product", chooser.stored_first(ids, chooser.known.count_products))
+    ids = chooser.stored_first(ids, chooser.known.count_products)
+    if ids and names and "variant" in concepts_of(ids[0]) and "variant_id" in chooser.claims[ids[0]]:
+        ids = _with_product_of_variant(chooser, ids, names[0])
+    chooser.choose_clearly("product", ids, sample.are_two_ids_of_one)
     chooser.choose("product", [one for one in chooser.free() if concepts_of(one) == {"heading"}])
     product = chooser.column("product") or ""
     is_unsure = is_open and product and chooser.order and _is_weak(product)
     if is_unsure and sample.count_positions(product, chooser.order) >= ENOUGH_ORDERS:
         chooser.doubt("product", f"{product!r} counts 1, 2, 3 through each order", _likely_products(chooser))
+    elif is_open and product and names and _is_unrelated(chooser, product, names[0]):
+        chooser.doubt("product", f"{product!r} does not go with the names in {names[0]!r}", [names[0], product])
     names = [one for one in [*chooser.named("name"), *names] if one != product and _has_text(chooser, one)]
     chooser.choose("name", names)
     if is_open:
@@ -38,7 +43,38 @@ def _is_products_name(chooser: Chooser, column: str) -> bool:
     products = chooser.named("product") or chooser.sources.get("product") or []
     if products and products[0] in chooser.claims and chooser.sample.varies(column, products[:1]):
         return False
-    return not chooser.order or not chooser.sample.follows(column, chooser.order)
+    if chooser.order and chooser.sample.follows(column, chooser.order):
+        return False
+    customer = chooser.column("customer")
+    if products or not customer or "memo" in concepts_of(column):
+        return True
+    # With nothing else for the product, the values must show that it is not the customer's name.
+    return chooser.sample.mostly_varies(column, [customer]) or chooser.sample.mostly_varies(customer, [column])
+
+
+def _with_product_of_variant(chooser: Chooser, ids: list[str], name: str) -> list[str]:
+    """A variant's code such as "L" means something only beside its product. Gives the ids that are left to choose from."""
+    sample, variant = chooser.sample, ids[0]
+    own_ids = [one for one in chooser.free() if _is_bare_id_of(chooser, one, name)]
+    is_code = sample.mostly_varies(name, [variant]) or sample.matches(variant, r"^\D+$")
+    if not is_code and not (own_ids and "number" in concepts_of(variant)):
+        return ids
+    chooser.choose("variant", [variant])
+    chooser.choose("product", own_ids)
+    return ids[1:]
+
+
+def _is_bare_id_of(chooser: Chooser, column: str, name: str) -> bool:
+    sample = chooser.sample
+    is_bare = concepts_of(column) in ({"number"}, {"id"})
+    return is_bare and sample.follows(column, [name]) and not sample.mostly_varies(name, [column])
+
+
+def _is_unrelated(chooser: Chooser, product: str, name: str) -> bool:
+    """Whether a column of small numbers that is taken for the product says nothing about the name."""
+    sample = chooser.sample
+    is_unrelated = sample.mostly_varies(name, [product]) and sample.mostly_varies(product, [name])
+    return _is_weak(product) and sample.has_counts(product) and is_unrelated
 
 
 def _is_weak(column: str) -> bool:
@@ -50,7 +86,8 @@ def _is_no_product(chooser: Chooser, column: str, others: list[str]) -> bool:
     """Whether it numbers the lines, or counts an order's items, as another column shows."""
     sample = chooser.sample
     others = [one for one in others if one != column and sample.distinct(one)]
-    if not (_is_weak(column) and others):
+    may_be_lines = _is_weak(column) or "order" in concepts_of(column)
+    if not (may_be_lines and others):
         return False
     counts = bool(chooser.order) and sample.count_positions(column, chooser.order) > 0
     is_new_in_each_row = sample.is_unique(column)
@@ -64,16 +101,23 @@ def _choose_variant(chooser: Chooser, product: str) -> None:
         if finer and chooser.is_open("variant_id"):
             chooser.sources["variant_id"] = finer[:2]
     chooser.choose("variant", chooser.named("variant"))
+    key = product or chooser.column("name")
+    options = [one for one in chooser.named("variant", hints=True) if key and chooser.sample.varies(one, [key])]
+    chooser.choose("variant", [" + ".join(options)] if options else [])
 
 
 def _likely_products(chooser: Chooser) -> list[str]:
     sample, order = chooser.sample, chooser.order
     found = [
-        one for one in chooser.unnamed() if not sample.has_counts(one) and not sample.matches(one, r"^\d+[.,]\d+$")
+        one
+        for one in chooser.unnamed({"status", "state", "valid", "paid"})
+        if not sample.has_counts(one) and not sample.matches(one, r"^\d+[.,]\d+$")
     ]
     found = [
         one for one in found if not (order and sample.follows(one, order)) and not chooser.sample.has_written_dates(one)
     ]
+    customer = chooser.column("customer")
+    found = [one for one in found if not (customer and sample.follows(one, [customer]))]
     return sorted(found, key=lambda one: (sample.is_unique(one), -len(sample.distinct(one))))
 
 
