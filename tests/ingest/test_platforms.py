@@ -46,6 +46,7 @@ FLAT = {
     "a product's status": f"{PLAIN}|Product Status={{odd:Active/Draft}}",
     "a subscription's status": f"{PLAIN}|Subscription Status={{odd:active/cancelled}}",
     "a member's status": f"{PLAIN}|Membership={{odd:Active/Expired}}|Status={{status:paid/void}}",
+    "a label's status": f"{PLAIN}|Status=Completed|Print Status={{odd:Pending/Failed}}",
     "classicmodels": "ORDERNUMBER={order}|QUANTITYORDERED={quantity}|PRICEEACH={price}|ORDERLINENUMBER={position}|"
     "SALES={total}|ORDERDATE={at:%F}|STATUS={status:Shipped/Cancelled}|PRODUCTCODE={sku}|CUSTOMERNAME={person}|STATE=NY",
     "AdventureWorks": "ProductKey={product}|OrderDateKey={at:%Y%m%d}|CustomerKey={customer}|SalesOrderNumber=SO{order}|"
@@ -87,13 +88,19 @@ def answer_to(*paths, **options):
     ("layout", "answers"),
     [
         ("Timestamp={at}|Email={email}|Name={person}|Pick your treat!={name}", ["product=Pick your treat!"]),
-        ("Order={order}|Date={at}|Customer Name={person}|Email=x{order}@relay.example|SKU={sku}", ["customer=Customer Name"]),
-        ("Date={at}|Transaction ID=T{order}|Quantity={quantity}|Description={name}|Account=a@b.example", ["customer=NAME"]),
+        (
+            "Order={order}|Date={at}|Customer Name={person}|Email=x{order}@relay.example|SKU={sku}",
+            ["customer=Customer Name"],
+        ),
+        (
+            "Date={at}|Transaction ID=T{order}|Quantity={quantity}|Description={name}|Account=a@b.example",
+            ["customer=NAME"],
+        ),
         ("Order={order}|Customer={customer}|Kiedy={at}|Shipped=2025-04-01|SKU={sku}", ["date=NAME"]),
         ("Order={order}|Customer={customer}|Date={at}|SKU={sku}|current_state={odd:5/6}", ["5=MEANING"]),
     ],
     ids=["a form's question", "a relay's addresses", "SumUp", "two dates", "a status in numbers"],
-)  # fmt: skip
+)
 def test_what_the_values_do_not_settle_is_asked(tmp_path, layout, answers):
     assert answer_to(write_lines(tmp_path / "orders.csv", layout)) == answers
 
@@ -144,7 +151,7 @@ DATABASES = {
     "Taobao": {
         "ExportOrderDetailList lines": "订单编号={order}|标题={name}|价格={price}|购买数量={quantity}|商家编码={sku}",
         "ExportOrderList orders": "订单编号={order}|买家会员名={customer}|总金额={order_total}|"
-        "订单状态={status:交易成功/交易关闭}|订单创建时间={at}|宝贝标题={name}，…|宝贝总数量={order_lines}",
+        "订单状态={status:交易成功/交易关闭}|订单创建时间={at}|宝贝标题={name}…|宝贝总数量={order_lines}",
     },
     "TPC-H": {
         "lineitem lines": "l_orderkey={order}|l_partkey={product}|l_suppkey=4|l_linenumber={position}|"
@@ -219,7 +226,8 @@ DOCUMENTS = {
         lambda orders: {"object": "list", "data": orders},
         {"id": "in_{order}", "customer": "cus_{customer}", "created": "{unix}", "status": "{status:paid/void}",
          "lines": {"object": "list", "data": ITEMS}},
-        {"id": "il_{id}", "amount": "{cents}", "description": "{quantity} × {name} (at ${price} / week)",
+        {"id": "il_{id}", "amount": "{cents}",
+         "description": "{quantity} \N{MULTIPLICATION SIGN} {name} (at ${price} / week)",
          "quantity": "{quantity}", "price": {"id": "price_{product}", "product": "prod_{product}"}},
     ),
     "Clover": (
@@ -284,12 +292,17 @@ def test_paypals_payments_with_and_without_rows_for_their_items(tmp_path):
 @pytest.mark.parametrize(
     ("column", "item", "between", "end"),
     [
-        ("My Products: Products", "{name} (Amount: {price} USD, Quantity: {quantity})", "\n", "\nTotal: {order_total} USD"),
+        (
+            "My Products: Products",
+            "{name} (Amount: {price} USD, Quantity: {quantity})",
+            "\n",
+            "\nTotal: {order_total} USD",
+        ),
         ("Order", "{quantity} x {name}", ", ", ""),
-        ("Product(s)", "{quantity}× {name}", ", ", ""),
+        ("Product(s)", "{quantity}\N{MULTIPLICATION SIGN} {name}", ", ", ""),
     ],
     ids=["Jotform", "by hand", "Woo analytics"],
-)  # fmt: skip
+)
 def test_an_order_in_one_cell(tmp_path, column, item, between, end):
     cells = [between.join(filled(item, one) for one in lines) + filled(end, lines[0]) for lines in ORDERS]
     rows = [[one.at, one.person, one.email, cell, 9] for one, cell in zip(HEADS, cells, strict=False)]
@@ -334,6 +347,11 @@ def test_ditto_marks(tmp_path):
 def test_a_product_in_several_sizes(tmp_path, columns):
     layout = f"Order={{order}}|Customer={{customer}}|Date={{at}}|{columns}|Qty={{quantity}}"
     assert_is_the_shop(read(write_lines(tmp_path / "orders.csv", layout)))
+
+
+def test_sizes_in_columns_that_are_named_by_hand(tmp_path):
+    path = write_lines(tmp_path / "orders.csv", "Customer={customer}|Date={at}|Co=Latte|Jaki={name}|Qty={quantity}")
+    assert_is_the_shop(read(path, columns={"product": "Co", "variant": "Jaki"}))
 
 
 def test_names_that_are_typed_by_hand(tmp_path):

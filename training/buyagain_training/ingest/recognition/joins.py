@@ -23,7 +23,8 @@ def is_whole(reading: Reading) -> bool:
 
 def is_companion(reading: Reading, main: Reading) -> bool:
     """Whether a file is about something else than the orders in `main`, and not more orders in an unknown layout."""
-    if is_whole(reading):
+    has_sales = reading.is_sure_of("product") and {"date", "quantity"} <= reading.sources.keys()
+    if is_whole(reading) or (has_sales and "stock" not in _table_concepts(reading)):
         return False
     concepts = _table_concepts(reading)
     is_named_so = bool(concepts & _OF_OTHER_THINGS) and not concepts & {*_OF_ORDERS, "line"}

@@ -91,10 +91,8 @@ class Reading:
         customers = self.sources.get("customer", [])
         # A column that the user names as the customer is the shop's own id, whatever it holds.
         phones = [one for one in customers if "phone" in concepts_of(one) and "customer" not in self.answers.columns]
-        return [
-            Mapping(table, self.sources, self.layout, phones, "product" in self.answers.columns)
-            for table in self.tables
-        ]
+        is_as_chosen = "product" in self.answers.columns and not self.answers.columns.get("variant")
+        return [Mapping(table, self.sources, self.layout, phones, is_as_chosen) for table in self.tables]
 
     def anonymous_ids(self) -> list[str]:
         """A till may give its walk-in customer an ordinary id, so that only the name shows what it is."""

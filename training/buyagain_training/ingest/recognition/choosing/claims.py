@@ -3,7 +3,7 @@
 import re
 
 from buyagain.vocabulary.lexicon import tokens
-from buyagain.vocabulary.statuses import as_flag, meaning_of_status
+from buyagain.vocabulary.statuses import as_flag, meaning_of_kind, meaning_of_status
 from buyagain_training.ingest.recognition.choosing.chooser import Chooser
 from buyagain_training.ingest.recognition.names import ORDER_ROLES, Claim, concepts_of
 
@@ -26,7 +26,9 @@ def correct_claims(chooser: Chooser) -> None:
 
 def _says_what_was_ordered(chooser: Chooser, column: str) -> bool:
     """In a sheet that is kept by hand, "Order" holds "2 x Oat milk"."""
-    return not chooser.named("product") and not chooser.named("name") and chooser.sample.has_words(column)
+    if chooser.named("product") or chooser.named("name") or not chooser.sample.has_words(column):
+        return False
+    return not all(map(meaning_of_kind, chooser.sample.distinct(column)[:10]))
 
 
 def _counts_items(chooser: Chooser, column: str) -> bool:

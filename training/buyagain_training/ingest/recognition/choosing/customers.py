@@ -54,7 +54,7 @@ def _best_first(chooser: Chooser, named: list[str]) -> tuple[list[str], list[str
     # A shop may have addresses for only some of the customers whom it knows by name.
     names = [one for one in others if "name" in concepts_of(one) and MOSTLY * sample.count(one) > sample.count(first)]
     if names and concepts_of(first) & {"email", "phone"}:
-        if sample.varies(first, names[:1]):
+        if sample.constancy(first, names[:1]) not in (None, 1):  # Two people have one name.
             return [one for one in named if one != names[0]], names[:1]
         return [names[0], *(one for one in named if one != names[0])], []
     return named, []

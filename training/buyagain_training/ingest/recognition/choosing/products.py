@@ -22,7 +22,9 @@ def choose_product(chooser: Chooser) -> None:
     elif is_open and product and names and _is_unrelated(chooser, product, names[0]):
         chooser.doubt("product", f"{product!r} does not go with the names in {names[0]!r}", [names[0], product])
     names = [one for one in [*chooser.named("name"), *names] if one != product and _has_text(chooser, one)]
-    chooser.choose("name", names)
+    chooser.choose(
+        "name", names if product else chooser.stored_first(list(dict.fromkeys(names)), chooser.known.count_products)
+    )
     if is_open:
         _choose_variant(chooser, product)
         # A product without an id is known by its name.
@@ -53,7 +55,7 @@ def _is_products_name(chooser: Chooser, column: str) -> bool:
 
 
 def _with_product_of_variant(chooser: Chooser, ids: list[str], name: str) -> list[str]:
-    """A variant's code such as "L" means something only beside its product. Gives the ids that are left to choose from."""
+    """A variant's code such as "L" means something only beside its product. Gives the ids that are left."""
     sample, variant = chooser.sample, ids[0]
     own_ids = [one for one in chooser.free() if _is_bare_id_of(chooser, one, name)]
     is_code = sample.mostly_varies(name, [variant]) or sample.matches(variant, r"^\D+$")

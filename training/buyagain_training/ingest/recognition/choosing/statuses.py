@@ -2,7 +2,15 @@
 
 from collections.abc import Callable
 
-from buyagain.vocabulary.statuses import Meaning, as_availability, as_flag, meaning_of_kind, meaning_of_status
+from buyagain.vocabulary.lexicon import UNKNOWN
+from buyagain.vocabulary.statuses import (
+    Meaning,
+    as_availability,
+    as_flag,
+    is_about_payment,
+    meaning_of_kind,
+    meaning_of_status,
+)
 from buyagain_training.ingest.recognition.choosing.chooser import EMAIL, Chooser
 from buyagain_training.ingest.recognition.names import concepts_of
 
@@ -37,17 +45,29 @@ def _choose_by_values(chooser: Chooser) -> None:
         concepts = concepts_of(column)
         if _is_of_something_else(chooser, column) or _is_kind(chooser, column):
             continue
-        is_state = column in worded and _share_known(chooser, column) >= 0.5
-        if not is_state and not _tells(chooser, column, meaning_of_status):
+        has_news = _has_news(chooser, column)
+        is_plain_status = column in worded and UNKNOWN not in concepts and _share_known(chooser, column) >= 0.5
+        if not has_news and not is_plain_status:
             continue
         if about := concepts & {"payment", "fulfilment"}:
             roles = [min(about)]
         else:
             roles = ["line_status"] if concepts & {"line", *_OF_A_PRODUCT} else ["status"]
         # A second column counts only if it has news.
-        roles += ["status", "line_status"] if _tells(chooser, column, meaning_of_status) and not about else []
+        roles += ["status", "line_status"] if has_news and not about else []
         for role in [one for one in roles if chooser.is_open(one)][:1]:
             chooser.choose(role, [column])
+
+
+def _has_news(chooser: Chooser, column: str) -> bool:
+    """Anything may be "pending" or have "failed", such as a label's printing. Only an order is cancelled or unpaid."""
+    if not _tells(chooser, column, meaning_of_status):
+        return False
+    concepts, words = concepts_of(column), chooser.sample.distinct(column)
+    if UNKNOWN not in concepts or "payment" in concepts or any(map(is_about_payment, words)):
+        return True
+    telling = {Meaning.CANCELLED, Meaning.RETURN} | ({Meaning.UNPAID} if chooser.is_open("status") else set())
+    return bool(telling.intersection(map(meaning_of_status, words)))
 
 
 def _choose_kind(chooser: Chooser) -> None:
