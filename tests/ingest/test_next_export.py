@@ -117,7 +117,8 @@ def test_variants_under_one_product_id(store):
     header = "customer,order,date,product_id,sku,product name"
     rows = "a,1,2025-03-13,7,S,Tea", "a,1,2025-03-13,7,L,Tea", "a,1,2025-03-13,8,OLD,Jam", "a,2,2025-03-14,8,NEW,Jam"
     store.import_rows(*rows, header=header)
-    assert baskets(store) == ["S L 8", "8"]
+    store.import_rows("a,3,2025-03-20,7,L,Tea", header=header)
+    assert baskets(store) == ["S L 8", "8", "L"]
 
 
 def test_a_stored_id_that_turns_out_to_have_variants_does_not_stay_as_a_double(shop):

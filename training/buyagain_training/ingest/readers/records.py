@@ -119,8 +119,8 @@ def _levels(name: str, fields: list[_Field], named_roles: NamedRoles) -> list[_L
         if field.path not in [one.path for one in (best[1] if best else ())] and "customer" in named_roles(
             [_list_name(field)]
         ):
-            entries = _fields(name, (*field.path, _FIRST), field.kind.inner)
-            columns += (entry for entry in entries if not isinstance(entry.kind, pl.List))
+            of_first = _fields(name, (*field.path, _FIRST), field.kind.inner)
+            columns += (entry for entry in of_first if not isinstance(entry.kind, pl.List))
     return [_Level(columns, best[1]), *best[2]] if best else [_Level(columns, [])]
 
 

@@ -65,7 +65,7 @@ class Reading:
             if not settled.get("date") and not settled.get("sequence"):
                 doubts.append(Doubt("date", "", []))
         else:
-            chooser = Chooser(tables[0], settled, names, sample, known)
+            chooser = Chooser(tables[0], settled, answers.columns.keys(), names, sample, known)
             choose = choose_for_orders if has_lines else choose_for_order_rows
             (choose if names is ORDER_ROLES else choose_for_catalogue)(chooser)
             sources, doubts = chooser.sources, chooser.doubts
@@ -165,7 +165,7 @@ def _settled(columns: Columns, chosen: dict[str, str], answers: Answers, layout:
     if layout:
         return {role: list(filter(columns.has, sources)) for role, sources in layout.sources.items()} | settled
     for role, sources in answers.sources.items():
-        is_replaced = plain(sources[0]) in taken or (role.startswith("variant") and "product" in settled)
+        is_replaced = plain(sources[0]) in taken or (role.startswith("variant") and "product" in answers.columns)
         if not is_replaced and all(map(columns.has, sources)):
             settled.setdefault(role, sources)
     return settled

@@ -26,9 +26,18 @@ class Doubt(NamedTuple):
 class Chooser:
     """Fills in `sources`, which starts with the roles that are settled, and gathers `doubts`."""
 
-    def __init__(self, table: Table, settled: Sources, names: RoleNames, sample: Sample, known: KnownShop) -> None:
+    def __init__(
+        self,
+        table: Table,
+        settled: Sources,
+        flagged: Collection[str],
+        names: RoleNames,
+        sample: Sample,
+        known: KnownShop,
+    ) -> None:
         self.sources, self.doubts = dict(settled), list[Doubt]()
         self.settled, self.sample, self.known = set(settled), sample, known
+        self.flagged = flagged  # Of the settled roles, those that the user named. The others were chosen before.
         self.columns, self.roles = Columns(table.columns), names.roles
         self.claims = {name: names.claims(name, table.item_prefix) for name in table.columns if name}
 

@@ -25,8 +25,9 @@ def choose_product(chooser: Chooser) -> None:
     chooser.choose(
         "name", names if product else chooser.stored_first(list(dict.fromkeys(names)), chooser.known.count_products)
     )
-    if is_open:
+    if "product" not in chooser.flagged:
         _choose_variant(chooser, product)
+    if is_open:
         # A product without an id is known by its name.
         chooser.sources["product"] = chooser.sources.get("product", []) + chooser.sources.get("name", [])
     if "name" in chooser.claims.get(product, {}):
