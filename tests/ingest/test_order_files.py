@@ -196,12 +196,13 @@ def test_day_or_month_first_is_never_guessed(from_text):
         (["1,234", "1,234.50"], [1234, 1234.5]),
         (["1.000", "2.000"], [1, 2]),
         (["1 234,5", "1'000", "2 kg", "+3", "1e2", "€ 4,00", ""], [1234.5, 1000, 2, 3, 100, 4, 1]),
-        (["(2)", "2-", "-$2.00", "\N{MINUS SIGN}2", "0", "1"], [1]),
+        (["(2)", "2-", "-$2.00", "\N{MINUS SIGN}2", "0", "1"], [1, -2, -2, -2, -2]),
     ],
 )
 def test_amounts(from_text, texts, values):
     data = from_text("user;date;item;qty\n" + "".join(f"a;2026-01-01;p{i};{text}\n" for i, text in enumerate(texts)))
-    assert data.lines.quantities[data.purchases[data.lines.orders]].tolist() == pytest.approx(values)
+    signs = [1 if is_purchase else -1 for is_purchase in data.purchases[data.lines.orders]]
+    assert (data.lines.quantities * signs).tolist() == pytest.approx(values)
 
 
 def test_a_decimal_mark_is_never_guessed(from_text):

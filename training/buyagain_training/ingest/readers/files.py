@@ -122,7 +122,10 @@ class FileReader:
             stretches = iter(lambda: file.read(_STRETCH) + file.readline(_STRETCH), b"")
             sample = next((one for one in stretches if not (whole and one.isascii())), b"")
         candidates = ["utf_8", "utf_16", self.legacy_encoding]
-        guess = charset_normalizer.from_bytes(sample, cp_isolation=candidates, threshold=1).best()
+        matches = charset_normalizer.from_bytes(sample, cp_isolation=candidates, threshold=1)
+        # Other text is hardly ever valid UTF-8, however odd its characters are. UTF-16 may be, but it has zero bytes.
+        as_utf_8 = (one for one in matches if one.encoding == "utf_8" and b"\0" not in sample)
+        guess = next(as_utf_8, matches.best())
         # A header in Japanese or Chinese tells its own encoding, since in any other it names no columns.
         return max([guess.encoding if guess else "utf_16", *_EAST_ASIAN], key=partial(self._count_roles, sample))
 
