@@ -47,6 +47,7 @@ FLAT = {
     "a subscription's status": f"{PLAIN}|Subscription Status={{odd:active/cancelled}}",
     "a member's status": f"{PLAIN}|Membership={{odd:Active/Expired}}|Status={{status:paid/void}}",
     "a label's status": f"{PLAIN}|Status=Completed|Print Status={{odd:Pending/Failed}}",
+    "Lightspeed": f"{PLAIN}|Completed={{status:Yes/No}}",
     "classicmodels": "ORDERNUMBER={order}|QUANTITYORDERED={quantity}|PRICEEACH={price}|ORDERLINENUMBER={position}|"
     "SALES={total}|ORDERDATE={at:%F}|STATUS={status:Shipped/Cancelled}|PRODUCTCODE={sku}|CUSTOMERNAME={person}|STATE=NY",
     "AdventureWorks": "ProductKey={product}|OrderDateKey={at:%Y%m%d}|CustomerKey={customer}|SalesOrderNumber=SO{order}|"
@@ -98,8 +99,9 @@ def answer_to(*paths, **options):
         ),
         ("Order={order}|Customer={customer}|Kiedy={at}|Shipped=2025-04-01|SKU={sku}", ["date=NAME"]),
         ("Order={order}|Customer={customer}|Date={at}|SKU={sku}|current_state={odd:5/6}", ["5=MEANING"]),
+        (f"{PLAIN}|Dunning Status={{odd:Success/Snoozed}}", ["Snoozed=MEANING"]),
     ],
-    ids=["a form's question", "a relay's addresses", "SumUp", "two dates", "a status in numbers"],
+    ids=["a form's question", "a relay's addresses", "SumUp", "two dates", "a status in numbers", "an odd status"],
 )
 def test_what_the_values_do_not_settle_is_asked(tmp_path, layout, answers):
     assert answer_to(write_lines(tmp_path / "orders.csv", layout)) == answers

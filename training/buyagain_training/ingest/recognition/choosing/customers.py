@@ -69,7 +69,8 @@ def _doubt_if_staff(chooser: Chooser, chosen: str) -> None:
     if "customer" in concepts_of(chosen):
         return
     sample = chooser.sample
-    others = [*chooser.named("customer"), *chooser.named("customer", hints=True), *_buyers_names(chooser)]
+    people = [one for one in _buyers_names(chooser) if not sample.matches(one, r"\d{3}$")]  # Not "Order 1001".
+    others = [*chooser.named("customer"), *chooser.named("customer", hints=True), *people]
     finer = [one for one in others if sample.is_coarser(chosen, one) and not _varies_in_order(chooser, one)]
     if finer := [one for one in finer if len(sample.distinct(chosen)) == 1 or not _is_new_in_each_order(chooser, one)]:
         chooser.doubt("customer", f"{chosen!r} has few values beside {finer[0]!r}", [*finer, chosen])

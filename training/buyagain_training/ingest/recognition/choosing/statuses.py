@@ -46,8 +46,10 @@ def _choose_by_values(chooser: Chooser) -> None:
         if _is_of_something_else(chooser, column) or _is_kind(chooser, column):
             continue
         has_news = _has_news(chooser, column)
-        is_plain_status = column in worded and UNKNOWN not in concepts and _share_known(chooser, column) >= 0.5
-        if not has_news and not is_plain_status:
+        share_known = _share_known(chooser, column) if column in worded else 0
+        # Under a name that is not understood it is taken too if it is the only status, to ask about its other words.
+        is_the_only = share_known < 1 and not any(map(chooser.column, ("status", "payment")))
+        if not has_news and not (share_known >= 0.5 and (UNKNOWN not in concepts or is_the_only)):
             continue
         if about := concepts & {"payment", "fulfilment"}:
             roles = [min(about)]
