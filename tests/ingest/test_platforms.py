@@ -5,7 +5,7 @@ import json
 import pytest
 
 from buyagain_training.ingest.questions import OpenQuestionsError
-from tests.support.exports import read, summary_of
+from tests.support.exports import import_files, read, summary_of
 from tests.support.layouts import CALLED_OFF, LINES, ORDERS, PRODUCTS, assert_is_the_shop, write_lines, write_rows
 
 PLAIN = "Order={order}|Customer={customer}|Date={at}|Product={name}|Qty={quantity}"
@@ -176,6 +176,13 @@ def test_a_databases_tables(tmp_path, name):
     data = read(write_tables(tmp_path, DATABASES[name]))
     assert_is_the_shop(data)
     assert set(data.products["name"]) == {name for _, name, _ in PRODUCTS}
+
+
+@pytest.mark.parametrize("name", ["thelook", "Olist", "Taobao"])
+def test_the_tables_are_joined_in_the_same_way_the_next_time(tmp_path, shop, name):
+    write_tables(tmp_path, DATABASES[name])
+    first, second = (import_files([tmp_path], shop.database) for _ in range(2))
+    assert (second.columns, second.new_or_changed_orders) == (first.columns, 0)
 
 
 def test_the_column_of_a_table_of_customers_can_be_named(tmp_path):

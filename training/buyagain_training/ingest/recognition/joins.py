@@ -41,9 +41,8 @@ def in_two_tables(readings: list[Reading], options: Options, known: KnownShop) -
     lines, orders = pair
     chosen = options.columns | {"order": _key_column(orders, lines) or ""}
     orders = Reading.of(orders.tables, ORDER_ROLES, chosen, known, has_lines=False)
-    supplied = (
-        _ORDER_FIELDS - ({"customer"} if wholes else set()) - ({"sequence"} if "date" in lines.sources else set())
-    )
+    supplied = _ORDER_FIELDS - {"customer"} if wholes else set(_ORDER_FIELDS)
+    supplied -= {"sequence"} if "date" in lines.sources else set()
     if "status" not in orders.sources and "line_status" in orders.sources:
         orders.sources["status"] = orders.sources["line_status"]
     orders.sources = {role: sources for role, sources in orders.sources.items() if role in supplied}
@@ -63,7 +62,7 @@ def _with_statuses_apart(wholes: list[Reading], readings: list[Reading]) -> tupl
     others = [one for one in readings if one is not lines]
     if lines.layout or not all(is_companion(one, lines) for one in others):
         return None
-    wanted = _STATUS_ROLES | {"date"} - lines.sources.keys()
+    wanted = _STATUS_ROLES | ({"date"} - lines.sources.keys())
     for one in others:
         is_of_orders = one.is_sure_of("customer") or _table_concepts(one) == {"order"}
         if is_of_orders and wanted & one.sources.keys() and _has_a_row_for_each_order_of(one, lines):
@@ -74,24 +73,7 @@ def _with_statuses_apart(wholes: list[Reading], readings: list[Reading]) -> tupl
 def _with_customers_apart(
     readings: list[Reading], options: Options, known: KnownShop
 ) -> tuple[Reading, Reading] | None:
-    def rank_as_lines(one: Reading) -> tuple[bool, bool, bool, int]:
-        is_of_sales = not RETURNS.search(one.tables[0].name)
-        return (
-            is_of_sales,
-            one.is_sure_of("order") and one.is_sure_of("product"),
-            "quantity" in one.sources,
-            len(one.sources),
-        )
-
-    def rank_as_orders(one: Reading) -> tuple[bool, bool, bool, bool]:
-        return (
-            one.is_sure_of("customer"),
-            one.is_sure_of("order"),
-            "date" in one.sources,
-            _table_concepts(one) == {"order"},
-        )
-
-    lines = max((one for one in readings if not one.is_sure_of("customer")), key=rank_as_lines, default=None)
+    lines = max((one for one in readings if not one.is_sure_of("customer")), key=_rank_as_lines, default=None)
     if not lines:
         return None
     others = [one for one in readings if one is not lines]
@@ -99,19 +81,31 @@ def _with_customers_apart(
         if not (key := next(filter(None, (_shared_key(one, lines) for one in others)), None)):
             return None
         lines = Reading.of(lines.tables, ORDER_ROLES, options.columns | {"order": key}, known)
-    orders = max((one for one in others if _holds_orders_of(one, lines)), key=rank_as_orders, default=None)
+    orders = max((one for one in others if _holds_orders_of(one, lines)), key=_rank_as_orders, default=None)
     return (lines, orders) if orders else None
+
+
+def _rank_as_lines(reading: Reading) -> tuple[bool, bool, bool, int]:
+    is_of_sales = not RETURNS.search(reading.tables[0].name)
+    has_keys = reading.is_sure_of("order") and reading.is_sure_of("product")
+    return is_of_sales, has_keys, "quantity" in reading.sources, len(reading.sources)
+
+
+def _rank_as_orders(reading: Reading) -> tuple[bool, bool, bool, bool]:
+    is_named_so = _table_concepts(reading) == {"order"}
+    return reading.is_sure_of("customer"), reading.is_sure_of("order"), "date" in reading.sources, is_named_so
 
 
 def _holds_orders_of(orders: Reading, lines: Reading) -> bool:
     if not _key_column(orders, lines) or _has_product_ids(orders):
         return False
-    if not orders.is_sure_of("product"):
-        if orders.is_sure_of("customer") and lines.is_sure_of("product"):
-            return True
-    # An order's row may sum up its products. Then the other table must be one of lines, and not of payments or returns.
-    elif RETURNS.search(lines.tables[0].name) or not (lines.is_sure_of("product") and "quantity" in lines.sources):
-        return False
+    if orders.is_sure_of("product"):
+        # An order's row may sum up its products. Then the other table must be of lines, not of payments or returns.
+        has_items = lines.is_sure_of("product") and "quantity" in lines.sources
+        if not has_items or RETURNS.search(lines.tables[0].name):
+            return False
+    elif orders.is_sure_of("customer") and lines.is_sure_of("product"):
+        return True
     has_fields = orders.is_sure_of("customer") or any(map(orders.sample.has_dates, filter(None, orders.columns.names)))
     return has_fields and _has_a_row_for_each_order_of(orders, lines)
 
@@ -120,9 +114,8 @@ def _has_product_ids(reading: Reading) -> bool:
     """An order may have a description, or a number of "items", but no product's id."""
     concepts = concepts_of(reading.sources["product"][0]) if reading.is_sure_of("product") else frozenset()
     is_text = bool(concepts & {"title", "name"})
-    return bool(reading.layout) or (
-        not is_text and bool(concepts & {"product", "article", "sku", "barcode", "id", "number"})
-    )
+    is_id = bool(concepts & {"product", "article", "sku", "barcode", "id", "number"})
+    return bool(reading.layout) or (is_id and not is_text)
 
 
 def _has_a_row_for_each_order_of(orders: Reading, lines: Reading) -> bool:
