@@ -20,7 +20,7 @@ class Clock(IntEnum):
 class Statistic(Features):
     """A product's statistics over all customers. Training computes them, and they are used as features unchanged."""
 
-    product_popularity = feature("Its popularity", Group.PRODUCT, Need.TABLES)
+    product_popularity = feature("Its popularity, as the log of its share of orders", Group.PRODUCT, Need.TABLES)
     product_trend = feature("Its recent trend", Group.LATEST_SALES, Need.TABLES)
     product_spike = feature("Its very latest sales", Group.LATEST_SALES, Need.TABLES)
     product_silence = feature("How long nobody has bought it", Group.LATEST_SALES, Need.TABLES)
@@ -32,7 +32,7 @@ class Statistic(Features):
     product_pull = feature("Its reorders, against what is usual for such buyers", Group.PRODUCT_TIMING, Need.TABLES)
     name_pull = feature("Reorder lift of products with similar names", Group.NAMES, Need.TABLES)
     product_gap = feature("Everyone's days between purchases", Group.PRODUCT, Need.TABLES)
-    product_cart_position = feature("Its place in everyone's cart", Group.CART_POSITION, Need.TABLES)
+    product_cart_position = feature("How far down everyone's cart it is, from 0 to 1", Group.CART_POSITION, Need.TABLES)
     product_order_size = feature("Size of everyone's orders with it", Group.PRODUCT, Need.TABLES)
     product_price = feature("Its price", Group.AMOUNTS, Need.TABLES)
     aisle_chance_rate = feature("Everyone's reorder rate in its aisle", Group.CATEGORY, Need.TABLES)
@@ -107,8 +107,8 @@ class Feature(Features):
     overdue_days = feature("How overdue it is, in days", Group.TIMING)
     overdue_orders = feature("How overdue it is, in orders", Group.TIMING)
     overdue_for_product = feature("How overdue it is, by everyone's usual gap", Group.TIMING, Need.TABLES)
-    mean_cart_position = feature("Its usual place in their cart", Group.CART_POSITION)
-    last_cart_position = feature("Its last place in their cart", Group.CART_POSITION)
+    mean_cart_position = feature("How far down their cart it usually is, from 0 to 1", Group.CART_POSITION)
+    last_cart_position = feature("Products ahead of it in their last cart with it", Group.CART_POSITION)
     last_order_size = feature("Size of their last order with it", Group.TIMING)
     last_quantity = feature("Quantity last bought", Group.AMOUNTS)
     mean_quantity = feature("Usual quantity", Group.AMOUNTS)
@@ -125,7 +125,7 @@ class Feature(Features):
     # These estimate consumption. The first three measure time in lines bought, so that a top-up counts for less than
     # a weekly shop.
     lines_since_last = feature("How much they have bought since it", Group.CONSUMPTION)
-    line_rate_since_first = feature("Its share of all they bought since trying it", Group.CONSUMPTION)
+    line_rate_since_first = feature("Its reorders per average order's worth of lines", Group.CONSUMPTION)
     overdue_lines = feature("How overdue it is, in lines bought", Group.CONSUMPTION)
     stock = feature("How often they bought it in the last few days", Group.CONSUMPTION)
     expected_in_gap = feature("Purchases of it to expect in a gap this long", Group.CONSUMPTION)
