@@ -8,7 +8,7 @@ from benchmarks import commands
 from benchmarks.bench import Bench
 
 QUICK = ["own_files", "forest", "rates", "stalls"]
-LONG = ["presets", "cluster", "shapes", "faults", "soak"]
+LONG = ["presets", "cluster", "shapes", "soak"]
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("data", type=Path, help="the Instacart folder")

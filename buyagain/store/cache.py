@@ -19,6 +19,7 @@ from buyagain.chunks import in_chunks
 from buyagain.errors import InputError
 from buyagain.store.orders.tombstones import keyed_hash
 from buyagain.store.records import Shop
+from buyagain.store.urls import with_escaped_password
 
 HISTORY_TTL_SECONDS = 7 * 24 * 3600
 _TOKEN_TTL_SECONDS = 10
@@ -26,11 +27,28 @@ _TIMEOUT_SECONDS = 0.25
 _RAW_DEFLATE = -12  # As zlib's `wbits`, this means no header or checksum, and a window of 4 KiB.
 _MAX_HISTORY_BYTES = 2**20  # A longer history is not cached, because transferring it would block Redis.
 
-# Fails unless the server's run id is ARGV[1]. Redis takes a new run id each time it starts, so stale entries that it
-# restores from disk are never read.
-_CHECK_RUN_ID = """
-if not redis.call('INFO', 'server'):find('run_id:' .. ARGV[1], 1, true) then
-    return redis.error_reply('this is not the Redis of this epoch')
+_URL_OPTIONS = ["db", "username", "password", "protocol", "client_name", r"ssl_\w+", r"socket_\w+"]
+
+# Sets `run_id` to a text that changes whenever deleted entries may have come back. Redis takes a new run id when it
+# starts, perhaps from an old snapshot, and a new replication id when it is promoted, perhaps after lagging as a replica.
+_FIND_RUN_ID = """
+local server, replication = redis.pcall('INFO', 'server'), redis.pcall('INFO', 'replication')
+if type(server) ~= 'string' or type(replication) ~= 'string' then
+    return redis.error_reply('ERR it does not allow INFO in a script, so a restart or failover would go unnoticed')
+end
+local run_id, replication_id = server:match('run_id:(%x+)'), replication:match('master_replid:(%x+)')
+if not (run_id and replication_id) then
+    return redis.error_reply('ERR its INFO has no run_id or master_replid, so a restart or failover would go unnoticed')
+end
+if not replication:find('role:master', 1, true) then
+    return redis.error_reply('ERR it is a replica')
+end
+run_id = run_id .. replication_id
+"""
+# Fails unless the server's run id is ARGV[1].
+_CHECK_RUN_ID = f"""{_FIND_RUN_ID}
+if run_id ~= ARGV[1] then
+    return redis.error_reply('ERR this is not the Redis of this epoch')
 end
 """
 # ARGV is the run id, the epoch and a new token. For each key, a hit returns the compressed history. A miss returns the
@@ -60,8 +78,8 @@ for i, key in ipairs(KEYS) do
     end
 end
 """
-# Returns the run id. The DEL is there to fail on a Redis that refuses writes, which cannot serve as the cache.
-_IDENTIFY = "redis.call('DEL', KEYS[1]) return redis.call('INFO', 'server'):match('run_id:(%x+)')"
+# Returns the run id. The other calls are there to fail on a Redis that refuses them, which cannot serve as the cache.
+_IDENTIFY = f"{_FIND_RUN_ID} redis.call('GET', KEYS[1]) redis.call('DEL', KEYS[1]) return run_id"
 _PURGE = "return redis.call('DEL', unpack(KEYS))"
 _INVALIDATE = f"{_CHECK_RUN_ID} return redis.call('DEL', KEYS[1])"
 
@@ -80,6 +98,7 @@ class HistoryCache:
     def __init__(self, url: str) -> None:
         # By default redis-py retries for seconds, but falling back to Postgres is quicker than that.
         options: dict[str, Any] = {"socket_connect_timeout": _TIMEOUT_SECONDS, "retry": None}
+        url = with_escaped_password(url, _URL_OPTIONS)
         try:
             # The event loop uses one bare connection, because a pool and a client cost more than the call to Redis.
             pool = redis.asyncio.ConnectionPool.from_url(url, socket_timeout=None, **options)
@@ -94,7 +113,6 @@ class HistoryCache:
         self._token_prefix = secrets.token_hex(8)
         self._token_counter = count()
         self.reachable = True  # This says whether the latest call of `identity` succeeded.
-        self._invalidate_script = self._sync_client.register_script(_INVALIDATE)
 
     async def _run(self, script: str, keys: Sequence[bytes], arguments: Sequence[str | bytes] = ()) -> Any:
         try:
@@ -105,21 +123,32 @@ class HistoryCache:
             raise redis.TimeoutError from None
 
     async def identity(self) -> str:
-        """Returns "run id/database number", which is what `Shop.cache` holds while this Redis is the cache.
+        """Returns "run id/database number", with which `Shop.cache` begins while this Redis is the cache.
 
-        It is also the health check, since it fails unless Redis accepts both scripts and writes.
+        It is also the health check, since it fails unless Redis can keep the protocol.
         """
         try:
-            run_id = await self._run(_IDENTIFY, [_key(b"")])
+            # A cluster refuses these two keys in one script, as it would refuse a look-up of two customers.
+            run_id = await self._run(_IDENTIFY, [_key(b"a"), _key(b"b")])
         except redis.RedisError:
             self.reachable = False
+            await self.reconnect()
             raise
         self.reachable = True
         return f"{run_id.decode()}/{self._db_number}"
 
+    async def reconnect(self) -> None:
+        """Makes the next calls connect afresh. After a failover, the address leads to another server."""
+        self._drop_sync_connections()
+        async with self._connection_lock:
+            await self._connection.disconnect(nowait=True)
+
+    def _drop_sync_connections(self) -> None:
+        self._sync_client.connection_pool.disconnect(inuse_connections=False)
+
     def _expected_run_id(self, identity: str | None) -> str:
         """Returns the identity's run id or, if it names another database number, one that no server has."""
-        run_id, _, db_number = (identity or "").partition("/")
+        run_id, db_number, *_ = (identity or "/").split("/")
         return run_id if db_number == str(self._db_number) else "none"
 
     async def look_up(self, customer_ids: Sequence[str], shop: Shop) -> list[bytes | Miss]:
@@ -142,8 +171,9 @@ class HistoryCache:
     def invalidate(self, customer_hash: bytes, identity: str) -> bool:
         """Deletes the customer's key, blocking. Returns False if that fails, or if this Redis has another identity."""
         try:
-            self._invalidate_script([_key(customer_hash)], [self._expected_run_id(identity)])
+            self._sync_client.eval(_INVALIDATE, 1, _key(customer_hash), self._expected_run_id(identity))
         except redis.RedisError:
+            self._drop_sync_connections()
             return False
         return True
 

@@ -59,6 +59,10 @@ class Database(ABC):
         """Opens a transaction whose reads all see the database as of one moment, without blocking writes."""
 
     @abstractmethod
+    def try_writing(self) -> None:
+        """Raises what a write that needs new space would raise now. It changes no data."""
+
+    @abstractmethod
     def is_busy(self, error: BaseException) -> bool:
         """Whether the driver's error means that a lock could not be acquired in time."""
 
@@ -91,6 +95,22 @@ class Database(ABC):
 
     def after_bulk_write(self, connection: sa.Connection) -> None:  # noqa: B027
         """Updates the query planner's statistics after the tables have changed a lot."""
+
+    @property
+    def is_read_only(self) -> bool:
+        """Whether a recent read came from a server that takes no writes, and so may lack those that another took."""
+        return False
+
+    @property
+    def server_run(self) -> str:
+        """A text that changes when the server restarts or another takes its place."""
+        return ""
+
+    def reset_connections(self) -> None:  # noqa: B027
+        """Makes the next calls connect afresh, because the server has stopped answering."""
+
+    def check_space(self) -> None:  # noqa: B027
+        """Raises `UnavailableError` if the disk is known to be full. Only a local file's disk can be known."""
 
     def check(self) -> None:  # noqa: B027
         """Raises `UnavailableError` if the database is known to be gone. It is quick enough for an event loop."""
@@ -197,6 +217,13 @@ class Database(ABC):
         latest = sa.select(sa.func.max(placed_at)).where(not_future)
         with self.transaction() as connection:
             return cast(int | None, connection.scalar(any_recent) or connection.scalar(latest))
+
+    def last_order_time_since(self, time: int) -> int | None:
+        """Like `last_order_time`, for the orders that the API has created since that time. It uses an index."""
+        c = schema.orders.c
+        with self.transaction() as connection:
+            times = connection.scalars(sa.select(c.placed_at).where(schema.IS_FROM_API, c.sequence > time))
+            return max(times, default=None)
 
     def latest_orders(self, customer_id: str, offset: int, count: int) -> list[tuple[str, bytes]]:
         """Returns a page of the customer's (order id, packed order) pairs, newest first."""

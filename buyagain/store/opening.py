@@ -1,5 +1,6 @@
 """Opens a database from its URL, and brings its tables up to date."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
@@ -75,15 +76,13 @@ def close_worker_databases() -> None:
 
 def database_for(url: str) -> "Sqlite | Postgres":
     """It has not been connected to yet, and may have no tables."""
-    try:
-        parsed = sa.make_url(url)
-    except (sa.exc.ArgumentError, ValueError):
-        raise InputError(_BAD_URL) from None  # The original error could show the password.
-    backend = parsed.get_backend_name()
-    if backend == "sqlite" and parsed.database and parsed.database != ":memory:":
-        return Sqlite(Path(parsed.database))
-    if backend in ("postgresql", "postgres"):
-        from buyagain.store.backends.postgres import Postgres  # psycopg is slow to import.
+    backend = url.partition("://")[0].partition("+")[0]
+    # The parsers' own errors are dropped, because they could show the password.
+    with suppress(sa.exc.ArgumentError, ValueError):
+        if backend in ("postgresql", "postgres"):
+            from buyagain.store.backends.postgres import Postgres  # psycopg is slow to import.
 
-        return Postgres(parsed)
+            return Postgres(url)
+        if backend == "sqlite" and (path := sa.make_url(url).database) and path != ":memory:":
+            return Sqlite(Path(path))
     raise InputError(_BAD_URL)

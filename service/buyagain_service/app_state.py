@@ -22,6 +22,7 @@ from buyagain.store.opening import open_database
 from buyagain_service.background.cache_monitor import CacheMonitor
 from buyagain_service.background.live_accuracy import LiveAccuracy
 from buyagain_service.background.model_monitor import ModelMonitor, load_initial_bundle, log_served_model
+from buyagain_service.background.write_monitor import WritePool
 from buyagain_service.handlers.histories import (
     CachedHistoryReader,
     HistoryReader,
@@ -35,6 +36,8 @@ from buyagain_service.shop_state import ShopState
 from buyagain_service.threads import ThreadPool
 
 log = logging.getLogger(__name__)
+
+_MAX_REMEMBERED_FAILURES = 10
 
 
 class AppState:
@@ -52,7 +55,7 @@ class AppState:
         warm_kernels()
 
         read_pool = ThreadPool(4)
-        write_pool = ThreadPool(1 if is_sqlite else 8)  # SQLite allows only one writer at a time.
+        write_pool = WritePool(1 if is_sqlite else 8, database)  # SQLite allows only one writer at a time.
         histories: HistoryReader
         if isinstance(database, Sqlite):
             histories = SqliteHistoryReader(database, read_pool)
@@ -63,6 +66,8 @@ class AppState:
 
         self.database = database
         self.shop_state = shop_state
+        self.histories = histories
+        self.writes = write_pool
         self.recommender = Recommender(shop_state, histories)
         self._accuracy = LiveAccuracy(shop_state, histories, self.recommender)
         self.orders = OrderService(database, writer, shop_state, self._accuracy, read_pool, write_pool)
@@ -86,6 +91,7 @@ class AppState:
             _repeat(self.shop_state.watch_sales, interval=0.5),
             _repeat(self._model_monitor.check, interval=0.5),
             _repeat(self._accuracy.score_next, interval=0),
+            _repeat(self.writes.check, interval=0.5),
             _repeat(_stop_if_orphaned, interval=0.5),
         ]
         if self._cache_monitor:
@@ -107,24 +113,25 @@ def get_state(request: Request) -> AppState:
 
 
 async def _repeat(task: Callable[[], Awaitable[None]], interval: float) -> None:
-    """Calls `task` for ever, `interval` seconds apart. It logs once when the task starts to fail, and on recovery."""
-    failure = None
+    """Calls `task` for ever, `interval` seconds apart. It logs each cause of an outage once, and the recovery."""
+    failures: list[str] = []
     while True:
         await asyncio.sleep(interval)
         try:
             await task()
         except UnavailableError as error:
-            if not failure:
+            if str(error) not in failures:
                 log.warning("%s", error)
-            failure = str(error)
+                failures.append(str(error))
         except Exception as error:
-            if not failure:
+            if type(error).__name__ not in failures:
                 log.exception("%s failed", task.__qualname__)
-            failure = type(error).__name__
+                failures.append(type(error).__name__)
         else:
-            if failure:
-                log.info("Recovered from: %s", failure)
-            failure = None
+            if failures:
+                log.info("Recovered from: %s", failures[-1])
+            failures.clear()
+        del failures[:-_MAX_REMEMBERED_FAILURES]
 
 
 async def _stop_if_orphaned() -> None:

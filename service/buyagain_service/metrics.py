@@ -31,6 +31,7 @@ _seconds = Histogram("request_seconds", "Time to answer.", ["route"], buckets=_B
 cache_hits = Counter("cache_hits", "Histories found in Redis.", **_common)
 cache_misses = Counter("cache_misses", "Histories looked for in Redis, then read from Postgres.", **_common)
 degraded_answers = Counter("degraded_answers", "Baskets from the cache while the database was down.", **_common)
+failed_writes = Counter("failed_writes", "Writes that the database did not take.", **_common)
 refused_models = Counter("refused_models", "Times that a worker refused the active bundle.", **_common)
 live_f1 = Summary("live_f1", "The default basket on new orders with a reorder.", ["model_version"], **_common)
 live_kaggle_f1 = Summary("live_kaggle_f1", "With None as an item, on new orders.", ["model_version"], **_common)

@@ -10,6 +10,7 @@ from buyagain.inference.catalogue import Catalogue
 from buyagain.inference.predictor import Predictor
 from buyagain.inference.silence import SalesWatch
 from buyagain.store.database import LEASE, Database
+from buyagain.store.records import Shop
 from buyagain_service.threads import ThreadPool, with_timeout
 
 # Polling finds only new orders. Edits and deletions that went through other workers count after this long.
@@ -23,6 +24,7 @@ class ShopState:
         self._refresh_lock = asyncio.Lock()
         self._lease_started_at = time.monotonic()  # This is when the last successful read of the shop row began.
         self.shop = database.shop()
+        self.server_run = database.server_run
         self._epoch_seen_at = time.monotonic()
         self._sales, self._sales_pool = SalesWatch(database), ThreadPool(1)
         self._sales.reload()
@@ -40,6 +42,11 @@ class ShopState:
         """Whether the shop row was read less than `LEASE` seconds ago, so that its cache epoch can be trusted."""
         return time.monotonic() - self._lease_started_at < LEASE
 
+    @property
+    def is_read_only(self) -> bool:
+        """Whether reads come from a server that takes no writes. Another may have taken newer ones."""
+        return self._database.is_read_only
+
     def epoch_age(self, epoch: int) -> float:
         """Returns the seconds since this worker first saw the epoch, or 0 if it is not the worker's current one."""
         return time.monotonic() - self._epoch_seen_at if epoch == self.shop.epoch else 0.0
@@ -51,8 +58,10 @@ class ShopState:
             if self._lease_started_at > called_at:  # A refresh that began after this call has done the work.
                 return
             read_started_at = time.monotonic()
-            shop = await self._pool.run(self._database.shop)
-            known_version = self.shop.catalogue_version
+            shop = await self._read_shop()
+            server_run = self._database.server_run
+            # After a failover the new server may lack the latest changes and give their versions to others.
+            known_version = self.shop.catalogue_version if server_run == self.server_run else -1
             changed_products = []
             if shop.catalogue_version != known_version:
                 changed_products = await self._pool.run(self._database.products, known_version, timeout=60)
@@ -61,6 +70,17 @@ class ShopState:
                 self._epoch_seen_at = time.monotonic()
             self._lease_started_at = read_started_at
             self.shop = shop
+            self.server_run = server_run
+
+    async def _read_shop(self) -> Shop:
+        try:
+            shop = await self._pool.run(self._database.shop)
+        except UnavailableError:
+            self._database.reset_connections()
+            raise
+        if self.is_read_only:
+            raise UnavailableError(f"the database {self._database.name} is read-only: it is a standby, or was set so")
+        return shop
 
     async def watch_sales(self, reload: bool = False) -> None:
         """Brings the silent products up to date. An import or an undo starts a new epoch, and may change any order."""

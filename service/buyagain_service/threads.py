@@ -12,13 +12,13 @@ from buyagain.errors import UnavailableError
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
 
-_TIMEOUT_SECONDS = 1.5
+TIMEOUT_SECONDS = 1.5
 _MAX_SPARE_THREADS = 24
 
 _Job = tuple[Future[Any], Callable[..., Any], tuple[Any, ...]]
 
 
-async def with_timeout(awaitable: Awaitable[Result], timeout: float = _TIMEOUT_SECONDS) -> Result:
+async def with_timeout(awaitable: Awaitable[Result], timeout: float = TIMEOUT_SECONDS) -> Result:
     try:
         return await asyncio.wait_for(awaitable, timeout)
     except TimeoutError:
@@ -39,7 +39,7 @@ class ThreadPool:
             self._add_thread()
 
     async def run(
-        self, function: Callable[[*Arguments], Result], *arguments: *Arguments, timeout: float = _TIMEOUT_SECONDS
+        self, function: Callable[[*Arguments], Result], *arguments: *Arguments, timeout: float = TIMEOUT_SECONDS
     ) -> Result:
         """Raises `UnavailableError` after `timeout` seconds. A call that has started by then still runs to its end."""
         future: Future[Result] = Future()

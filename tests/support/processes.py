@@ -26,7 +26,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def eventually(check, seconds=120, ignoring=()):
+def eventually(check, seconds=120, ignoring=(), pause=0.02):
     """Calls `check` until it returns a true value, and returns that. Exceptions in `ignoring` count as false."""
     deadline = time.monotonic() + seconds
     while True:
@@ -34,7 +34,7 @@ def eventually(check, seconds=120, ignoring=()):
             if result := check():
                 return result
         assert time.monotonic() < deadline, f"still not so after {seconds} s"
-        time.sleep(0.02)
+        time.sleep(pause)
 
 
 def environment(**settings):
@@ -71,6 +71,12 @@ class Server:
     def __exit__(self, *_):
         self.kill()
         shutil.rmtree(self.folder, ignore_errors=True)
+
+    def avoid_root(self):
+        """For the programs that refuse to run as root."""
+        if os.geteuid() == 0:
+            self.options = {"user": "nobody"}
+            shutil.chown(self.folder, "nobody")
 
     @property
     def log(self):
@@ -139,16 +145,34 @@ class Postgres(Server):
         installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
         return installed[-1].parent if installed else None
 
-    def __init__(self):
+    def __init__(self, standby_of=None):
         super().__init__()
-        if os.geteuid() == 0:  # Postgres refuses to run as root.
-            self.options = {"user": "nobody"}
-            shutil.chown(self.folder, "nobody")
-        binaries = self.binaries()
-        initdb = [binaries / "initdb", "-D", "data", "-U", "shop", "-A", "trust", "-E", "UTF8"]
-        initdb += ["--no-sync", "--no-locale"]
-        subprocess.run(initdb, cwd=self.folder, check=True, capture_output=True, **self.options)
-        self.command = [binaries / "postgres", "-D", "data", "-h", "127.0.0.1", "-k", "", "-p", str(self.port)]
+        self.avoid_root()
+        if standby_of:
+            self.copy_from(standby_of)
+        else:
+            self._run("initdb", "-U", "shop", "-A", "trust", "-E", "UTF8", "--no-locale")
+        self.command = [self.binaries() / "postgres", "-D", "data", "-h", "127.0.0.1", "-k", "", "-p", str(self.port)]
+
+    def _run(self, program, *arguments):
+        command = [self.binaries() / program, "-D", "data", "--no-sync", *arguments]
+        subprocess.run(command, cwd=self.folder, check=True, capture_output=True, **self.options)
+
+    def copy_from(self, primary):
+        """Makes this server, which is not running, a standby of the other."""
+        shutil.rmtree(self.folder / "data", ignore_errors=True)
+        self._run("pg_basebackup", "-d", primary.url(), "--write-recovery-conf", "--checkpoint=fast", "--no-manifest")
+
+    def sql(self, statement):
+        """Returns the first value of the result, if it has any."""
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            cursor = connection.execute(statement)
+            row = cursor.fetchone() if cursor.description else None
+            return row and row[0]
+
+    def configure(self, name, value):
+        self.sql(f"ALTER SYSTEM SET {name} = '{value}'")
+        self.sql("SELECT pg_reload_conf()")
 
     def url(self, name="postgres"):
         return f"postgresql://shop:hunter2@127.0.0.1:{self.port}/{name}"
@@ -182,9 +206,10 @@ class Redis(Server):
     def binary():
         return shutil.which("redis-server")
 
-    def __init__(self):
+    def __init__(self, *options, program=None):
         super().__init__()
-        self.command = [self.binary(), "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        self.command = [program or self.binary(), "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        self.command += ["--repl-diskless-sync-delay", "0", *options]
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.client = redis.Redis.from_url(self.url)
 

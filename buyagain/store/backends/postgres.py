@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import partial
 from typing import Any, cast
 
 import psycopg
 import sqlalchemy as sa
 
 from buyagain.store import schema
+from buyagain.store.backends.postgres_connections import IS_READ_ONLY, Connections
 from buyagain.store.database import LEASE, LOCK_MILLISECONDS, Database, upsert_sql
 
 # An advisory lock's key is two integers. The first is one of these, and says what kind of lock it is.
@@ -19,23 +19,21 @@ _WRITES_LOCK = 0x62757902  # Every write shares it, so that `stop_writes` can ta
 _MIN_ROWS_TO_COPY = 200
 _COPY_TYPES = {str: "text", bytes: "bytea", bool: "bool"}
 
-# With the kernel's defaults, a server that vanishes from the network would block a thread for minutes.
-_TIMEOUTS = {"connect_timeout": "2", "keepalives_idle": "5", "keepalives_interval": "5", "tcp_user_timeout": "30000"}
-
 # The next three queries take an array of customer ids, and return one row for each, in the same order. The SELECT
 # inside `unnest` hides the array's length from the planner, which would otherwise plan each call afresh.
-_HISTORIES = """
+_HISTORIES = f"""
     SELECT (SELECT string_agg(packed, '' ORDER BY placed_at, sequence, order_id)
             FROM orders
-            WHERE customer_id = coalesce((SELECT customer_id FROM aliases WHERE alias = wanted.id), wanted.id))
+            WHERE customer_id = coalesce((SELECT customer_id FROM aliases WHERE alias = wanted.id), wanted.id)),
+           {IS_READ_ONLY}
     FROM unnest((SELECT %b::text[])) WITH ORDINALITY AS wanted (id, position) ORDER BY position
 """
 _IS_UNLOCKED = f"""
-    SELECT pg_try_advisory_xact_lock_shared({_CUSTOMER_LOCK}, hashtext(id))
+    SELECT pg_try_advisory_xact_lock_shared({_CUSTOMER_LOCK}, hashtext(id)), {IS_READ_ONLY}
     FROM unnest((SELECT %b::text[])) WITH ORDINALITY AS wanted (id, position) ORDER BY position
 """
-_IS_ALIAS = """
-    SELECT EXISTS (SELECT FROM aliases WHERE alias = wanted.id)
+_IS_ALIAS = f"""
+    SELECT EXISTS (SELECT FROM aliases WHERE alias = wanted.id), {IS_READ_ONLY}
     FROM unnest((SELECT %b::text[])) WITH ORDINALITY AS wanted (id, position) ORDER BY position
 """
 # Finds the tables whose planner statistics include any of the given customer ids.
@@ -43,23 +41,34 @@ _TABLES_WITH_SAMPLED_IDS = """
     SELECT tablename FROM pg_stats WHERE tablename = ANY (%s) AND attname = 'customer_id'
     AND %s::text[] && (most_common_vals::text::text[] || histogram_bounds::text::text[])
 """
+# A write that needs new space on the disk, and leaves nothing behind.
+_TRIAL_WRITE = "CREATE TEMPORARY TABLE trial ON COMMIT DROP AS SELECT generate_series(1, 10000)"
 
 
 class Postgres(Database):
     lease = LEASE
 
-    def __init__(self, url: sa.URL) -> None:
-        url = url.set(drivername="postgresql+psycopg", query={**_TIMEOUTS, **url.query})
-        create_engine = partial(sa.create_engine, url, pool_size=8, max_overflow=-1, hide_parameters=True)
-        # The cache protocol needs each statement to see everything that was committed before it.
-        engine = create_engine(isolation_level="READ COMMITTED", pool_pre_ping=True)
-        # History reads have their own pool, which saves the round trips of a ping and a transaction.
-        self._read_engine = create_engine(isolation_level="AUTOCOMMIT")
-        super().__init__(engine, f"{url.database!r} on {url.host or 'this machine'}")
+    def __init__(self, url: str) -> None:
+        self._connections = Connections(url)
+        super().__init__(self._connections.engine, self._connections.name)
 
     def __exit__(self, *_: object) -> None:
-        self._read_engine.dispose()
-        super().__exit__()
+        self._connections.close()
+
+    @property
+    def is_read_only(self) -> bool:
+        return self._connections.met_read_only_server
+
+    @property
+    def server_run(self) -> str:
+        return self._connections.server_run
+
+    def reset_connections(self) -> None:
+        self._connections.reset()
+
+    def try_writing(self) -> None:
+        with self.writing(None) as connection:
+            connection.exec_driver_sql(_TRIAL_WRITE)
 
     def histories(self, customer_ids: Sequence[str]) -> list[bytes]:
         return [history or b"" for history in self._query_each(_HISTORIES, customer_ids)]
@@ -72,25 +81,8 @@ class Postgres(Database):
         return self._query_each(_IS_ALIAS, customer_ids)
 
     def _query_each(self, query: str, customer_ids: Sequence[str]) -> list[Any]:
-        """Runs a query that returns one value for each customer."""
         with self.translating_errors():
-            try:
-                return self._execute_raw(query, customer_ids)
-            except psycopg.OperationalError:
-                # The pooled connections may date from before a restart of Postgres, so retry once on a new one.
-                self._read_engine.dispose()
-                return self._execute_raw(query, customer_ids)
-
-    def _execute_raw(self, query: str, customer_ids: Sequence[str]) -> list[Any]:
-        """Uses psycopg directly, because SQLAlchemy's overhead is greater than the query's own time."""
-        with closing(self._read_engine.raw_connection()) as connection:
-            driver = cast(psycopg.Connection, connection.driver_connection)
-            try:
-                rows = driver.execute(query, (list(customer_ids),), binary=True).fetchall()
-                return [row[0] for row in rows]
-            except psycopg.Error:
-                connection.invalidate()
-                raise
+            return self._connections.query_each(query, customer_ids)
 
     @contextmanager
     def exclusive_transaction(self) -> Iterator[sa.Connection]:

@@ -1,16 +1,19 @@
 """The SQLite backend, which is the default. It reads a history faster than Redis does, so it is never cached."""
 
+import os
+import shutil
 import sqlite3
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, cast
 
 import orjson
 import sqlalchemy as sa
 
-from buyagain.errors import UnavailableError
+from buyagain.errors import InputError, UnavailableError
 from buyagain.store.backends.sqlite_file import FileWatch
 from buyagain.store.database import LOCK_MILLISECONDS, Database, upsert_sql
 from buyagain.store.records import Shop
@@ -25,10 +28,17 @@ _LONG_HISTORY_ORDERS = 500  # A history with this many orders is too long to rea
 _IMPORT_LOCK_MILLISECONDS = 60_000
 # After a deletion or an import, the checkpoint waits this long for readers, so that it can empty the write-ahead log.
 _CHECKPOINT_MILLISECONDS = 100
+_MIN_VERSION = 3, 35  # This release added DROP COLUMN and RETURNING.
+_MIN_FREE_BYTES = 2**20  # A disk with less room counts as full.
 
 
 class Sqlite(Database):
     def __init__(self, path: Path) -> None:
+        if sqlite3.sqlite_version_info < _MIN_VERSION:
+            raise InputError(
+                f"this Python has SQLite {sqlite3.sqlite_version}, and buyagain needs 3.35 or later. "
+                "`uv python install` gives a Python that has it."
+            )
         self.path = path.absolute()
         self._file = FileWatch(self.path)
         url = sa.URL.create("sqlite", database=str(self.path))
@@ -67,6 +77,21 @@ class Sqlite(Database):
                 f"the database file {self.name} was deleted or replaced while it was in use. Start buyagain again. "
                 "`buyagain restore` replaces the contents safely, also under a running service."
             )
+
+    def check_space(self) -> None:
+        self.check()
+        if shutil.disk_usage(self.path).free < _MIN_FREE_BYTES:
+            raise UnavailableError(f"cannot write to the database {self.name}: its disk is full")
+
+    def try_writing(self) -> None:
+        # An empty write can fit where an order does not, so first try a file. That also meets any quota.
+        try:
+            with TemporaryFile(dir=self.path.resolve().parent) as file:
+                file.write(os.urandom(_MIN_FREE_BYTES))
+        except OSError as error:
+            raise UnavailableError(f"cannot write to the database {self.name}: {error.strerror}") from error
+        with self.writing(None):
+            pass
 
     @contextmanager
     def transaction(self) -> Iterator[sa.Connection]:

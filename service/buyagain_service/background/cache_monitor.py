@@ -26,9 +26,13 @@ class CacheMonitor:
     async def check(self, at_startup: bool = False) -> None:
         """Starts an epoch for this Redis if it is not the current cache, and purges erased customers once an epoch."""
         try:
-            identity = await self._cache.identity()
+            identity = await self._identity()
             shop = self._shop_state.shop
             may_change_epoch = at_startup or self._shop_state.epoch_age(shop.epoch) > _MIN_EPOCH_SECONDS
+            if identity != shop.cache and may_change_epoch:
+                # Another worker may have followed the address to a new server, while this one still talks to the old.
+                await self._cache.reconnect()
+                identity = await self._identity()
             if identity != shop.cache and may_change_epoch:
                 await self._pool.run(self._writer.claim_cache, identity, shop.epoch)
                 await self._shop_state.refresh()
@@ -41,6 +45,9 @@ class CacheMonitor:
                 await self._cache.purge(erased)
                 self._purged_epoch = shop.epoch
         except RedisError as error:
-            raise UnavailableError(
-                f"cannot use Redis ({type(error).__name__}), so histories come from Postgres"
-            ) from None
+            reason = str(error).rstrip(".") or "it did not answer in time"
+            raise UnavailableError(f"cannot use Redis, so histories come from Postgres: {reason}") from None
+
+    async def _identity(self) -> str:
+        """It names the run of Postgres too, since a standby or a restored server may lack orders that are cached."""
+        return f"{await self._cache.identity()}/{self._shop_state.server_run}"

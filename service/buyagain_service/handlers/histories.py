@@ -115,5 +115,7 @@ class CachedHistoryReader:
         histories = self._database.histories(customer_ids)
         # A write deletes only the key of the customer's main id, so an entry under an alias would go stale.
         aliases = self._database.are_aliases(customer_ids)
+        if self._database.is_read_only:
+            return [False] * len(customer_ids), histories
         cacheable = [is_unlocked and not is_alias for is_unlocked, is_alias in zip(unlocked, aliases, strict=True)]
         return cacheable, histories

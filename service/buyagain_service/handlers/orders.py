@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TypeVarTuple
 
 from buyagain.engine.history import unpack
+from buyagain.errors import UnavailableError
 from buyagain.ids import stored_id
 from buyagain.inference.listings import stored_order
 from buyagain.inference.predictor import Json
@@ -74,6 +75,8 @@ class OrderService:
         rows = await self._read_pool.run(
             self._database.latest_orders, stored_id(user_id), query.offset, query.limit + 1
         )
+        if self._database.is_read_only:
+            raise UnavailableError  # A listing has no way to say that it may be stale.
         page = []
         line_count = 0
         for order_id, packed in rows[: query.limit]:

@@ -36,8 +36,7 @@ class Recommender:
         """Reads the customer's history, and returns `function(predictor, request, history, *arguments)`."""
         if not request.user_id:  # An anonymous visitor has no history.
             return function(self._shop_state.predictor, request, b"", *arguments)
-        degraded = self.degraded
-        (history,) = await self._histories.read((stored_id(request.user_id),))
+        (history,), degraded = await self._read((stored_id(request.user_id),))
         result = await self.predict(function, request, history, *arguments)
         return _mark_if_degraded(result, degraded)
 
@@ -48,8 +47,7 @@ class Recommender:
         yield_at = time.monotonic() + _TIME_SLICE_SECONDS
         async with self._batch_slots:
             for chunk in in_chunks(requests, _CHUNK_SIZE):
-                degraded = self.degraded
-                histories = await self._histories.read([stored_id(request.user_id) for request in chunk])
+                histories, degraded = await self._read([stored_id(request.user_id) for request in chunk])
                 for request, history in zip(chunk, histories, strict=True):
                     basket = await self.predict(Predictor.next_basket, request, history, options)
                     baskets.append(_mark_if_degraded(basket, degraded))
@@ -68,10 +66,17 @@ class Recommender:
             raise UnavailableError  # The file format has no way to mark a row as possibly stale.
         return kaggle_csv.HEADER + kaggle_csv.rows(baskets)
 
+    async def _read(self, customer_ids: Sequence[str]) -> tuple[Sequence[bytes], bool]:
+        """Returns the histories, and whether they may be stale."""
+        degraded = self.degraded
+        histories = await self._histories.read(customer_ids)
+        return histories, degraded or self._shop_state.is_read_only  # This read may be the first to find that out.
+
     @property
     def degraded(self) -> bool:
-        """Whether a history that is read now may be stale: it may come from the cache, and the lease has expired."""
-        return not self._shop_state.lease_valid and self._histories.uses_cache
+        """Whether a read may now be stale, as one is from a read-only server, or from the cache past the lease."""
+        state = self._shop_state
+        return state.is_read_only or (not state.lease_valid and self._histories.uses_cache)
 
     async def predict(
         self, function: Callable[..., Result], request: object, history: bytes, *arguments: object

@@ -1,6 +1,9 @@
 """Maps every error to an HTTP status and a JSON body of one common shape."""
 
+import logging
+import time
 from collections.abc import Mapping
+from functools import lru_cache
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request
@@ -17,6 +20,8 @@ from buyagain.errors import (
 )
 from buyagain.schemas import describe_validation_error
 from buyagain_service.http.encoding import JsonResponse
+
+log = logging.getLogger(__name__)
 
 HANDLED_ERRORS = RequestValidationError, HTTPException, BuyagainError
 # Any other status takes its standard name as its code, such as "not_found".
@@ -48,8 +53,16 @@ async def handle_error(request: Request, error: Exception) -> JsonResponse:
             return error_response(503, str(error))
         case UnavailableError():
             # The error's own message may name database hosts and users, which callers must not see.
-            return error_response(503, "the database is busy or down")
+            _log_cause(str(error), minute=int(time.monotonic() // 60))
+            return error_response(503, "the database is down, slow or not writable; the service's log has the cause")
     raise error
+
+
+@lru_cache(maxsize=32)
+def _log_cause(cause: str, minute: int) -> None:
+    """The cache makes it log each cause once a minute, however many requests fail."""
+    if cause:
+        log.warning("A request failed: %s", cause)
 
 
 async def handle_unexpected_error(*_: object) -> JsonResponse:

@@ -17,13 +17,14 @@ async def health(request: Request) -> Status:
 
 
 async def ready(request: Request) -> Status:
-    """Succeeds if the model is loaded and histories can be read. If only the cache is up, the status is `degraded`."""
+    """Succeeds if histories can be read. It is `degraded` if writes fail or reads may be stale."""
     state = get_state(request)
     state.database.check()
     degraded = state.recommender.degraded
     if not (degraded or state.shop_state.lease_valid):
         raise UnavailableError
-    return Status(status="degraded" if degraded else "ok", model_version=state.shop_state.predictor.version)
+    is_impaired = degraded or state.writes.are_failing
+    return Status(status="degraded" if is_impaired else "ok", model_version=state.shop_state.predictor.version)
 
 
 async def metrics(request: Request) -> Response:
