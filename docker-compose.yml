@@ -45,6 +45,19 @@ services:
       postgres:
         condition: service_healthy
 
+  retrainer:
+    <<: *buyagain
+    command: [train, --every, "${RETRAIN_EVERY:-24h}"]
+    environment: *settings
+    volumes:
+      - work:/var/lib/buyagain
+    healthcheck:
+      disable: true
+    depends_on:
+      trainer:
+        condition: service_completed_successfully
+    restart: unless-stopped
+
   service:
     <<: *buyagain
     command: [serve, --host, 0.0.0.0, --workers, "${WORKERS:-2}"]
@@ -52,6 +65,7 @@ services:
       <<: *settings
       BUYAGAIN_REDIS_URL: redis://redis:6379/0
       BUYAGAIN_API_KEYS: ${BUYAGAIN_API_KEYS:?set read:KEY,write:KEY}
+      BUYAGAIN_KEEP_ALIVE_SECONDS: ${BUYAGAIN_KEEP_ALIVE_SECONDS:-}
     ports:
       - 127.0.0.1:8000:8000
     volumes:

@@ -1,10 +1,11 @@
-"""Writes a file so that it is never seen half written."""
+"""Writes a file so that it is never seen half written, and keeps writers from crossing."""
 
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -33,3 +34,20 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Waits for an exclusive lock on a file or folder, and holds it for the block or until the process dies.
+
+    It does nothing where there is no such path, or no such lock, as on Windows and on some network file systems.
+    """
+    with ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            with suppress(OSError):
+                descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+                stack.callback(os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield

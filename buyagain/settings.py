@@ -22,6 +22,7 @@ class Settings(BaseSettings):
     models_dir: Path = Path("models")
     api_keys: str = Field("", repr=False)
     max_in_flight: int = Field(256, ge=1)
+    keep_alive_seconds: int = Field(75, ge=1, le=86_400)  # Proxies and clients usually close theirs sooner.
     log_requests: bool = True
 
     def roles(self) -> dict[str, Role]:

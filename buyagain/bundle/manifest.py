@@ -46,11 +46,20 @@ class Search(BaseModel):
     recall: float
 
 
+class TrainingOptions(BaseModel):
+    """What `train` was asked for, beside the preset. `train --every` repeats the active model's."""
+
+    tuning_minutes: float = 0
+    memory_gib: float | None = None
+    unattended: bool = False  # Whether `train --every` made the model, and so may delete it.
+
+
 class Manifest(BaseModel):
     format: int = FORMAT
     version: str
     trained_at: datetime
     preset: str
+    options: TrainingOptions = TrainingOptions()
     tuned: dict[str, float] | None  # The tuned GBDT parameters, if tuning beat those of the preset.
     data: DataSummary
     split: Split

@@ -10,11 +10,12 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from buyagain.bundle.contents import Bundle
-from buyagain.bundle.storage import MANIFEST, read_bundle, write_bundle
+from buyagain.bundle.storage import MANIFEST, read_bundle, read_manifest, write_bundle
 from buyagain.errors import BundleError
-from buyagain.files import replacing
+from buyagain.files import locked, replacing
 
 _ACTIVE = "active"  # This file lists the versions that have been activated, one a line. The last is active now.
+_ROLLED_BACK = "rolled-back"  # This file exists from a rollback until a person activates a model.
 _VERSION = re.compile(r"\d{8}-\d{6}-\w+")  # Only folders with such a name are ever pruned.
 
 
@@ -34,17 +35,31 @@ class ModelRegistry:
 
     def add(self, bundle: Bundle) -> None:
         """The bundle is written and checked as a draft, and then appears under its name all at once."""
-        draft = self.folder / f".{bundle.name}.draft"
-        draft.mkdir(parents=True)
-        try:
-            write_bundle(draft, bundle)
-            read_bundle(draft)
-            for path in draft.iterdir():
-                with path.open("rb") as file:
-                    os.fsync(file.fileno())
-            draft.rename(self.folder / bundle.name)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with locked(self.folder):
+            draft = self._draft_of(bundle.name)
+            draft.mkdir()
+            try:
+                write_bundle(draft, bundle)
+                read_bundle(draft)
+                for path in draft.iterdir():
+                    with path.open("rb") as file:
+                        os.fsync(file.fileno())
+                draft.rename(self.folder / bundle.name)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+
+    def remove_drafts(self) -> None:
+        """Deletes what a killed run left half written. A run that is still writing holds the lock."""
+        with locked(self.folder):
+            for draft in self.folder.glob(".*.draft"):
+                if draft.is_dir():
+                    shutil.rmtree(draft)
+                else:
+                    draft.unlink()
+
+    def _draft_of(self, version: str) -> Path:
+        return self.folder / f".{version}.draft"
 
     def versions(self) -> list[str]:
         """Returns the bundles' names in sorted order, which is oldest first unless a bundle was renamed."""
@@ -74,9 +89,29 @@ class ModelRegistry:
 
     def activate(self, version: str) -> None:
         """Checks that a model loads and makes it active. Running services switch to it within a second or two."""
+        self._check_loads(version)
+        with locked(self.folder):
+            self._put_last(version)
+            (self.folder / _ROLLED_BACK).unlink(missing_ok=True)
+
+    def activate_unless_rolled_back(self, version: str) -> bool:
+        """For a training that no person started. Returns whether the model was activated."""
+        self._check_loads(version)
+        with locked(self.folder):
+            if self.is_rolled_back():
+                return False
+            self._put_last(version)
+            return True
+
+    def is_rolled_back(self) -> bool:
+        return (self.folder / _ROLLED_BACK).exists()
+
+    def _check_loads(self, version: str) -> None:
         if version not in self.versions():
             raise BundleError(f"there is no model {version!r} in {self.folder}. `buyagain models` lists them.")
         self.load(version)
+
+    def _put_last(self, version: str) -> None:
         others = [other for other in self.activated() if other != version]
         self._write_activated([*others, version])
 
@@ -89,24 +124,39 @@ class ModelRegistry:
 
     def roll_back(self) -> str:
         """Activates the latest previously active model that still loads, and returns its version."""
-        earlier = self.activated()[:-1]
-        if not (bundle := self.latest_loadable(earlier)):
-            raise BundleError("there is no earlier model to roll back to")
-        self._write_activated(earlier[: earlier.index(bundle.name) + 1])
-        return bundle.name
+        with locked(self.folder):
+            earlier = self.activated()[:-1]
+            if not (bundle := self.latest_loadable(earlier)):
+                raise BundleError("there is no earlier model to roll back to")
+            (self.folder / _ROLLED_BACK).touch()
+            self._write_activated(earlier[: earlier.index(bundle.name) + 1])
+            return bundle.name
 
-    def prune(self, keep: int) -> list[str]:
+    def unattended_versions(self) -> list[str]:
+        """Returns those that `train --every` made, oldest first."""
+        made_at = {}
+        for version in self.versions():
+            with suppress(BundleError):
+                manifest = read_manifest(self.folder / version)
+                if manifest.options.unattended:
+                    made_at[version] = manifest.trained_at
+        return sorted(made_at, key=made_at.__getitem__)
+
+    def prune(self, keep: int, only_unattended: bool = False) -> list[str]:
         """Deletes all but the newest `keep`, the active model and the one that a rollback would go to."""
-        versions = [version for version in self.versions() if _VERSION.fullmatch(version)]
-        activated = self.activated()
-        newest = versions[::-1][:keep]
-        kept = {*newest, *activated[-1:]}
-        if fallback := self.latest_loadable(activated[:-1]):
-            kept.add(fallback.name)
-        pruned = [version for version in versions if version not in kept]
-        for version in pruned:
-            shutil.rmtree(self.folder / version)
-        return pruned
+        with locked(self.folder):
+            candidates = self.unattended_versions() if only_unattended else self.versions()
+            versions = [version for version in candidates if _VERSION.fullmatch(version)]
+            activated = self.activated()
+            newest = versions[::-1][:keep]
+            kept = {*newest, *activated[-1:]}
+            if fallback := self.latest_loadable(activated[:-1]):
+                kept.add(fallback.name)
+            pruned = [version for version in versions if version not in kept]
+            for version in pruned:
+                # If this is killed half way, what is left is a draft and not a damaged model.
+                shutil.rmtree((self.folder / version).rename(self._draft_of(version)))
+            return pruned
 
     def _write_activated(self, activated: list[str]) -> None:
         lines = [f"{version}\n" for version in activated if (self.folder / version).is_dir()]

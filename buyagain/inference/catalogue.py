@@ -91,7 +91,8 @@ class Catalogue:
         for key, product in changed.items():
             old_ids = self.products[key].ids if key < len(self.products) else []
             for gone in set(old_ids) - set(product.ids):
-                self.keys.pop(gone, None)
+                if self.keys.get(gone) == key:  # After a failover the id may have another key by now.
+                    del self.keys[gone]
             self.products[key : key + 1] = [product]  # This replaces the product, or appends it if the key is new.
 
         keys = list(changed)

@@ -30,7 +30,7 @@ _MAX_HISTORY_BYTES = 2**20  # A longer history is not cached, because transferri
 _URL_OPTIONS = ["db", "username", "password", "protocol", "client_name", r"ssl_\w+", r"socket_\w+"]
 
 # Sets `run_id` to a text that changes whenever deleted entries may have come back. Redis takes a new run id when it
-# starts, perhaps from an old snapshot, and a new replication id when it is promoted, perhaps after lagging as a replica.
+# starts, perhaps from an old snapshot, and a new replication id when it is promoted, perhaps from a lagging replica.
 _FIND_RUN_ID = """
 local server, replication = redis.pcall('INFO', 'server'), redis.pcall('INFO', 'replication')
 if type(server) ~= 'string' or type(replication) ~= 'string' then

@@ -11,7 +11,7 @@ _HOST_AND_PORT = re.compile(r"(?:\[([^\]]+)\]|([^:]*))(?::(\d+))?")
 
 
 def with_escaped_password(url: str, options: Collection[str]) -> str:
-    """Percent-encodes the password. A parser would take what follows its "@" or "/" for the host, and show it in errors.
+    """Percent-encodes the password. A parser would take what follows its "@" or "/" for a host, which errors show.
 
     The password ends at the last "@" before the query, which begins with one of `options` and may hold an "@" too.
     """
@@ -40,6 +40,6 @@ def postgres_url(url: str, options: Collection[str]) -> sa.URL:
             raise ValueError
         hosts.append(unquote(match[1] or match[2]))
         ports.append(match[3] or "")
-    if len(hosts) == 1:
+    if len(hosts) == 1 and "/" not in hosts[0]:  # A socket's folder must go in the query too.
         return parsed.set(host=hosts[0] or None, port=int(ports[0]) if ports[0] else None)
-    return parsed.update_query_dict({"host": ",".join(hosts), "port": ",".join(ports)})
+    return parsed.update_query_dict({"host": ",".join(hosts)} | ({"port": ",".join(ports)} if any(ports) else {}))

@@ -1,14 +1,13 @@
 """The commands and their options. Each imports its work only when it runs, to keep `--help` quick."""
 
-import signal
-import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from buyagain.errors import BuyagainError, InputError
+from buyagain.errors import InputError
+from buyagain_cli.processes import run_to_exit
 
 if TYPE_CHECKING:
     from buyagain.bundle.registry import ModelRegistry
@@ -78,9 +77,8 @@ class Preset(StrEnum):
     best = "best"
 
 
-PresetOption = Annotated[
-    Preset, typer.Option(help="fast is for trying out. best needs PyTorch, and takes several times as long.")
-]
+_PRESET_HELP = "fast is for trying out. best needs PyTorch, and takes several times as long."
+PresetOption = Annotated[Preset, typer.Option(help=_PRESET_HELP)]
 
 
 class Format(StrEnum):
@@ -134,17 +132,23 @@ def run(
     host: Host = LOOPBACK,
     port: Port = 8000,
     workers: Workers = 1,
+    every: Annotated[
+        str, typer.Option(metavar="TIME", help="How often to train again if there are new orders, or never.")
+    ] = "24h",
 ) -> None:
-    """Import, train and serve."""
-    from buyagain_cli.commands import imports, serving, training
+    """Import, train and serve, and keep the model current."""
+    from buyagain_cli.commands import imports, retraining, serving, training
     from buyagain_training.presets import check_installed
 
     options = imports.options_from(context.params)
+    interval = None if every == "never" else retraining.parse_interval(every)
     with serving.bind_socket(_settings(), host, port) as listener:
         check_installed(preset)
         imports.import_paths(_settings(), paths, options)
-        training.train(_settings(), preset)
-        serving.serve(_settings(), listener, workers)
+        # A supervisor may be restarting this command, and that must not undo a person's rollback.
+        training.train(_settings(), preset, activate=False if _registry().is_rolled_back() else None)
+        with retraining.in_background(_settings(), interval):
+            serving.serve(_settings(), listener, workers)
 
 
 @app.command("import")
@@ -212,7 +216,9 @@ def restore(
 
 @app.command()
 def train(
-    preset: PresetOption = Preset.default,
+    preset: Annotated[
+        Preset | None, typer.Option(help=_PRESET_HELP, show_default="default, or with --every the active model's")
+    ] = None,
     tune: Annotated[bool, typer.Option("--tune", help="Search for better settings of the served trees.")] = False,
     tune_minutes: Annotated[
         float | None,
@@ -235,11 +241,26 @@ def train(
         ),
     ] = None,
     scheduler: Scheduler = None,
+    every: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME",
+            help="Keep running. Train now and at this interval, such as 24h, whenever there are new orders. "
+            "Options that are not given are the active model's.",
+        ),
+    ] = None,
 ) -> None:
     """Train a model on the orders in the database."""
-    from buyagain_cli.commands import training
+    tuning_minutes = tune_minutes or _TUNING_MINUTES * tune
+    if every is not None:
+        from buyagain_cli.commands import retraining
 
-    training.train(_settings(), preset, activate, tune_minutes or _TUNING_MINUTES * tune, memory, scheduler)
+        choices = retraining.Choices(preset, tuning_minutes, memory, activate, scheduler)
+        retraining.train_every(_settings(), every, choices)
+    else:
+        from buyagain_cli.commands import training
+
+        training.train(_settings(), preset or Preset.default, activate, tuning_minutes, memory, scheduler)
 
 
 @app.command()
@@ -377,7 +398,7 @@ def activate(version: str) -> None:
 
 @models.command()
 def rollback() -> None:
-    """Go back to the model that was active before."""
+    """Go back to the model that was active before. `train --every` then activates nothing until you do."""
     print(f"{_registry().roll_back()} is active.")
 
 
@@ -389,12 +410,4 @@ def prune(keep: Annotated[int, typer.Option(min=0, help="How many of the newest 
 
 
 def main() -> None:
-    """The one place where a failure becomes a message and an exit code."""
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts are cleared away
-    try:
-        app()
-    except BuyagainError as error:
-        sys.exit(f"error: {error}")
-    except OSError as error:
-        where = f": {error.filename}" if error.filename else ""
-        sys.exit(f"error: {error.strerror or error}{where}")
+    run_to_exit(app)

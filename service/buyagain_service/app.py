@@ -49,6 +49,7 @@ def create_app(settings: Settings) -> FastAPI:
         summary="Predicts the products that a customer will buy again in their next order.",
         version=version("buyagain"),
         lifespan=lifespan,
+        docs_url=None,  # FastAPI's own page loads its scripts from another site.
         redoc_url=None,
         redirect_slashes=False,
         # FastAPI's own telemetry would record paths, and paths hold customer ids.
@@ -57,8 +58,7 @@ def create_app(settings: Settings) -> FastAPI:
     add_error_handlers(app)
     app.state.settings = settings
     app.state.auth = auth
-    for path in ("/docs", "/openapi.json"):
-        auth.require("GET", path, role=None)
+    auth.require("GET", "/openapi.json", role=None)
     for module in (baskets, suggestions, products, orders, operation, console):
         module.add_routes(app)
     return app

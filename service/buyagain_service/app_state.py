@@ -22,6 +22,7 @@ from buyagain.store.opening import open_database
 from buyagain_service.background.cache_monitor import CacheMonitor
 from buyagain_service.background.live_accuracy import LiveAccuracy
 from buyagain_service.background.model_monitor import ModelMonitor, load_initial_bundle, log_served_model
+from buyagain_service.background.order_monitor import OrderMonitor
 from buyagain_service.background.write_monitor import WritePool
 from buyagain_service.handlers.histories import (
     CachedHistoryReader,
@@ -73,7 +74,9 @@ class AppState:
         self.orders = OrderService(database, writer, shop_state, self._accuracy, read_pool, write_pool)
         self.products = ProductService(writer, shop_state, write_pool)
         self._cache = cache
-        self._model_monitor = ModelMonitor(registry, shop_state)
+        self.has_cache = cache is not None
+        self.model_monitor = ModelMonitor(registry, shop_state)
+        self.order_monitor = OrderMonitor(database, shop_state)
         self._cache_monitor = CacheMonitor(cache, writer, shop_state) if cache else None
 
     @asynccontextmanager
@@ -89,7 +92,8 @@ class AppState:
         jobs = [
             _repeat(self.shop_state.refresh, interval=LEASE / 4),
             _repeat(self.shop_state.watch_sales, interval=0.5),
-            _repeat(self._model_monitor.check, interval=0.5),
+            _repeat(self.model_monitor.check, interval=0.5),
+            _repeat(self.order_monitor.check, interval=1),
             _repeat(self._accuracy.score_next, interval=0),
             _repeat(self.writes.check, interval=0.5),
             _repeat(_stop_if_orphaned, interval=0.5),

@@ -1,9 +1,11 @@
 """Prometheus metrics. No label takes its value from a caller's input."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cache
-from typing import Any
+from typing import Any, get_args
 
 from prometheus_client import (
     CollectorRegistry,
@@ -16,6 +18,9 @@ from prometheus_client import (
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
+
+from buyagain.bundle.last_training import LastTraining, Outcome
+from buyagain.bundle.manifest import Manifest
 
 # With several workers, this environment variable names a folder. Each worker keeps its metrics in files there, and a
 # scrape adds them up.
@@ -50,7 +55,48 @@ def count_request(route: str, status: int, seconds: float) -> None:
     durations.observe(seconds)
 
 
-def render(model_version: str, database_up: bool) -> bytes:
+@dataclass(eq=False)
+class Gauges(Collector):
+    """How things stand at a scrape. A gauge whose value is None is left out."""
+
+    model: Manifest
+    database_up: bool
+    cache_up: bool | None
+    last_order_at: datetime | None
+    last_training: LastTraining | None
+    rolled_back: bool
+
+    def collect(self) -> Iterable[GaugeMetricFamily]:
+        training = self.last_training
+        gauges = [
+            ("database_up", "Whether the database answers and takes writes.", self.database_up),
+            ("cache_up", "Whether histories are read from Redis.", self.cache_up),
+            ("model_age_seconds", "Since the served model was trained.", _age(self.model.trained_at)),
+            ("model_rolled_back", "Whether a rollback keeps new models from being activated.", self.rolled_back),
+            ("last_order_age_seconds", "Since the latest order was placed.", _age(self.last_order_at)),
+            ("last_training_age_seconds", "Since the last training ended.", _age(training and training.ended_at)),
+        ]
+        for name, description, value in gauges:
+            if value is not None:
+                yield GaugeMetricFamily(f"buyagain_{name}", description, value)
+        yield from self._labelled()
+
+    def _labelled(self) -> Iterator[GaugeMetricFamily]:
+        model = GaugeMetricFamily("buyagain_model_info", "The model being served.", labels=["model_version"])
+        model.add_metric([self.model.version], 1)
+        yield model
+        if self.last_training:
+            outcomes = GaugeMetricFamily("buyagain_last_training_outcome", "How it ended.", labels=["outcome"])
+            for outcome in get_args(Outcome):
+                outcomes.add_metric([outcome], outcome == self.last_training.outcome)
+            yield outcomes
+
+
+def _age(time: datetime | None) -> float | None:
+    return max((datetime.now(UTC) - time).total_seconds(), 0) if time else None
+
+
+def render(gauges: Gauges) -> bytes:
     """Returns the metrics of all workers in Prometheus's text format.
 
     The gauges come only from the worker that answers, because a dead worker's would linger in the shared folder.
@@ -60,16 +106,5 @@ def render(model_version: str, database_up: bool) -> bytes:
         MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
     else:
         registry.register(_registry)
-    registry.register(_Gauges(model_version, database_up))
+    registry.register(gauges)
     return generate_latest(registry)
-
-
-class _Gauges(Collector):
-    def __init__(self, model_version: str, database_up: bool) -> None:
-        model = GaugeMetricFamily("buyagain_model_info", "The model being served.", labels=["model_version"])
-        model.add_metric([model_version], 1)
-        database = GaugeMetricFamily("buyagain_database_up", "Whether the database answers.", database_up)
-        self._gauges = [model, database]
-
-    def collect(self) -> Iterable[GaugeMetricFamily]:
-        return self._gauges

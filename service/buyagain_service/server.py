@@ -19,9 +19,10 @@ from buyagain.settings import Settings
 from buyagain_service import logs, metrics
 from buyagain_service.app import create_app
 from buyagain_service.http.auth import is_loopback
-from buyagain_service.http.protocol import BufferedHttpProtocol
+from buyagain_service.http.protocol import HttpProtocol
 
 _DRAIN_SECONDS = 20
+_UNREAD_RESPONSE_MILLISECONDS = 60_000
 
 
 def bind_socket(settings: Settings, host: str, port: int) -> socket.socket:
@@ -29,6 +30,8 @@ def bind_socket(settings: Settings, host: str, port: int) -> socket.socket:
     has_keys = bool(settings.roles())
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    if hasattr(socket, "TCP_USER_TIMEOUT"):  # The kernel then drops a client that has stopped reading its response.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNREAD_RESPONSE_MILLISECONDS)
     try:
         listener.bind((host, port))
     except OSError as error:
@@ -72,13 +75,13 @@ def serve(settings: Settings, listener: socket.socket, workers: int, announce: C
         (lambda: app) if workers == 1 else partial(_create_app_with_retries, settings),
         factory=True,
         workers=workers,
-        http=BufferedHttpProtocol,
+        http=HttpProtocol,
         ws="none",
         log_config=None,
         access_log=False,  # Paths hold customer ids.
         proxy_headers=False,
         server_header=False,
-        timeout_keep_alive=75,  # This is longer than proxies and clients usually wait, so that they close first.
+        timeout_keep_alive=settings.keep_alive_seconds,
         timeout_graceful_shutdown=_DRAIN_SECONDS,
         timeout_worker_healthcheck=60,
     )

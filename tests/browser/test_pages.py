@@ -1,5 +1,6 @@
 """The console and the report, in headless Chromium."""
 
+import json
 import shutil
 from datetime import UTC, datetime
 from types import SimpleNamespace
@@ -12,6 +13,7 @@ from buyagain.client import Client
 from tests.support import shop
 from tests.support.checks import assert_refused
 from tests.support.processes import Service, buyagain
+from tests.support.proxies import Nginx
 
 HOSTILE = "<script>window.ran=1</script><img src=x onerror=ran=1><b>&amp;"
 KEY = "k" * 16
@@ -217,3 +219,19 @@ def test_a_report_of_orders_without_dates_or_a_model(page, orders, tmp_path):
         "Orders with no reorder",
     ]
     assert "someone" not in (tmp_path / "report.html").read_text()
+
+
+def test_the_api_docs_work_behind_a_prefix_and_load_nothing_from_elsewhere(page, store):
+    # With HTTP/1.1 and no added headers, this nginx is one that a service without keys cannot tell from a client.
+    with Nginx(store, "proxy_http_version 1.1; proxy_set_header Host $http_host;") as proxy:
+        page.goto(f"{proxy.url}/docs")
+        put_order = page.locator("#operations-orders-put_order")
+        put_order.locator(".opblock-summary-control").click()
+        put_order.get_by_role("button", name="Try it out").click()
+        example = json.loads(put_order.locator("textarea").input_value())
+        assert [(item["quantity"], item["price"]) for item in example["items"]] == [(2, 1.5)]
+        with page.expect_response(f"{proxy.url}/users/1/orders/*") as answer:
+            put_order.get_by_role("button", name="Execute").click()
+        assert answer.value.status == 200
+        store.client.delete_order("1", answer.value.json()["order_id"])
+    assert all(url.startswith((f"{proxy.url}/", "data:")) for url in page.requests)

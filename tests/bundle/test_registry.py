@@ -18,6 +18,7 @@ from tests.support.checks import assert_refused
 from tests.support.processes import Service, buyagain, eventually
 
 UNDERTRAINED = FAST._replace(max_rows=700)
+OWN_FILES = "active", "rolled-back", "last-training.json"
 
 
 def copy_of(registry, version):
@@ -71,7 +72,7 @@ def test_list_activate_roll_back_and_prune(work):
         (one, one == b, one == broken) for one in (first, a, b, c, broken)
     ]
     assert buyagain("models", "prune", "--keep", "0", cwd=work).returncode == 0
-    assert {path.name for path in registry.folder.iterdir()} == {first, b, "active", "notes"}
+    assert {path.name for path in registry.folder.iterdir()} == {first, b, "notes", *OWN_FILES}
 
 
 def test_a_clearly_worse_model_is_not_activated_unasked(tmp_path):

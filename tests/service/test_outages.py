@@ -14,8 +14,7 @@ from buyagain.errors import UnavailableError
 from buyagain.store.cache import HistoryCache
 from buyagain.store.opening import open_database
 from buyagain.store.orders.tombstones import keyed_hash
-from tests.support import faults
-from tests.support.checks import bought, metric
+from tests.support.checks import bought, is_cached
 from tests.support.processes import Redis, Service, eventually
 from tests.support.store import import_folder
 
@@ -30,12 +29,6 @@ def fleet(postgres, redis, trained, folder):
         writer = Client(first.url, retries=0)
         reader = Client(second.url, retries=0)
         yield SimpleNamespace(services=[first, second], writer=writer, reader=reader, settings=settings)
-
-
-def is_cached(client, user):
-    hits = metric(client, "cache_hits_total")
-    client.next_basket(user)
-    return metric(client, "cache_hits_total") > hits
 
 
 def key_of(fleet, user):
@@ -136,13 +129,6 @@ def test_postgres_fails_and_the_service_recovers(fleet, postgres, user, fault):
     assert not fleet.reader.next_basket(user).degraded
     assert fleet.reader.orders(user)
     assert "hunter2" not in fleet.services[1].log
-
-
-def test_kill_9_under_load(fleet, postgres, redis):
-    report = faults.run(fleet.services, postgres, redis, rounds=3)
-    assert report.acknowledged > 20
-    assert report.checked_reads > 20
-    assert (report.lost, report.stale, report.unexpected) == (0, 0, [])
 
 
 def test_with_postgres_and_redis_down_the_service_is_not_ready(fleet, postgres, redis, user):

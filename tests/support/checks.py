@@ -26,3 +26,9 @@ def metric(client, name, **labels):
             if sample.name == f"buyagain_{name}" and labels.items() <= sample.labels.items():
                 total += sample.value
     return total
+
+
+def is_cached(client, user):
+    hits = metric(client, "cache_hits_total")
+    client.next_basket(user)
+    return metric(client, "cache_hits_total") > hits

@@ -26,6 +26,16 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def program_path(name):
+    """Skips the test if the program is not installed. Debian puts servers in /usr/sbin, which may not be on PATH."""
+    path = shutil.which(name) or shutil.which(name, path="/usr/sbin")
+    if not path:
+        import pytest  # The benchmarks use this module too.
+
+        pytest.skip(f"{name} is not installed")
+    return path
+
+
 def eventually(check, seconds=120, ignoring=(), pause=0.02):
     """Calls `check` until it returns a true value, and returns that. Exceptions in `ignoring` count as false."""
     deadline = time.monotonic() + seconds

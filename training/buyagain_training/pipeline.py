@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from buyagain.bundle.contents import Bundle, Items, forest_file, parse_model
+from buyagain.bundle.last_training import record_training
 from buyagain.bundle.lightgbm_text import columns_of
-from buyagain.bundle.manifest import Manifest
+from buyagain.bundle.manifest import Manifest, TrainingOptions
 from buyagain.bundle.registry import ModelRegistry, new_version
 from buyagain.engine.reorder.model import Model
 from buyagain_training.data.dataset import Dataset
@@ -54,16 +55,21 @@ def train(
     activate: bool | None = None,
     tuning_seconds: float = 0,
     backend: TrainingBackend = LOCAL_BACKEND,
+    options: TrainingOptions | None = None,
 ) -> Trained:
     """Adds a new model to the registry. Unless `activate` says otherwise, it is activated if it is promoted."""
     registry.check_writable()
     champion = registry.latest_loadable(registry.activated())
     trained = fit_bundle(dataset, preset, champion, tuning_seconds, backend)
+    trained.bundle.manifest.options = options = options or TrainingOptions()
     registry.add(trained.bundle)
     if activate is not None:
         trained = trained._replace(promoted=activate)
-    if trained.promoted:
+    if trained.promoted and not options.unattended:
         registry.activate(trained.bundle.name)
+    elif trained.promoted and not registry.activate_unless_rolled_back(trained.bundle.name):
+        trained = trained._replace(promoted=False)
+    record_training(registry.folder, "activated" if trained.promoted else "not_activated")
     return trained
 
 

@@ -50,6 +50,7 @@ class Connections:
         self._last_address = "", ""  # The host and port of the latest connection.
         self._read_only_at = -math.inf
         self._reset_at = -math.inf
+        self._read_pool_is_suspect = False
 
     @property
     def met_read_only_server(self) -> bool:
@@ -85,6 +86,7 @@ class Connections:
                 raise
             if rows and rows[0][1]:
                 self._read_only_at = time.monotonic()
+                self._read_pool_is_suspect = True
                 if _is_due_for_replacement(connection.info):
                     connection.invalidate()
             return [row[0] for row in rows]
@@ -127,6 +129,10 @@ class Connections:
                 raise  # Another new connection would do no better, and this error says why.
             raise sa.exc.InvalidatePoolError from error
         if not is_read_only:
+            if self._read_pool_is_suspect or started_at != self.server_run:
+                # The primary has been found, but idle connections of the other pool may still lead elsewhere.
+                self._read_pool_is_suspect = False
+                self._read_engine.dispose()
             self.server_run = started_at
         elif was_used and _is_due_for_replacement(entry.info):
             raise sa.exc.DisconnectionError

@@ -80,7 +80,8 @@ class Sqlite(Database):
 
     def check_space(self) -> None:
         self.check()
-        if shutil.disk_usage(self.path).free < _MIN_FREE_BYTES:
+        disk = shutil.disk_usage(self.path)
+        if disk.total and disk.free < _MIN_FREE_BYTES:  # Some file systems report no size at all.
             raise UnavailableError(f"cannot write to the database {self.name}: its disk is full")
 
     def try_writing(self) -> None:

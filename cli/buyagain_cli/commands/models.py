@@ -2,6 +2,7 @@
 
 import json
 
+from buyagain.bundle.last_training import read_last_training
 from buyagain.bundle.registry import ModelRegistry
 from buyagain.errors import BundleError
 from buyagain.inference.predictor import Json
@@ -26,6 +27,10 @@ def list_models(registry: ModelRegistry, as_json: bool) -> None:
             kaggle_f1 = _cell(model.get("kaggle_f1"), ".4f")
             notes = "".join(f"  {note}" for note in ("active", "damaged") if model[note])
             print(f"{model['version']:<24}{model.get('preset', '-'):<9}{orders:>12}{f1:>8}{kaggle_f1:>11}{notes}")
+        if last := read_last_training(registry.folder):
+            print(f"The last training ended at {last.ended_at:%Y-%m-%d %H:%M} UTC: {last.outcome.replace('_', ' ')}.")
+        if registry.is_rolled_back():
+            print("After the rollback, `train --every` activates nothing until you run `buyagain models activate`.")
 
 
 def _cell(value: float | None, format_spec: str) -> str:

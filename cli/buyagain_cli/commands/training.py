@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pydantic import TypeAdapter, ValidationError
 
 from buyagain.bundle.contents import SUGGESTION_FORESTS
-from buyagain.bundle.manifest import Manifest
+from buyagain.bundle.manifest import Manifest, TrainingOptions
 from buyagain.bundle.registry import ModelRegistry
 from buyagain.errors import InputError
 from buyagain.schemas import Time, describe_validation_error
@@ -34,10 +34,12 @@ def train(
     tuning_minutes: float = 0,
     memory_gib: float | None = None,
     scheduler: str | None = None,
+    unattended: bool = False,
 ) -> None:
     """If `activate` is None, the new model is activated unless it is clearly worse than the active one."""
     preset = PRESETS[preset_name]
     budget = MemoryBudget(memory_gib) if memory_gib else MemoryBudget.default()
+    options = TrainingOptions(tuning_minutes=tuning_minutes, memory_gib=memory_gib, unattended=unattended)
     if scheduler and preset.ensemble:
         raise InputError(f"--preset {preset_name} trains its ensemble on one machine, so it cannot go with --scheduler")
     check_installed(preset_name)
@@ -56,7 +58,7 @@ def train(
         if limited.max_rows < preset.max_rows:
             note(f"Memory leaves room for {limited.max_rows:,} training rows, of the preset's {preset.max_rows:,}.")
         bundle, evaluation, activated, trials = pipeline.train(
-            dataset, ModelRegistry(settings.models_dir), limited, activate, 60 * tuning_minutes, backend
+            dataset, ModelRegistry(settings.models_dir), limited, activate, 60 * tuning_minutes, backend, options
         )
     manifest = bundle.manifest
     if activated:

@@ -4,6 +4,7 @@ import logging
 import time
 
 from buyagain.bundle.contents import Bundle
+from buyagain.bundle.last_training import read_last_training
 from buyagain.bundle.registry import ModelRegistry
 from buyagain.errors import BundleError
 from buyagain.inference.predictor import Predictor
@@ -35,9 +36,11 @@ class ModelMonitor:
         self._served_version = shop_state.predictor.bundle.name
         self._failed_version = ""
         self._retry_at = 0.0
+        self._read_training_state()
 
     async def check(self) -> None:
         """Switches to the active model if it is not the one being served."""
+        await self._pool.run(self._read_training_state, timeout=60)
         activated = await self._pool.run(self._registry.activated, timeout=60)
         version = activated[-1] if activated else self._served_version
         if version == self._served_version:
@@ -59,6 +62,11 @@ class ModelMonitor:
         self._served_version = version
         self._failed_version = ""
         log_served_model(predictor)
+
+    def _read_training_state(self) -> None:
+        """It is for the metrics, which are rendered on the event loop and must not wait for a shared folder."""
+        self.last_training = read_last_training(self._registry.folder)
+        self.rolled_back = self._registry.is_rolled_back()
 
     def _load(self, version: str) -> Predictor:
         return self._shop_state.warm_predictor(self._registry.load(version))

@@ -17,6 +17,7 @@ Headers = dict[bytes, bytes]
 Rejection = tuple[int, str]  # An HTTP status and a message.
 
 _SET_KEYS_ADVICE = "Set BUYAGAIN_API_KEYS to serve others."
+_PROXY_HEADERS = b"forwarded", b"x-forwarded-", b"via", b"x-real-ip"  # Each is the start of a header's name.
 
 
 @lru_cache(maxsize=64)
@@ -75,7 +76,7 @@ class Auth:
 
 
 def _check_local_request(scope: Scope, headers: Headers, public_paths: set[str]) -> Rejection | None:
-    """Without API keys, allows only requests from this machine that no other web site has caused.
+    """Without API keys, allows only requests from this machine that no other web site has caused and no proxy relays.
 
     The client's address alone is not enough. A web page can make the user's browser call localhost, or point its own
     host name at this machine (DNS rebinding).
@@ -84,6 +85,9 @@ def _check_local_request(scope: Scope, headers: Headers, public_paths: set[str])
     client_address = scope["client"][0] if scope["client"] else "localhost"
     if not _is_loopback_host_header(host) or not is_loopback(client_address):
         return 403, f"without API keys the service answers only as localhost. {_SET_KEYS_ADVICE}"
+    # Before version 1.29.7 nginx adds no header unasked, but it speaks HTTP/1.0.
+    if scope["http_version"] == "1.0" or any(name.startswith(_PROXY_HEADERS) for name in headers):
+        return 403, f"without API keys the service answers neither a proxy nor HTTP/1.0. {_SET_KEYS_ADVICE}"
     own_origin = b"http://" + host
     cross_origin = headers.get(b"origin", own_origin) != own_origin
     from_other_site = headers.get(b"sec-fetch-site", b"none") not in (b"none", b"same-origin")

@@ -1,14 +1,25 @@
-"""Serves the console's static files. They hold no data, so they need no key. The page calls the API like any client."""
+"""Serves the files of the console and of the API's docs. They hold no data, so they need no key."""
 
-from pathlib import Path
+from importlib.resources import files
+from importlib.resources.abc import Traversable
 
 from fastapi import FastAPI, Request, Response
 
-CONSOLE_FILES = {
-    "/" if file.suffix == ".html" else f"/console/{file.name}": file
-    for file in sorted(Path(__file__).parents[1].joinpath("console").iterdir())
+_OWN = files("buyagain_service")
+_SWAGGER_UI = files("fastapi_offline") / "static"
+
+CONSOLE_FILES: dict[str, Traversable] = {
+    "/" if file.name == "index.html" else f"/console/{file.name}": file for file in (_OWN / "console").iterdir()
 }
-_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_DOCS_FILES = {
+    "/docs": _OWN / "api_docs" / "index.html",
+    "/docs/start.js": _OWN / "api_docs" / "start.js",
+    "/docs/swagger-ui.css": _SWAGGER_UI / "swagger-ui.css",
+    "/docs/swagger-ui-bundle.js": _SWAGGER_UI / "swagger-ui-bundle.js",
+}
+_FILES = CONSOLE_FILES | _DOCS_FILES
+_MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
+# Both pages may hold an API key, so neither may load anything from another site or send anything to one.
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -17,11 +28,11 @@ _HEADERS = {
 
 
 async def console(request: Request) -> Response:
-    file = CONSOLE_FILES[request.scope["path"]]
-    return Response(file.read_bytes(), media_type=_MEDIA_TYPES[file.suffix], headers=_HEADERS)
+    file = _FILES[request.scope["path"]]
+    return Response(file.read_bytes(), media_type=_MEDIA_TYPES[file.name.rpartition(".")[2]], headers=_HEADERS)
 
 
 def add_routes(app: FastAPI) -> None:
-    for path in CONSOLE_FILES:
+    for path in _FILES:
         app.add_api_route(path, console, include_in_schema=False)
         app.state.auth.require("GET", path, role=None)

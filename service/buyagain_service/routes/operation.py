@@ -3,11 +3,12 @@
 from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from buyagain.clock import to_datetime
 from buyagain.errors import UnavailableError
 from buyagain.inference import listings
 from buyagain.schemas import ActiveModel, Status
 from buyagain_service.app_state import get_state
-from buyagain_service.metrics import render as render_metrics
+from buyagain_service.metrics import Gauges, render
 from buyagain_service.routes.declaring import add_route
 
 
@@ -29,9 +30,17 @@ async def ready(request: Request) -> Status:
 
 async def metrics(request: Request) -> Response:
     """The metrics of all workers together, in Prometheus's text format."""
-    shop_state = get_state(request).shop_state
-    text = render_metrics(shop_state.predictor.version, database_up=shop_state.lease_valid)
-    return Response(text, media_type=CONTENT_TYPE_LATEST)
+    state = get_state(request)
+    last_order_time = state.order_monitor.last_order_time
+    gauges = Gauges(
+        model=state.shop_state.predictor.bundle.manifest,
+        database_up=state.shop_state.lease_valid and not state.writes.are_failing,
+        cache_up=state.histories.uses_cache if state.has_cache else None,
+        last_order_at=None if last_order_time is None else to_datetime(last_order_time),
+        last_training=state.model_monitor.last_training,
+        rolled_back=state.model_monitor.rolled_back,
+    )
+    return Response(render(gauges), media_type=CONTENT_TYPE_LATEST)
 
 
 async def active_model(request: Request) -> ActiveModel:
