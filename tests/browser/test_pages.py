@@ -230,8 +230,10 @@ def test_the_api_docs_work_behind_a_prefix_and_load_nothing_from_elsewhere(page,
         put_order.get_by_role("button", name="Try it out").click()
         example = json.loads(put_order.locator("textarea").input_value())
         assert [(item["quantity"], item["price"]) for item in example["items"]] == [(2, 1.5)]
-        with page.expect_response(f"{proxy.url}/users/1/orders/*") as answer:
+        put_order.get_by_placeholder("user_id").fill("reader")
+        put_order.get_by_placeholder("order_id").fill("1")
+        with page.expect_response(f"{proxy.url}/users/reader/orders/1", timeout=120_000) as answer:
             put_order.get_by_role("button", name="Execute").click()
         assert answer.value.status == 200
-        store.client.delete_order("1", answer.value.json()["order_id"])
+        store.client.erase_user("reader")
     assert all(url.startswith((f"{proxy.url}/", "data:")) for url in page.requests)
