@@ -67,14 +67,14 @@ class Gauges(Collector):
     rolled_back: bool
 
     def collect(self) -> Iterable[GaugeMetricFamily]:
-        training = self.last_training
+        trained_at = self.last_training.ended_at if self.last_training else None
         gauges = [
             ("database_up", "Whether the database answers and takes writes.", self.database_up),
             ("cache_up", "Whether histories are read from Redis.", self.cache_up),
             ("model_age_seconds", "Since the served model was trained.", _age(self.model.trained_at)),
             ("model_rolled_back", "Whether a rollback keeps new models from being activated.", self.rolled_back),
             ("last_order_age_seconds", "Since the latest order was placed.", _age(self.last_order_at)),
-            ("last_training_age_seconds", "Since the last training ended.", _age(training and training.ended_at)),
+            ("last_training_age_seconds", "Since the last training ended.", _age(trained_at)),
         ]
         for name, description, value in gauges:
             if value is not None:
