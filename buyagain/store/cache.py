@@ -36,7 +36,11 @@ local server, replication = redis.pcall('INFO', 'server'), redis.pcall('INFO', '
 if type(server) ~= 'string' or type(replication) ~= 'string' then
     return redis.error_reply('ERR it does not allow INFO in a script, so a restart or failover would go unnoticed')
 end
-local run_id, replication_id = server:match('run_id:(%x+)'), replication:match('master_replid:(%x+)')
+local function field(info, name) -- a plain search is several times quicker than a pattern
+    local _, last = info:find(name, 1, true)
+    return last and info:match('^%x+', last + 1)
+end
+local run_id, replication_id = field(server, 'run_id:'), field(replication, 'master_replid:')
 if not (run_id and replication_id) then
     return redis.error_reply('ERR its INFO has no run_id or master_replid, so a restart or failover would go unnoticed')
 end
