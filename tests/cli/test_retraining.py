@@ -61,54 +61,45 @@ def test_a_bad_interval_is_refused(text):
         retraining.parse_interval(text)
 
 
-def test_a_month_of_nightly_imports_and_trainings(lines, settings, tmp_path):
+def test_nightly_imports_and_trainings_with_a_rollback(lines, settings, tmp_path, monkeypatch, capsys):
+    """`python -m benchmarks.month` runs a whole month of real orders."""
     registry = ModelRegistry(settings.models_dir)
-    nights = nightly_imports(lines, settings, tmp_path, 31)
+    nights = nightly_imports(lines, settings, tmp_path, 7)
     next(nights)
     training.train(settings, "fast", memory_gib=2)
     by_hand = registry.active()
-    active_versions = set()
-    for so_far in nights:
-        retraining.retrain(settings, Choices())
+
+    def next_night():
+        """Returns the new model's version."""
+        so_far = next(nights)
+        retraining.retrain(settings, Choices(activate=True))  # The gate's verdict on so small a shop would be luck.
         newest = registry.load(registry.unattended_versions()[-1]).manifest
         assert newest.data.orders == so_far["order"].n_unique()
         assert (newest.preset, newest.options) == ("fast", TrainingOptions(memory_gib=2, unattended=True))
-        assert (outcome(settings) == "activated") == (registry.active() == newest.version)
-        assert by_hand in registry.versions()
-        assert len(registry.unattended_versions()) <= KEPT_MODELS + 2
-        active_versions.add(registry.active())
-    assert len(active_versions) > 20
-
-    versions = registry.versions()
-    record_training(settings.models_dir, "failed")
-    retraining.retrain(settings, Choices())
-    assert (registry.versions(), outcome(settings)) == (versions, "no_new_orders")
-
-
-def test_after_a_rollback_nothing_is_activated_until_a_person_does(lines, settings, tmp_path, monkeypatch, capsys):
-    registry = ModelRegistry(settings.models_dir)
-    nights = nightly_imports(lines, settings, tmp_path, 10)
-
-    def next_night():
-        next(nights)
-        retraining.retrain(settings, Choices(preset="fast", activate=True))
-        return registry.active()
+        return newest.version
 
     good = next_night()
-    next_night()
+    assert (next_night(), outcome(settings)) == (registry.active(), "activated")
+
     fit_bundle = pipeline.fit_bundle
     with monkeypatch.context() as patch:
-        # The person rolls back while a training is under way.
+        # A person rolls back while a training is under way.
         patch.setattr(pipeline, "fit_bundle", lambda *arguments: registry.roll_back() and fit_bundle(*arguments))
-        assert next_night() == good
-    assert "rollback" in capsys.readouterr().out
-    for _ in range(KEPT_MODELS):
-        assert (next_night(), outcome(settings)) == (good, "not_activated")
-    versions = registry.versions()
-    retraining.retrain(settings, Choices())  # The model that is waiting is not made again.
-    assert registry.versions() == versions
+        waiting = [next_night()]
+    assert "after a rollback" in capsys.readouterr().out
+    waiting += [next_night() for _ in range(KEPT_MODELS - 1)]
+    assert (registry.active(), outcome(settings)) == (good, "not_activated")
+    assert set(registry.versions()) == {by_hand, good, *waiting}
+
+    # With no new orders, the model that is waiting is not made again.
+    record_training(settings.models_dir, "failed")
+    retraining.retrain(settings, Choices())
+    assert (registry.unattended_versions()[-1], outcome(settings)) == (waiting[-1], "no_new_orders")
+
     registry.activate(good)
-    assert next_night() == registry.unattended_versions()[-1]
+    newest = next_night()
+    assert registry.active() == newest
+    assert set(registry.versions()) == {by_hand, good, *waiting[1:], newest}
 
 
 def test_an_edited_order_counts_as_new_and_given_options_win(lines, settings, tmp_path, monkeypatch):
