@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import multiprocessing
+import re
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -37,8 +38,6 @@ from buyagain_service.shop_state import ShopState
 from buyagain_service.threads import ThreadPool
 
 log = logging.getLogger(__name__)
-
-_MAX_REMEMBERED_FAILURES = 10
 
 
 class AppState:
@@ -118,24 +117,25 @@ def get_state(request: Request) -> AppState:
 
 async def _repeat(task: Callable[[], Awaitable[None]], interval: float) -> None:
     """Calls `task` for ever, `interval` seconds apart. It logs each cause of an outage once, and the recovery."""
-    failures: list[str] = []
+    failures: dict[str, str] = {}  # By the text without its numbers, which may differ at each try.
     while True:
         await asyncio.sleep(interval)
         try:
             await task()
         except UnavailableError as error:
-            if str(error) not in failures:
+            cause = re.sub(r"\d+", "", str(error))
+            if cause not in failures:
                 log.warning("%s", error)
-                failures.append(str(error))
+                failures[cause] = str(error)
         except Exception as error:
-            if type(error).__name__ not in failures:
+            cause = type(error).__name__
+            if cause not in failures:
                 log.exception("%s failed", task.__qualname__)
-                failures.append(type(error).__name__)
+                failures[cause] = cause
         else:
             if failures:
-                log.info("Recovered from: %s", failures[-1])
+                log.info("Recovered from: %s", next(iter(failures.values())))
             failures.clear()
-        del failures[:-_MAX_REMEMBERED_FAILURES]
 
 
 async def _stop_if_orphaned() -> None:

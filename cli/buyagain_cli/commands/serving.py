@@ -24,6 +24,8 @@ def serve(settings: Settings, listener: socket.socket, workers: int) -> None:
     def announce() -> None:
         if stale_data_end:
             print(notices.stale_data_notice(stale_data_end))
+        if not settings.api_keys:
+            print("With no BUYAGAIN_API_KEYS, any program on this machine may call. Set them before you add a proxy.")
         print(f"\nThe console is at {url}/ and the API's docs are at {url}/docs. Try:\n")
         auth_option = """-H "Authorization: Bearer $KEY" """ if settings.api_keys else ""
         print(f"    curl {auth_option}{url}/users/{quote(example_id, safe='')}/next-basket\n", flush=True)
