@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import multiprocessing
+import re
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -22,6 +23,8 @@ from buyagain.store.opening import open_database
 from buyagain_service.background.cache_monitor import CacheMonitor
 from buyagain_service.background.live_accuracy import LiveAccuracy
 from buyagain_service.background.model_monitor import ModelMonitor, load_initial_bundle, log_served_model
+from buyagain_service.background.order_monitor import OrderMonitor
+from buyagain_service.background.write_monitor import WritePool
 from buyagain_service.handlers.histories import (
     CachedHistoryReader,
     HistoryReader,
@@ -52,7 +55,7 @@ class AppState:
         warm_kernels()
 
         read_pool = ThreadPool(4)
-        write_pool = ThreadPool(1 if is_sqlite else 8)  # SQLite allows only one writer at a time.
+        write_pool = WritePool(1 if is_sqlite else 8, database)  # SQLite allows only one writer at a time.
         histories: HistoryReader
         if isinstance(database, Sqlite):
             histories = SqliteHistoryReader(database, read_pool)
@@ -63,12 +66,16 @@ class AppState:
 
         self.database = database
         self.shop_state = shop_state
+        self.histories = histories
+        self.writes = write_pool
         self.recommender = Recommender(shop_state, histories)
         self._accuracy = LiveAccuracy(shop_state, histories, self.recommender)
         self.orders = OrderService(database, writer, shop_state, self._accuracy, read_pool, write_pool)
         self.products = ProductService(writer, shop_state, write_pool)
         self._cache = cache
-        self._model_monitor = ModelMonitor(registry, shop_state)
+        self.has_cache = cache is not None
+        self.model_monitor = ModelMonitor(registry, shop_state)
+        self.order_monitor = OrderMonitor(database, shop_state)
         self._cache_monitor = CacheMonitor(cache, writer, shop_state) if cache else None
 
     @asynccontextmanager
@@ -84,8 +91,10 @@ class AppState:
         jobs = [
             _repeat(self.shop_state.refresh, interval=LEASE / 4),
             _repeat(self.shop_state.watch_sales, interval=0.5),
-            _repeat(self._model_monitor.check, interval=0.5),
+            _repeat(self.model_monitor.check, interval=0.5),
+            _repeat(self.order_monitor.check, interval=1),
             _repeat(self._accuracy.score_next, interval=0),
+            _repeat(self.writes.check, interval=0.5),
             _repeat(_stop_if_orphaned, interval=0.5),
         ]
         if self._cache_monitor:
@@ -107,24 +116,26 @@ def get_state(request: Request) -> AppState:
 
 
 async def _repeat(task: Callable[[], Awaitable[None]], interval: float) -> None:
-    """Calls `task` for ever, `interval` seconds apart. It logs once when the task starts to fail, and on recovery."""
-    failure = None
+    """Calls `task` for ever, `interval` seconds apart. It logs each cause of an outage once, and the recovery."""
+    failures: dict[str, str] = {}  # By the text without its numbers, which may differ at each try.
     while True:
         await asyncio.sleep(interval)
         try:
             await task()
         except UnavailableError as error:
-            if not failure:
+            cause = re.sub(r"\d+", "", str(error))
+            if cause not in failures:
                 log.warning("%s", error)
-            failure = str(error)
+                failures[cause] = str(error)
         except Exception as error:
-            if not failure:
+            cause = type(error).__name__
+            if cause not in failures:
                 log.exception("%s failed", task.__qualname__)
-            failure = type(error).__name__
+                failures[cause] = cause
         else:
-            if failure:
-                log.info("Recovered from: %s", failure)
-            failure = None
+            if failures:
+                log.info("Recovered from: %s", next(iter(failures.values())))
+            failures.clear()
 
 
 async def _stop_if_orphaned() -> None:
