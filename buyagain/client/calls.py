@@ -26,6 +26,7 @@ from buyagain.schemas import (
     CartSuggestions,
     Customer,
     Discoveries,
+    Due,
     MergeReceipt,
     OrderItem,
     OrderReceipt,
@@ -81,6 +82,21 @@ def next_basket(
     """Predicts the customer's basket for an order placed at `at`, which defaults to now."""
     response = yield Request("GET", _path("users", user_id, "next-basket"), _query(at, exclude, **options))
     return _parse(Basket, response)
+
+
+def due(
+    user_id: str,
+    *,
+    within: int | None = None,
+    at: datetime | None = None,
+    limit: int | None = None,
+    exclude: Sequence[str] = (),
+    **filters: Unpack[Filters],
+) -> Call[Due]:
+    """Says whether the customer will order in the next `within` days, 7 by default, and what they will buy."""
+    query = _query(at, exclude, within=within, limit=limit, **filters)
+    response = yield Request("GET", _path("users", user_id, "due"), query)
+    return _parse(Due, response)
 
 
 def discover(

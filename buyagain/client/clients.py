@@ -101,6 +101,7 @@ class Client(_BaseClient[httpx.Client]):
 
     next_basket = _sync_method(calls.next_basket)
     next_baskets = _sync_method(calls.next_baskets)
+    due = _sync_method(calls.due)
     discover = _sync_method(calls.discover)
     cart_next = _sync_method(calls.cart_next)
     kaggle_file = _sync_method(calls.kaggle_file)
@@ -150,6 +151,7 @@ class AsyncClient(_BaseClient[httpx.AsyncClient]):
 
     next_basket = _async_method(calls.next_basket)
     next_baskets = _async_method(calls.next_baskets)
+    due = _async_method(calls.due)
     discover = _async_method(calls.discover)
     cart_next = _async_method(calls.cart_next)
     kaggle_file = _async_method(calls.kaggle_file)

@@ -21,6 +21,7 @@ from buyagain_training.data.splits import (
     training_windows,
 )
 from buyagain_training.data.training_set import TrainingSet, check_enough_orders, check_enough_reorders, make_folds
+from buyagain_training.due_stage import fit_due
 from buyagain_training.evaluation.promotion import comparable_champion, objection, with_unbeaten_baselines
 from buyagain_training.evaluation.scoring import EVALUATION_FILE, MODEL, EvaluatedModel, Evaluation, evaluate
 from buyagain_training.item_features.item_graph import build_item_graph
@@ -112,7 +113,8 @@ def fit_bundle(
     suggestion_forests = _fit_suggestions(dataset, splits, items, fitted.forests, preset)
     if splits.split.time:
         fitted = _refit(dataset, items, fitted, preset.without_ensemble(), backend)
-    bundle = _assemble(dataset, items.for_serving, suggestion_forests, fitted, evaluation, preset, trained_at)
+    files, evaluation.due = fit_due(dataset, splits.split, preset.due)
+    bundle = _assemble(dataset, items.for_serving, suggestion_forests, files, fitted, evaluation, preset, trained_at)
     return Trained(bundle, evaluation, objection(dataset, evaluation, champion), fitted.trials)
 
 
@@ -235,6 +237,7 @@ def _assemble(
     dataset: Dataset,
     snapshot: ItemSnapshot,
     suggestion_forests: dict[str, str],
+    due_files: dict[str, bytes],
     fitted: _Fitted,
     evaluation: Evaluation,
     preset: Preset,
@@ -268,7 +271,7 @@ def _assemble(
         left_out=dataset.left_out,
         refitted_until=to_datetime(items.features.as_of) if fitted.refitted else None,
     )
-    files = {forest_file(name): text.encode() for name, text in forests.items()}
+    files = {forest_file(name): text.encode() for name, text in forests.items()} | due_files
     files[EVALUATION_FILE] = json.dumps(evaluation.as_json()).encode()
     if fitted.refitted:
         files |= {held_out_file(name): text.encode() for name, text in fitted.forests.texts.items()}

@@ -14,6 +14,7 @@ from buyagain.schemas import Time, describe_validation_error
 from buyagain.settings import Settings
 from buyagain.store.opening import Address, open_database
 from buyagain_cli.output import notices
+from buyagain_cli.output.due_scores import print_due_limits
 from buyagain_cli.output.scores import print_scores
 from buyagain_training import pipeline
 from buyagain_training.data.loading import read_dataset
@@ -76,6 +77,7 @@ def train(
         if inferred_count := sum(map(bool, inferred_names)):
             print(f"{inferred_count:,} products have no {level}, and the model infers one from their names.")
     _print_model_limits(manifest)
+    print_due_limits(bundle.due)
     if stale_data_end:
         print(notices.stale_data_notice(stale_data_end))
     print_scores(evaluation, in_full=False)

@@ -17,11 +17,9 @@ from buyagain.engine.history import Orders, unpack
 from buyagain.engine.kernel import Doubles, Ints, Mask
 from buyagain.engine.reorder.columns import REORDER_NAMES
 from buyagain.engine.reorder.model import Model, Ranking
-from buyagain.engine.silence import silent_spells
 from buyagain.engine.suggestions.ranker import NO_KEYS
 from buyagain.inference.catalogue import product_tables
 from buyagain.inference.policy import Policy
-from buyagain.inference.silence import Silence, in_order_of_time
 from buyagain.inference.substitutes import Substitutes
 from buyagain_training.data.candidates import CandidateBatch, WindowTargets, map_batches, query_for
 from buyagain_training.data.dataset import Dataset
@@ -35,6 +33,7 @@ from buyagain_training.evaluation.aggregate import (
     metrics_of,
 )
 from buyagain_training.evaluation.calibration import Calibration, CalibrationReport
+from buyagain_training.evaluation.due import DueScores, score_bundle
 from buyagain_training.evaluation.suggestions import SuggestionEvaluator, TaskScores
 from buyagain_training.item_features.snapshots import item_snapshots
 from buyagain_training.item_features.tables import ItemRelations, identity_rows, item_features
@@ -86,6 +85,7 @@ class Evaluation:
     by_history: dict[str, dict[str, Scores]]  # F1 by the number of earlier orders, and then by method.
     by_threshold: list[tuple[float, float]]  # F1 where a fixed threshold sizes the model's basket.
     suggestions: dict[str, TaskScores] = field(default_factory=dict)  # By task.
+    due: DueScores | None = None  # Of who will order, where the orders have real dates.
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self) | {"split": self.split.model_dump(mode="json")}
@@ -103,6 +103,7 @@ def evaluate_bundle(dataset: Dataset, bundle: Bundle, k: int = 10) -> Evaluation
     substitutes = Substitutes(dataset.catalogue, dataset.texts.names, snapshot.neighbours, window.ranker)
     evaluator = SuggestionEvaluator(dataset, test.known, window, models[MODEL].model, substitutes, k)
     evaluation.suggestions, evaluation.calibration["discovery model"] = evaluator.scores()
+    evaluation.due = score_bundle(dataset, bundle)
     return evaluation
 
 
@@ -174,7 +175,6 @@ class _OrderScorer:
             for name, evaluated in models.items()
         }
         self._policy = Policy.for_past_orders(dataset.catalogue.recommendable)
-        self._silence = _silence_of(dataset)
         self.scores: dict[str, list[OrderScores]] = defaultdict(list)
         self.calibration: dict[str, Calibration] = defaultdict(Calibration)
         self.any_reorder: list[bool] = []
@@ -223,7 +223,7 @@ class _OrderScorer:
     def _policy_at(self, at: int) -> Policy:
         """Holds back the products that had gone silent by that time, as the service would have."""
         recommendable = self._policy.recommendable
-        return self._policy._replace(offered=self._silence.selling(recommendable, at))
+        return self._policy._replace(offered=self._dataset.silence.selling(recommendable, at))
 
     def _add_to_calibration(self, ranking: Ranking, past: Orders, bought: Ints) -> None:
         """Calibration is of the raw probabilities, so it counts products that are not recommendable too."""
@@ -232,14 +232,6 @@ class _OrderScorer:
         self.calibration["reorder model"].add(ranking.probabilities, was_bought)
         self.calibration["personal frequency"].add(purchases / len(past.times), among(products, bought))
         self.calibration["None model"].add(np.array([ranking.none_probability]), np.array([not was_bought.any()]))
-
-
-def _silence_of(dataset: Dataset) -> Silence:
-    if dataset.calendar != "dates":
-        return Silence()
-    orders = dataset.orders
-    sales = in_order_of_time(orders.times, dataset.customers.astype(np.int32), orders.starts, orders.products)
-    return Silence(silent_spells(sales))
 
 
 def _by_history(earlier_orders: list[int], metrics: dict[str, dict[str, Sample]]) -> dict[str, dict[str, Scores]]:
