@@ -88,12 +88,9 @@ def most_similar(
         score = _NAME_WEIGHT * min(name_cosines[row], 1) + category_match + _POPULARITY_WEIGHT * popularity
         score += behaviour_weight * _EMBEDDING_WEIGHT * max(embedding_cosines[candidate], 0)
         score += behaviour_weight * _SWITCHING_WEIGHT * switch_rate / (switch_rate + _HALF_SWITCH_RATE)
-        is_complement = (
-            bought_together
-            and not 0 < tables.aisles[key] == tables.aisles[keys[candidate]]
-            and switch_rate == 0
-            and len(words) == 0
-        )
+        # With no name to go by, a product from another aisle that is only bought alongside is taken for a complement.
+        same_aisle = 0 < tables.aisles[key] == tables.aisles[keys[candidate]]
+        is_complement = len(words) == 0 and bought_together and not same_aisle and switch_rate == 0
         scores[candidate] = min(score / total_weight, 1) * (_COMPLEMENT_PENALTY if is_complement else 1)
 
     result_count = min(count, (scores > 0).sum())
