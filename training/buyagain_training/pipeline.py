@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from buyagain.bundle.contents import Bundle, Items, forest_file, held_out_file, parse_model
+from buyagain.bundle.last_training import record_training
 from buyagain.bundle.lightgbm_text import columns_of
-from buyagain.bundle.manifest import Manifest, Split
+from buyagain.bundle.manifest import Manifest, Split, TrainingOptions
 from buyagain.bundle.registry import ModelRegistry, new_version
 from buyagain.clock import to_datetime
 from buyagain.engine.reorder.model import Model
@@ -68,16 +69,22 @@ def train(
     activate: bool | None = None,
     tuning_seconds: float = 0,
     backend: TrainingBackend = LOCAL_BACKEND,
+    options: TrainingOptions | None = None,
 ) -> Trained:
     """Adds a new model to the registry. Unless `activate` says otherwise, it is activated if it is promoted."""
     registry.check_writable()
     champion = registry.latest_loadable(registry.activated())
     trained = fit_bundle(dataset, preset, champion, tuning_seconds, backend)
+    options = options or TrainingOptions()
+    trained.bundle.manifest.options = options
     registry.add(trained.bundle)
     if activate is not None:
         trained = trained._replace(objection=None if activate else "that was not wanted")
-    if trained.promoted:
+    if trained.promoted and not options.unattended:
         registry.activate(trained.bundle.name)
+    elif trained.promoted and not registry.activate_unless_rolled_back(trained.bundle.name):
+        trained = trained._replace(objection="after a rollback only a person activates a model")
+    record_training(registry.folder, "activated" if trained.promoted else "not_activated")
     return trained
 
 
