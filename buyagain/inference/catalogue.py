@@ -125,8 +125,13 @@ class Catalogue:
         return np.logical_and.reduce(masks) if masks else None
 
     def _in_categories(self, names: Collection[str]) -> Mask:
-        """Marks the products whose category or department has one of these names, in any case."""
-        wanted = {name.strip().casefold() for name in names}
+        """Marks the products whose category or department has one of these names, in any case.
+
+        A text that is no such name is read as a list of names with commas between.
+        """
+        known = {name.casefold() for name in list(self._codes) if name}
+        texts = [name.strip().casefold() for name in names]
+        wanted = {part.strip() for text in texts for part in ([text] if text in known else text.split(","))}
         is_wanted = np.zeros(len(self._codes) + 1, np.bool_)
         is_wanted[[code for name, code in list(self._codes.items()) if name and name.casefold() in wanted]] = True
         return np.asarray(is_wanted[self.aisles] | is_wanted[self.departments])

@@ -78,4 +78,9 @@ def as_flag(word: str) -> bool | None:
 def as_availability(word: str) -> bool | None:
     """Whether a word such as "in stock" says that a product can be bought. None where it is not known."""
     concepts = _AVAILABILITY.read(word)
-    return False if "no" in concepts else True if concepts == {"yes"} else as_flag(word)
+    return False if "no" in concepts else True if concepts - {"listed"} == {"yes"} else as_flag(word)
+
+
+def is_about_listing(text: str) -> bool:
+    """Whether a word or a column's name, such as "published", says nothing about the stock."""
+    return "listed" in _AVAILABILITY.read(text)

@@ -25,7 +25,8 @@ def test_a_discontinued_product(shop):
     [
         ("Available", ["yes", "no", ""], [True, False, None]),
         ("availability", ["in stock", "out_of_stock", "preorder"], [True, False, True]),
-        ("Status", ["active", "draft", "archived"], [True, False, False]),
+        ("Status", ["active", "draft", "archived"], [None, False, False]),
+        ("Published", ["1", "0", ""], [None, False, None]),
         ("Stock", ["12", "0", "-1"], [True, False, False]),
         ("Lagerbestand", [">10", "ausverkauft", ""], [True, False, None]),
         ("Discontinued", ["TRUE", "FALSE", "2025-01-31"], [False, None, False]),
@@ -34,6 +35,12 @@ def test_a_discontinued_product(shop):
 def test_whether_a_product_can_be_bought(shop, column, cells, expected):
     shop.import_catalogue(f"sku,{column}\n" + "".join(f"p{number},{cell}\n" for number, cell in enumerate(cells)))
     assert list(availability(shop).values()) == expected
+
+
+def test_a_product_that_is_listed_again_is_no_longer_unavailable(shop):
+    shop.import_catalogue("sku,status\ntea,archived\n", saved_at="2025-04-01")
+    shop.import_catalogue("sku,status\ntea,active\n")
+    assert availability(shop) == {"tea": None}
 
 
 def test_a_word_that_is_not_known_is_asked_about(shop):

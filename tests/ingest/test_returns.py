@@ -79,6 +79,8 @@ def test_a_wholesalers_ledger_with_credit_notes(shop):
     ("columns", "rows", "left"),
     [
         ("qty,type", ["1,2025-03-13,tea,5,Sale", "2,2025-03-14,tea,2,Refund"], "tea*3"),
+        ("qty,type", ["1,2025-03-13,tea,5,Invoice", "2,2025-03-14,tea,-2,Credit Note"], "tea*3"),
+        ("qty,price", ["1,2025-03-13,tea,5,2", "2,2025-03-14,tea,-5,0.25"], "tea*5"),
         ("qty,price", ["1,2025-03-13,tea,5,2", "2,2025-03-14,tea,2,-2"], "tea*3"),
         ("qty,price", ["1,2025-03-13,tea,5,2", "1,2025-03-13,tea,1,-0.5"], "tea*5"),
         ("qty", ["1,2025-03-13,tea,5", "1,2025-03-13,tea,-2"], "tea*3"),
@@ -86,7 +88,7 @@ def test_a_wholesalers_ledger_with_credit_notes(shop):
         ("qty,qty returned", ["1,2025-03-13,tea,5,2"], "tea*3"),
         ("qty,status", ["1,2025-03-10,tea,5,paid", "2,2025-03-13,tea,5,refunded", "3,2025-03-14,tea,-5,"], "tea*5"),
     ],
-    ids=["kind", "price", "discount", "same receipt", "before the purchase", "column", "of a refunded order"],
+    ids=["kind", "credit note", "overcharge", "price", "discount", "same receipt", "too early", "column", "refunded"],
 )
 def test_the_ways_of_writing_a_return(shop, columns, rows, left):
     for _ in range(2):

@@ -173,6 +173,7 @@ def test_any_time_gives_a_sensible_basket(client, days):
 
 def test_filters_hold_on_every_list(client):
     assert everything_offered(client, category=["party", "Bags"]) == {"chain-xmas", "chain-skull", "tote"}
+    assert everything_offered(client, category=["party, Bags"]) == {"chain-xmas", "chain-skull", "tote"}
     assert everything_offered(client, only=["tote", "pot", "POST", "unknown"]) == {"tote", "pot"}
     assert everything_offered(client, category=["Bags"], only=["tote", "pot"]) == {"tote"}
     assert everything_offered(client, category=["no such"]) == set()

@@ -11,6 +11,7 @@ from buyagain.store.orders.identity import Order, split_id
 from buyagain.store.orders.versions import State, Version
 
 _LONGEST_RETURN = 366 * DAY
+_MIN_SHARE_OF_PRICE = 1 / 3
 _NOTHING = 1e-6  # Quantities are rounded, so a line that has less than this share left is returned in full.
 
 
@@ -24,6 +25,8 @@ def net_returns(orders: Sequence[Order], returns: Sequence[Order], dated: bool) 
     for credit in sorted((one.latest for one in returns if not one.is_repeat), key=attrgetter("placed_at", "order_id")):
         for key, quantity in quantities_of(credit.packed).items():
             for order in _purchases_for(credit, key, quantity, by_product[key], bought, dated):
+                if _corrects_the_price(credit, order.latest, key):
+                    break
                 # If the purchase was cancelled or deleted, this is its refund, and takes nothing from any other.
                 left = bought[order][key] - order.returned.get(key, 0) if order.is_served else quantity
                 if (taken := min(quantity, left)) > 0:
@@ -47,6 +50,12 @@ def _purchases_for(
     if latest_is_called_off:
         return earlier[:1]
     return list(dict.fromkeys([*exact[:1], *(order for order in earlier if order.is_served)]))
+
+
+def _corrects_the_price(credit: Version, purchase: Version, key: int) -> bool:
+    """A credit of a small part of the price is for an overcharge or a flaw, and the customer keeps the goods."""
+    credited, paid = (lines.prices[lines.products == key] for lines in map(unpack, (credit.packed, purchase.packed)))
+    return bool(len(paid) and 0 < credited[0] < _MIN_SHARE_OF_PRICE * paid[0])
 
 
 def _could_return(credit: Version, purchase: Version, dated: bool) -> bool:

@@ -24,7 +24,7 @@ def _reading_in_words(reading: Reading) -> list[str]:
     lines = [f"{reading.tables[0].name}{layout}:"]
     for role, sources in reading.sources.items():
         names = dict.fromkeys(" + ".join(reading.columns.parts(source)) for source in sources)
-        lines.append(f"  {role:<12}{', or else '.join(names)}")
+        lines.append(f"  {role:<11} {', or else '.join(names)}")
     if reading.remembered:
         lines.append(f"  As in an earlier import: {shlex.join(reading.remembered)}")
     return lines + [f"{table.name}{layout}, the same way" for table in reading.tables[1:]]

@@ -9,7 +9,7 @@ import polars as pl
 
 from buyagain.limits import MAX_URL_LENGTH
 from buyagain.schemas import URL_PATTERN
-from buyagain.vocabulary.statuses import as_availability, as_flag
+from buyagain.vocabulary.statuses import as_availability, as_flag, is_about_listing
 from buyagain_training.ingest.parsing.amounts import as_numbers, read_amounts
 from buyagain_training.ingest.parsing.columns import Column, as_ids, as_text
 from buyagain_training.ingest.questions import OpenQuestionsError, Question, examples
@@ -39,6 +39,7 @@ def listed_products(rows: Rows, decimal: str | None) -> pl.DataFrame:
             **{role: _cells(rows.column(role).changed(_as_urls)) for role in ("url", "image_url")},
             "recommendable": _read(rows.column("recommendable"), "recommendable", as_flag),
             "is_available": _read(rows.column("available"), "available", as_availability),
+            "is_only_listed": _only_listed(rows),
             "is_in_stock": _stock(rows),
             "is_discontinued": _read(rows.column("discontinued"), "discontinued", _as_discontinued),
         }
@@ -49,11 +50,12 @@ def listed_products(rows: Rows, decimal: str | None) -> pl.DataFrame:
     )
     signs = pl.col("is_available"), pl.col("is_in_stock"), ~pl.col("is_discontinued")
     is_gone = pl.any_horizontal(sign.eq_missing(False) for sign in signs)
+    says_it_is_there = pl.col("is_in_stock") | (pl.col("is_available") & ~pl.col("is_only_listed"))
     saved_at = rows.saved_at[0]
     return products.select(
         pl.exclude("^is_.*$"),
-        # That a product is not discontinued does not say that it is there.
-        available=pl.when(is_gone).then(False).otherwise(pl.coalesce(signs[:2])),
+        # That a product is listed, or is not discontinued, does not say that it is there.
+        available=pl.when(is_gone).then(False).when(says_it_is_there).then(True),
         stocked_at=pl.when(pl.coalesce(signs).is_not_null()).then(saved_at),
         listed_at=pl.when(pl.coalesce("price", "url", "image_url").is_not_null()).then(saved_at),
         described_at=pl.when(pl.coalesce(TEXTS).is_not_null()).then(saved_at),
@@ -76,6 +78,13 @@ def _as_discontinued(word: str) -> bool | None:
         return flag
     is_available = as_availability(word)
     return True if re.search(_A_DATE, word) else None if is_available is None else not is_available
+
+
+def _only_listed(rows: Rows) -> pl.Series:
+    column = rows.column("available")
+    by_name = any(map(is_about_listing, rows.mappings[0].sources.get("available", [])))
+    by_word = [False, *(by_name or is_about_listing(word) for word in column.values[1:])]
+    return pl.Series(by_word).gather(column.codes)
 
 
 def _stock(rows: Rows) -> pl.Series:
