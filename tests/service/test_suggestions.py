@@ -201,7 +201,9 @@ def test_similar_products_are_of_the_same_kind(client):
     for kind in PARTNER:
         assert [kind_of(item) for item in client.similar(f"Acme-{kind}", limit=3).items] == [kind] * 3
     client.put_product("new", name="Finest PESTO, 200 g")
-    assert [kind_of(item) for item in client.similar("new").items] == ["pesto"] * 4
+    similar = client.similar("new").items
+    assert [kind_of(item) == "pesto" for item in similar] == [True] * 4 + [False] * 6
+    assert similar[4].similarity < similar[3].similarity / 2
     client.put_product("odd", name="Cheap kennel")
     assert client.similar("odd").items[0].similarity < 0.4
 

@@ -18,7 +18,7 @@ from buyagain.inference.predictor import PredictionRequest, Predictor
 from buyagain.schemas import BasketOptions
 from buyagain_training import pipeline, presets
 from buyagain_training.evaluation.scoring import ENSEMBLE, MODEL
-from buyagain_training.models import tuning
+from buyagain_training.models import forests, tuning
 from buyagain_training.models.gbdt import GbdtParams
 from buyagain_training.presets import FAST, PRESETS, check_installed
 from buyagain_training.runtime.extras import missing_extra
@@ -26,6 +26,12 @@ from tests.support import shop
 from tests.support.checks import assert_refused
 from tests.support.processes import buyagain
 from tests.support.training import training_set_of
+
+
+@pytest.fixture
+def _no_basket_forest(monkeypatch):
+    """It would make up for a reorder forest that is poor on purpose."""
+    monkeypatch.setattr(forests, "fit_basket", lambda *_: None)
 
 
 @pytest.mark.skipif(bool(missing_extra("torch")), reason="the extra network is not installed")
@@ -54,6 +60,7 @@ def test_best_is_no_worse_than_the_default_and_exports_with_the_ensemble(work):
 
 @pytest.mark.skipif(bool(missing_extra("torch")), reason="the extra network is not installed")
 @pytest.mark.parametrize("poor_student", [False, True])
+@pytest.mark.usefixtures("_no_basket_forest")
 def test_the_student_is_served_only_if_it_wins(orders, monkeypatch, poor_student):
     poor, good = GbdtParams(1, 0.001, num_leaves=2), FAST.reorder_params
     monkeypatch.setattr(presets, "DEFAULT", FAST._replace(reorder_params=good if poor_student else poor))
@@ -92,6 +99,7 @@ def test_compare_gives_a_table_and_json(trained):
     assert_refused(buyagain("evaluate", "--only", "magic", cwd=trained.path), "no method", "TIFU-KNN")
 
 
+@pytest.mark.usefixtures("_no_basket_forest")
 def test_tuning_mends_poor_settings(orders, tmp_path, monkeypatch):
     # The search gets a fixed number of trials, since a slow machine would finish fewer in a fixed time.
     optimize = optuna.Study.optimize
