@@ -37,6 +37,7 @@ def write_lowest_versions(path):
 
 def main(source, scratch):
     os.environ.pop("PYTHONPATH", None)  # It could lead the installed program back to the checkout.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Each process would compile every library's source again.
     if source == "wheel":
         uv("build", ROOT, "--out-dir", scratch)
     package = next(scratch.glob("*.whl")) if source == "wheel" else f"git+{ROOT.as_uri()}"
