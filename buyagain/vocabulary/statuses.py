@@ -63,6 +63,10 @@ def is_about_payment(status: str) -> bool:
     return "payment" in _STATUSES.read(status)
 
 
+def is_about_shipping(word: str) -> bool:
+    return _STATUSES.read(word) == {"shipping"}
+
+
 def is_paid_or_sent(status: str) -> bool:
     concepts = _STATUSES.read(status)
     is_purchase = meaning_of_status(status) is Meaning.PURCHASE

@@ -2,8 +2,11 @@
 
 import json
 
+import polars as pl
 import pytest
 
+from buyagain.errors import InputError
+from buyagain_cli.output.import_reports import summary_in_words
 from buyagain_training.ingest.questions import OpenQuestionsError
 from tests.support.exports import import_files, read, summary_of
 from tests.support.layouts import CALLED_OFF, LINES, ORDERS, PRODUCTS, assert_is_the_shop, write_lines, write_rows
@@ -65,6 +68,19 @@ FLAT = {
     "ERPNext": "Item Code={sku}|Invoice={order}|Posting Date={at:%F}|Customer={customer}|Stock Qty={quantity}|"
     "Rate={price}|Amount={total}",
     "Smaregi": "取引ID={order}|取引日時={at}|会員ID=9{customer}|会員コード={customer}|商品コード={sku}|数量={quantity}",
+    "SAP, with rejected lines": f"{PLAIN}|Reason for Rejection={{status:/Too expensive}}",
+    "JTL": "Auftragsnummer={order}|Auftragsdatum={at:%d.%m.%Y}|Kundennummer={customer}|Bezeichnung={name}|"
+    "Positionstyp={status:Artikel/Versandposition}|Menge={quantity}",
+    "Sage 50": f"{PLAIN}|Type={{status:Product Invoice/Product Proforma}}",
+    "dunnhumby": "SHOP_WEEK={at:%Y%W}|SHOP_DATE={at:%Y%m%d}|QUANTITY={quantity}|SPEND={total}|PROD_CODE={sku}|"
+    "CUST_CODE={customer}|BASKET_ID={order}",
+    "Rakuten": "注文番号={order}|注文日時={at}|注文者メールアドレス={email}|"
+    "商品明細ID={id}|商品ID={product}|個数={quantity}",
+    "Fortnox": "Ordernummer={order}|Orderdatum={at:%F}|Kundnummer={customer}|Benämning={name}|Antal={quantity}|"
+    "Pris={price}|Makulerad={status:Nej/Ja}",
+    "a type only for postage": f"{PLAIN}|Type={{status:/Shipping}}",
+    "ways of delivery": f"{PLAIN}|Order Type={{odd:Shipping/Pickup}}",
+    "a reason beside a status": f"{PLAIN}|Status={{status:Paid/Void}}|Cancel reason={{odd:/Asked too late}}",
     "a sheet kept by hand": "Date={at}|Name={person}|Phone={phone}|Order={name}|Qty={quantity}|Total={total}",
     "a sheet with no phones": "Date={at}|Name={person}|Order={name}|Qty={quantity}",
     "Google Forms": "Timestamp={at}|Username={email}|Name={person}|What would you like to order?={name}|"
@@ -100,8 +116,9 @@ def answer_to(*paths, **options):
         ("Order={order}|Customer={customer}|Kiedy={at}|Shipped=2025-04-01|SKU={sku}", ["date=NAME"]),
         ("Order={order}|Customer={customer}|Date={at}|SKU={sku}|current_state={odd:5/6}", ["5=MEANING"]),
         (f"{PLAIN}|Dunning Status={{odd:Success/Snoozed}}", ["Snoozed=MEANING"]),
+        (f"{PLAIN}|Status=Paid|Cancellation Reason={{odd:Moving/}}", ["cancelled=Cancellation Reason"]),
     ],
-    ids=["a form's question", "a relay's addresses", "SumUp", "two dates", "a status in numbers", "an odd status"],
+    ids=["a form", "a relay's addresses", "SumUp", "two dates", "a status in numbers", "an odd status", "a reason"],
 )
 def test_what_the_values_do_not_settle_is_asked(tmp_path, layout, answers):
     assert answer_to(write_lines(tmp_path / "orders.csv", layout)) == answers
@@ -371,3 +388,37 @@ def test_names_that_are_typed_by_hand(tmp_path):
     data = read(write_lines(tmp_path / "orders.csv", "Date={at}|Customer={person}|Item={name}|Qty={quantity}", lines))
     assert_is_the_shop(data)
     assert "Oat milk" in data.products["id"]
+
+
+def test_a_till_is_no_line_id_and_a_product_line_is_no_name(tmp_path):
+    layout = "Order={order}|Customer={customer}|Date={at}|SKU={sku}|Qty={quantity}|POS=POS 1|PRODUCTLINE=Food"
+    summary = summary_of(write_lines(tmp_path / "orders.csv", layout, LINES + LINES[:1]))
+    assert summary.units == 48
+    assert summary.columns["orders.csv"]["category"] == ["PRODUCTLINE"]
+    assert "name" in summary.missing_roles
+
+
+@pytest.mark.parametrize(("currency", "price"), [("usd", 12), ("jpy", 1200), ("kwd", 1.2)])
+def test_stripes_amounts_are_in_the_currencys_smallest_unit(tmp_path, currency, price):
+    lines = {"data": [{"description": "Tea", "amount": 2400, "quantity": 2}]}
+    invoice = {"id": "in_1", "customer": "cus_1", "created": 1741000000, "currency": currency, "lines": lines}
+    (path := tmp_path / "invoices.json").write_text(json.dumps([invoice]))
+    assert summary_of(path).example_orders[0].items[0].price == price
+
+
+@pytest.mark.parametrize(("customers", "months", "warns"), [(60, 3, True), (59, 3, False), (60, 1, False)])
+def test_a_warning_where_nobody_orders_twice(tmp_path, customers, months, warns):
+    rows = [[order, f"c{order % customers}", f"2025-0{1 + order % months}-15", "tea"] for order in range(60)]
+    summary = summary_of(write_rows(tmp_path / "orders.csv", ["order_id", "customer_id", "date", "sku"], rows))
+    assert ("Nobody has ordered twice" in summary_in_words(summary, True, None)) == warns
+
+
+def test_parquet_whose_floats_have_rounded_the_ids(tmp_path):
+    def written(product):
+        items = pl.Series([[{"sku": product}]], dtype=pl.List(pl.Struct({"sku": pl.Float32})))
+        pl.DataFrame({"customer": "a", "date": "2025-03-03", "items": items}).write_parquet(tmp_path / "orders.parquet")
+        return tmp_path / "orders.parquet"
+
+    assert read(written(2.0**24 - 1)).products["id"].to_list() == ["16777215"]
+    with pytest.raises(InputError, match="product ids that are too large for float32"):
+        read(written(2.0**24 + 1))

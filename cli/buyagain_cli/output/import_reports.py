@@ -43,6 +43,7 @@ def summary_in_words(summary: Summary, dated: bool, rejected: Path | None) -> st
     customers, orders = counted(summary.customers, "customer"), counted(summary.orders, "order")
     lines = [f"Read {customers}, {orders} and {counted(summary.lines, 'line')}."]
     lines += _contents_in_words(summary) if summary.orders else []
+    lines += summary.warnings
     listed = {
         "Ids that several products share, so each goes by its variant or name": summary.shared_product_ids,
         "No column was found for": summary.missing_roles,

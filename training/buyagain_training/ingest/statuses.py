@@ -25,6 +25,7 @@ from buyagain_training.ingest.recognition.mapping import Mapping
 from buyagain_training.ingest.rows import Rows
 
 _A_DATE = r"[1-9]\d*[-/.年]\d+[-/.月]\d|\pL{3}.* (19|20)\d\d|^[1-9]\d{7,12}$"
+_NO_REASON = r"(?i)(0+|none|na|not (cancell?ed|rejected|applicable))$"
 _MAX_WORDS = 1_000  # A column with more is no status. It is asked about without reading them all.
 _SHOWN = 12
 
@@ -66,7 +67,7 @@ def read_statuses(rows: Rows, given: dict[str, str], questions: Questions) -> St
             marked = refunded if meaning is Meaning.RETURN and role != "kind" else found[meaning]
             marked |= _rows_where(column, [one is meaning for one in meanings])
         is_paid |= _rows_where(column, [is_paid_or_sent(word) for word in words])
-    cancelled = found[Meaning.CANCELLED] | _flags(rows.column("cancelled"))
+    cancelled = found[Meaning.CANCELLED] | _flags(rows.column("cancelled")) | _has_reason_to_cancel(rows)
     unpaid = (found[Meaning.UNPAID] | (found[Meaning.PENDING] & ~is_paid)) & ~cancelled & ~refunded
     # "Is return" marks a return, and "Returned" a purchase.
     flagged, flags_purchases = _flags(rows.column("returned")), _by_table(rows, _flags_purchases)
@@ -81,6 +82,16 @@ def read_statuses(rows: Rows, given: dict[str, str], questions: Questions) -> St
         taken_back=flagged & flags_purchases,
         ignored=found[Meaning.IGNORE] | _checkouts_with_lines(rows),
     )
+
+
+def _has_reason_to_cancel(rows: Rows) -> Mask:
+    """In a column of reasons, any text but a "no" says that the row was cancelled."""
+    holds_reasons = _by_table(rows, lambda mapping: mapping.has_concept("cancelled", "reason"))
+    if not holds_reasons.any():
+        return holds_reasons
+    reasons = rows.column("cancelled")
+    is_reason = [as_flag(word) is not False and not re.match(_NO_REASON, word) for word in reasons.values[1:]]
+    return holds_reasons & _rows_where(reasons, is_reason)
 
 
 def _checkouts_with_lines(rows: Rows) -> Mask:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import datetime
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,7 @@ from buyagain_training.ingest.saving import ShopData, Source
 from buyagain_training.ingest.sources.order_files import OrderFiles
 
 _MAX_ITEMS = 5
+_MANY_ORDERS, _MANY_DAYS = 50, 28  # In this many orders over this long, somebody is bound to come back.
 # The roles whose absence a person should check, each with the others that can stand in for it.
 _NOTABLE_ROLES = {
     "order": [],
@@ -80,6 +82,18 @@ class Summary:
     outdated_orders: int | None = None
     repeated_orders: int | None = None
     moved_orders: int | None = None
+
+    @property
+    def warnings(self) -> list[str]:
+        """What looks wrong, but is not sure enough to stop an import."""
+        times = [datetime.fromisoformat(one) for one in (self.first_order, self.last_order) if one]
+        is_brief = bool(times) and (times[-1] - times[0]).days < _MANY_DAYS
+        if self.orders < _MANY_ORDERS or self.customers < self.orders or is_brief:
+            return []
+        return [
+            f"Nobody has ordered twice in these {self.orders:,} orders, so the customer ids may be new in each order. "
+            "If so, name the column that identifies a person, or add the table of customers that has it."
+        ]
 
 
 def summarise(source: Source, data: ShopData, outcomes: Counter[Outcome] | None = None) -> Summary:

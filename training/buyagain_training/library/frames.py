@@ -12,10 +12,10 @@ import orjson
 import polars as pl
 
 from buyagain.errors import InputError
-from buyagain.ids import bytes_as_text, may_be_rounded, number_as_text
+from buyagain.ids import bytes_as_text, number_as_text
 from buyagain_training.ingest.options import Input
 from buyagain_training.ingest.readers.records import from_frame
-from buyagain_training.ingest.readers.table import RAGGED, ROW, Table, check_width
+from buyagain_training.ingest.readers.table import RAGGED, ROW, Table, check_width, type_that_rounds
 from buyagain_training.ingest.readers.workbooks import cell_text
 from buyagain_training.ingest.recognition.names import ORDER_ROLES
 
@@ -53,26 +53,6 @@ def as_kind(frame: pl.DataFrame, kind: FrameKind) -> Frame:
     return pd.DataFrame(columns)
 
 
-def rounded_type(data: Frame, column: str) -> str | None:
-    """Returns the name of the column's type if it holds floats that are too large to keep all their digits."""
-    if isinstance(data, pl.DataFrame | pl.LazyFrame):
-        if not data.collect_schema().get(column, pl.String()).is_float():
-            return None
-        values = data.lazy().select(pl.nth(data.collect_schema().names().index(column)).abs().max()).collect()
-        numbers = values.to_series().to_numpy()
-    elif kind_of(data) == "pandas":
-        frame = _with_index_as_columns(data).rename(columns=str)
-        if list(frame.columns).count(column) != 1 or frame[column].dtype.kind not in "fO":
-            return None
-        numbers = np.asarray(frame[column].dropna().drop_duplicates())
-    else:
-        return None
-    if numbers.dtype.kind == "f":
-        numbers = np.sort(np.abs(numbers))[-1:]  # Only the largest needs a look.
-    floats = (number for number in numbers if isinstance(number, float | np.floating))
-    return next((type(number).__name__ for number in floats if may_be_rounded(number)), None)
-
-
 def _readable(frame: pl.LazyFrame) -> pl.LazyFrame:
     """Converts the types that a database's ids come in, so that they read as the same ids would in a file."""
     return frame.with_columns(
@@ -96,7 +76,12 @@ def _from_pandas(name: str, frame: Frame) -> Table:
         cells = pl.DataFrame([_as_text(frame.iloc[:limit, position]).alias(str(position)) for position in wanted])
         yield cells.with_columns(pl.lit(False).alias(RAGGED)).with_row_index(ROW, 1)
 
-    return Table(name, list(map(str, frame.columns)), batches, typed=True)
+    def rounded_type(position: int) -> str | None:
+        if position >= len(frame.columns) or frame.dtypes.iloc[position].kind not in "fO":
+            return None
+        return type_that_rounds(np.asarray(frame.iloc[:, position].dropna().drop_duplicates()))
+
+    return Table(name, list(map(str, frame.columns)), batches, typed=True, rounded_type=rounded_type)
 
 
 def _as_text(column: Frame) -> pl.Series:

@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date
-from functools import partial
-from itertools import product
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
@@ -19,19 +17,17 @@ from buyagain.store.backends.memory import InMemory
 from buyagain_training.data.dataset import Dataset
 from buyagain_training.data.loading import read_dataset
 from buyagain_training.ingest.options import Options
-from buyagain_training.ingest.recognition.tables import Tables
 from buyagain_training.ingest.saving import save
 from buyagain_training.ingest.sources.opening import open_source
 from buyagain_training.ingest.sources.order_files import OrderFiles
 from buyagain_training.ingest.summary import summarise
-from buyagain_training.library.frames import FrameKind, as_input, kind_of, rounded_type
+from buyagain_training.library.frames import FrameKind, as_input, kind_of
 from buyagain_training.library.summary import ImportSummary
 from buyagain_training.presets import PRESETS, Preset, check_installed
 from buyagain_training.runtime.memory import MemoryBudget
 from buyagain_training.runtime.progress import showing_progress
 
 _CATALOGUE = "the catalogue"
-_ID_ROLES = "customer", "product", "order"
 _REJECTED_COLUMNS = {"file": pl.String, "row": pl.Int64, "reason": pl.String, "value": pl.String}
 
 # The importer's messages name the command's flags. These are the library's words for them.
@@ -97,29 +93,15 @@ def import_orders(orders: object, given: ImportOptions) -> Shop:
         fields["anonymous"] = list(map(as_imported, as_ids(fields["anonymous"])))
     parts = list(orders) if isinstance(orders, list | tuple) and orders else [orders]
     names = ["the frame"] if len(parts) == 1 else [f"frame {number}" for number in range(1, len(parts) + 1)]
-    given_by_name = dict(zip(names, parts, strict=True))
-    inputs = [as_input(part, name) for name, part in given_by_name.items()]
+    inputs = [as_input(part, name) for name, part in zip(names, parts, strict=True)]
     if "catalogue" in fields:
-        given_by_name[_CATALOGUE] = fields["catalogue"]
         fields["catalogue"] = as_input(fields["catalogue"], _CATALOGUE)
-    source = open_source(inputs, Options(**fields), show=partial(_check_id_columns, given_by_name))
+    source = open_source(inputs, Options(**fields))
     database = InMemory()
     summary = ImportSummary(**vars(summarise(source, *save(source, database))))
     rejected = source.screen.rejected() if isinstance(source, OrderFiles) else []
     all_rejected = pl.concat([pl.DataFrame(schema=_REJECTED_COLUMNS), *rejected], how="diagonal_relaxed")
     return Shop(database, summary, all_rejected, kind_of(parts[0]))
-
-
-def _check_id_columns(frames: Mapping[str, object], tables: Tables) -> None:
-    """Refuses ids that their column's type has rounded, since different customers or products would become one."""
-    for reading in tables.readings:
-        for table, role in product(reading.tables, _ID_ROLES):
-            for column in reading.sources.get(role, []):
-                if dtype := rounded_type(frames.get(table.name), column):
-                    raise InputError(
-                        f"the column {column!r} of {table.name} holds {role} ids that are too large for {dtype}, so "
-                        "different ids may have become the same. Read it from its source again, as text or integers."
-                    )
 
 
 def preset_named(name: str) -> Preset:

@@ -18,6 +18,8 @@ class ImportSummary(Summary):
         if self.unused_columns:
             columns.append({"role": "not used", "column": ", ".join(self.unused_columns)})
         html = html_of({name: getattr(self, name) for name in _HEADLINE}, columns)
+        if self.warnings:
+            html += html_table("Check this", [{"warning": warning} for warning in self.warnings])
         if self.skipped_by_reason:
             reasons = [{"reason": reason, "rows": rows} for reason, rows in self.skipped_by_reason.items()]
             html += html_table("Rows that were left out", reasons)

@@ -11,7 +11,7 @@ import polars as pl
 
 from buyagain.errors import InputError
 from buyagain.limits import MAX_NESTING
-from buyagain_training.ingest.readers.table import CELLS, RAGGED, ROW, NamedRoles, Table, check_width
+from buyagain_training.ingest.readers.table import CELLS, RAGGED, ROW, NamedRoles, Table, check_width, type_that_rounds
 
 Path = tuple[str | None, ...]  # The keys from a record down to a field. None steps into a list.
 _FIRST = "\0first"  # This steps into a list too, but takes only its first entry.
@@ -61,8 +61,16 @@ def from_records(name: str, schema: Mapping[str, Any], frames: Frames, named_rol
             flat = _flattened(frame, levels, aliases).select(ROW, *aliases.values(), pl.lit(False).alias(RAGGED))
             yield from (flat if limit is None else flat.head(limit)).collect_batches(chunk_size=CELLS // 8)
 
+    def rounded_type(position: int) -> str | None:
+        if position >= len(columns) or not columns[position].kind.is_float():
+            return None
+        numbers = (batch[str(position)].cast(columns[position].kind) for batch in batches([position]))
+        types = (type_that_rounds(some.drop_nulls().drop_nans().to_numpy()) for some in numbers)
+        return next(filter(None, types), None)
+
     prefix = _name((*levels[-2].lists[0].path[wrapper:], "")) if len(levels) > first + 1 else ""
-    return Table(name, [_name(field.path[wrapper:]) for field in columns], batches, typed=True, item_prefix=prefix)
+    names = [_name(field.path[wrapper:]) for field in columns]
+    return Table(name, names, batches, typed=True, item_prefix=prefix, rounded_type=rounded_type)
 
 
 def _level_of_orders(levels: list[_Level], named_roles: NamedRoles) -> int:

@@ -19,6 +19,7 @@ class Layout:
     sources: Sources
     day_first: bool | None = None  # It counts where the dates themselves do not tell.
     in_cents: bool = False  # Its sums of money are in hundredths.
+    other_decimals: dict[str, list[str]] = field(default_factory=dict)  # The exceptions, by their number of decimals.
     statuses: dict[str, str] = field(default_factory=dict)  # The words that mean something else here than usual.
 
 

@@ -13,6 +13,8 @@ from buyagain_training.ingest.recognition.layouts import Layout, Sources
 from buyagain_training.ingest.recognition.names import concepts_of
 
 _AMOUNTS = {"quantity", "returned_quantity", "price", "total"}
+_IDS = "customer", "key", "product", "order"
+_CURRENCY = "currency"
 _JOIN, _EXTRACT = " + ", " ~ "
 
 
@@ -66,13 +68,26 @@ class Mapping:
         """A column of text for each role, with `ROW` and `RAGGED`. Blank rows are left out."""
         columns = Columns(self.table.columns)
         names = {name for sources in self.sources.values() for source in sources for name in columns.parts(source)}
+        if self.layout and self.layout.in_cents and columns.has(_CURRENCY):
+            names.add(_CURRENCY)
         positions = {name: columns.positions(name) for name in sorted(names)}
         if twice := [name for name, found in positions.items() if len(found) > 1]:
             raise InputError(f"{self.table.name} has two columns named {twice[0]!r}. Rename one.")
+        self._check_id_columns(columns)
         cells = {name: tidy(pl.col(str(found[0]))) for name, found in positions.items()}
         roles = [self._value(role, columns, cells).alias(role) for role in self.sources]
         for batch in self.table.batches(sorted({found[0] for found in positions.values()})):
             yield batch.select(ROW, RAGGED, *roles).filter(pl.any_horizontal(pl.col(self.sources).is_not_null()))
+
+    def _check_id_columns(self, columns: Columns) -> None:
+        """Refuses ids that their column's type has rounded, since different customers or products would become one."""
+        for role in _IDS:
+            for name in (part for source in self.sources.get(role, []) for part in columns.spelt(source)):
+                if dtype := self.table.rounded_type(columns.positions(name)[0]):
+                    raise InputError(
+                        f"the column {name!r} of {self.table.name} holds {role} ids that are too large for {dtype}, so "
+                        "different ids may have become the same. Read it from its source again, as text or integers."
+                    )
 
     def _value(self, role: str, columns: Columns, cells: dict[str, pl.Expr]) -> pl.Expr:
         values = []
@@ -92,7 +107,11 @@ class Mapping:
             values.append(value)
         value = pl.coalesce(values)
         if role in ("price", "total") and self.layout and self.layout.in_cents:
-            return value.str.replace(r"^-?\d+$", "${0}e-2")
+            currency = cells.get(_CURRENCY, pl.lit("")).str.to_lowercase()
+            power = pl.lit("e-2")
+            for decimals, currencies in self.layout.other_decimals.items():
+                power = pl.when(currency.is_in(currencies)).then(pl.lit(f"e-{decimals}")).otherwise(power)
+            return pl.when(value.str.contains(r"^-?\d+$")).then(value + power).otherwise(value)
         if role in _AMOUNTS and self.table.typed:
             return value.str.replace(r"^(-?\d+\.\d{3})$", "${1}0")  # Then it cannot be taken for thousands.
         return value

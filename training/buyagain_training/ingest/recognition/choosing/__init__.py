@@ -6,7 +6,7 @@ from buyagain_training.ingest.recognition.choosing.chooser import Chooser, Doubt
 from buyagain_training.ingest.recognition.choosing.claims import correct_claims
 from buyagain_training.ingest.recognition.choosing.customers import choose_customer, choose_customer_by_values
 from buyagain_training.ingest.recognition.choosing.orders import choose_order
-from buyagain_training.ingest.recognition.choosing.products import choose_product, is_line_id
+from buyagain_training.ingest.recognition.choosing.products import choose_product, is_line_id, is_shared_by_lines
 from buyagain_training.ingest.recognition.choosing.statuses import choose_words
 from buyagain_training.ingest.recognition.choosing.times import choose_date, choose_sequence
 from buyagain_training.ingest.recognition.names import concepts_of
@@ -22,7 +22,8 @@ def choose_for_orders(chooser: Chooser) -> None:
     choose_product(chooser)
     choose_amounts(chooser)
     choose_words(chooser)
-    for role in ("returned_quantity", "parent", "line", "category", "department"):
+    chooser.choose("line", [one for one in chooser.named("line") if not is_shared_by_lines(chooser, one)])
+    for role in ("returned_quantity", "parent", "category", "department"):
         chooser.choose(role, chooser.named(role))
     chooser.choose("line", [one for one in chooser.named("line", hints=True) if is_line_id(chooser, one)])
     choose_sequence(chooser)

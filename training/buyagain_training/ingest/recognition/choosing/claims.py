@@ -19,9 +19,19 @@ def correct_claims(chooser: Chooser) -> None:
             chooser.claims[column] = {"quantity": claims.get("quantity", Claim(rank=9, is_hint=True))}
         elif "customer" in claims and (_is_house_number(chooser, column) or _holds_statuses(chooser, column)):
             chooser.claims[column] = {}
+        elif _is_range_of_products(chooser, column):
+            chooser.claims[column] = {"category": Claim(rank=9, is_hint=False)}
     for column in chooser.free():
         if concepts_of(column) in _OF_AN_ORDER and _says_what_was_ordered(chooser, column):
             chooser.claims[column] = ORDER_ROLES.claims("product")
+
+
+def _is_range_of_products(chooser: Chooser, column: str) -> bool:
+    """Beside a finer column for the product, "Product line" is a category, and no line of an order."""
+    if "".join(tokens(column)) != "productline":
+        return False
+    count = len(chooser.sample.distinct(column))
+    return any(len(chooser.sample.distinct(one)) > count for one in chooser.named("product") + chooser.named("name"))
 
 
 def _says_what_was_ordered(chooser: Chooser, column: str) -> bool:

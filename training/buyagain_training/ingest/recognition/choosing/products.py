@@ -124,6 +124,12 @@ def _likely_products(chooser: Chooser) -> list[str]:
     return sorted(found, key=lambda one: (sample.is_unique(one), -len(sample.distinct(one))))
 
 
+def is_shared_by_lines(chooser: Chooser, column: str) -> bool:
+    """Whether an order's different products have one value, as in "POS" for the till, or an item's "order_id"."""
+    sample, product, order = chooser.sample, chooser.column("product"), chooser.order
+    return bool(product and order and sample.follows(column, order) and sample.mostly_varies(product, order))
+
+
 def is_line_id(chooser: Chooser, column: str) -> bool:
     """Whether all the rows that share one of its values are the same line."""
     product = chooser.column("product")

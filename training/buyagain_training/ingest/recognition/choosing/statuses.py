@@ -8,6 +8,7 @@ from buyagain.vocabulary.statuses import (
     as_availability,
     as_flag,
     is_about_payment,
+    is_about_shipping,
     meaning_of_kind,
     meaning_of_status,
 )
@@ -32,6 +33,7 @@ def choose_words(chooser: Chooser) -> None:
     chooser.choose("payment", flags)
     _choose_kind(chooser)
     _choose_codes(chooser)
+    _choose_reason(chooser)
     for role in ("status", "line_status"):
         if (column := chooser.column(role)) and _may_be_the_customers(chooser, column):
             chooser.doubt(role, f"{column!r} is the same in all of a customer's orders, so it may be their own", [])
@@ -72,14 +74,42 @@ def _has_news(chooser: Chooser, column: str) -> bool:
     return bool(telling.intersection(map(meaning_of_status, words)))
 
 
+def _choose_reason(chooser: Chooser) -> None:
+    """A reason for cancelling may be all that marks an order as cancelled. A status that tells it too is surer."""
+    sample = chooser.sample
+    reasons = list(filter(sample.count, chooser.named("cancelled", hints=True)))
+    statuses = list(filter(None, map(chooser.column, ("status", "line_status", "payment"))))
+    is_told = any(Meaning.CANCELLED in _read(chooser, one, meaning_of_status) for one in statuses)
+    if not reasons or is_told or not chooser.is_open("cancelled"):
+        return
+    # It may also be why a subscription was ended, or a request that was turned down.
+    if statuses or sample.count(reasons[0]) > len(sample) / 2:
+        chooser.doubt("cancelled", f"{reasons[0]!r} may mark the orders that were cancelled", reasons)
+    chooser.choose("cancelled", reasons)
+
+
+def _is_way_of_delivery(chooser: Chooser, column: str) -> bool:
+    """A "Shipping" that holds for a whole order is how its goods were sent, and no row for postage."""
+    words = chooser.sample.distinct(column)[:_MAX_WORDS]
+    not_bought = [word for word in words if meaning_of_kind(word) not in (None, Meaning.PURCHASE)]
+    if not not_bought or not all(map(is_about_shipping, not_bought)):
+        return False
+    if words == not_bought and chooser.sample.count(column) < len(chooser.sample):
+        return False  # Only the rows for postage have a word.
+    return bool(chooser.order) and chooser.sample.constancy(column, chooser.order) in (None, 1)
+
+
 def _choose_kind(chooser: Chooser) -> None:
-    chooser.choose("kind", [one for one in chooser.named("kind") if not _is_no_kind(chooser, one)])
+    named = [one for one in chooser.named("kind") if not _is_way_of_delivery(chooser, one)]
+    chooser.choose("kind", [one for one in named if not _is_no_kind(chooser, one)])
     for column in chooser.named("kind", hints=True):
+        if _is_way_of_delivery(chooser, column):
+            continue
         is_all_purchases = set(_read(chooser, column, meaning_of_kind)) == {Meaning.PURCHASE}
         if is_all_purchases or _tells(chooser, column, meaning_of_kind):
             chooser.choose("kind", [column])
     for column in chooser.unnamed({"product", "category", "name", "title", "payment", "fulfilment", "status", "state"}):
-        if _is_of_something_else(chooser, column):
+        if _is_of_something_else(chooser, column) or _is_way_of_delivery(chooser, column):
             continue
         if _tells(chooser, column, meaning_of_kind) and Meaning.PURCHASE in _read(chooser, column, meaning_of_kind):
             chooser.choose("kind", [column])
