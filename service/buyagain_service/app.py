@@ -15,7 +15,7 @@ from buyagain_service.http.auth import Auth
 from buyagain_service.http.errors import add_error_handlers
 from buyagain_service.http.fast_path import FastPath
 from buyagain_service.http.middleware import RequestMiddleware
-from buyagain_service.routes import baskets, console, operation, orders, products, suggestions
+from buyagain_service.routes import baskets, console, due, operation, orders, products, suggestions
 from buyagain_service.routes.declaring import SECURITY_SCHEMES
 
 
@@ -49,6 +49,7 @@ def create_app(settings: Settings) -> FastAPI:
         summary="Predicts the products that a customer will buy again in their next order.",
         version=version("buyagain"),
         lifespan=lifespan,
+        docs_url=None,  # FastAPI's own page loads its scripts from another site.
         redoc_url=None,
         redirect_slashes=False,
         # FastAPI's own telemetry would record paths, and paths hold customer ids.
@@ -57,8 +58,7 @@ def create_app(settings: Settings) -> FastAPI:
     add_error_handlers(app)
     app.state.settings = settings
     app.state.auth = auth
-    for path in ("/docs", "/openapi.json"):
-        auth.require("GET", path, role=None)
-    for module in (baskets, suggestions, products, orders, operation, console):
+    auth.require("GET", "/openapi.json", role=None)
+    for module in (baskets, due, suggestions, products, orders, operation, console):
         module.add_routes(app)
     return app

@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from buyagain.bundle.contents import Bundle, Items, forest_file, held_out_file, parse_model
+from buyagain.bundle.last_training import record_training
 from buyagain.bundle.lightgbm_text import columns_of
-from buyagain.bundle.manifest import Manifest, Split
+from buyagain.bundle.manifest import Manifest, Split, TrainingOptions
 from buyagain.bundle.registry import ModelRegistry, new_version
 from buyagain.clock import to_datetime
 from buyagain.engine.reorder.model import Model
@@ -20,6 +21,7 @@ from buyagain_training.data.splits import (
     training_windows,
 )
 from buyagain_training.data.training_set import TrainingSet, check_enough_orders, check_enough_reorders, make_folds
+from buyagain_training.due_stage import fit_due
 from buyagain_training.evaluation.promotion import comparable_champion, objection, with_unbeaten_baselines
 from buyagain_training.evaluation.scoring import EVALUATION_FILE, MODEL, EvaluatedModel, Evaluation, evaluate
 from buyagain_training.item_features.item_graph import build_item_graph
@@ -67,16 +69,22 @@ def train(
     activate: bool | None = None,
     tuning_seconds: float = 0,
     backend: TrainingBackend = LOCAL_BACKEND,
+    options: TrainingOptions | None = None,
 ) -> Trained:
     """Adds a new model to the registry. Unless `activate` says otherwise, it is activated if it is promoted."""
     registry.check_writable()
     champion = registry.latest_loadable(registry.activated())
     trained = fit_bundle(dataset, preset, champion, tuning_seconds, backend)
+    options = options or TrainingOptions()
+    trained.bundle.manifest.options = options
     registry.add(trained.bundle)
     if activate is not None:
         trained = trained._replace(objection=None if activate else "that was not wanted")
-    if trained.promoted:
+    if trained.promoted and not options.unattended:
         registry.activate(trained.bundle.name)
+    elif trained.promoted and not registry.activate_unless_rolled_back(trained.bundle.name):
+        trained = trained._replace(objection="after a rollback only a person activates a model")
+    record_training(registry.folder, "activated" if trained.promoted else "not_activated")
     return trained
 
 
@@ -105,7 +113,8 @@ def fit_bundle(
     suggestion_forests = _fit_suggestions(dataset, splits, items, fitted.forests, preset)
     if splits.split.time:
         fitted = _refit(dataset, items, fitted, preset.without_ensemble(), backend)
-    bundle = _assemble(dataset, items.for_serving, suggestion_forests, fitted, evaluation, preset, trained_at)
+    files, evaluation.due = fit_due(dataset, splits.split, preset.due)
+    bundle = _assemble(dataset, items.for_serving, suggestion_forests, files, fitted, evaluation, preset, trained_at)
     return Trained(bundle, evaluation, objection(dataset, evaluation, champion), fitted.trials)
 
 
@@ -228,6 +237,7 @@ def _assemble(
     dataset: Dataset,
     snapshot: ItemSnapshot,
     suggestion_forests: dict[str, str],
+    due_files: dict[str, bytes],
     fitted: _Fitted,
     evaluation: Evaluation,
     preset: Preset,
@@ -261,7 +271,7 @@ def _assemble(
         left_out=dataset.left_out,
         refitted_until=to_datetime(items.features.as_of) if fitted.refitted else None,
     )
-    files = {forest_file(name): text.encode() for name, text in forests.items()}
+    files = {forest_file(name): text.encode() for name, text in forests.items()} | due_files
     files[EVALUATION_FILE] = json.dumps(evaluation.as_json()).encode()
     if fitted.refitted:
         files |= {held_out_file(name): text.encode() for name, text in fitted.forests.texts.items()}

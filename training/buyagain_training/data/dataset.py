@@ -16,7 +16,9 @@ from buyagain.bundle.manifest import UNLIMITED, DataSummary, DataTraits
 from buyagain.engine.history import DAY, SECOND, pack, unpack
 from buyagain.engine.kernel import Ints, Longs, Mask, kernel
 from buyagain.engine.reorder.columns import Clock
+from buyagain.engine.silence import silent_spells
 from buyagain.inference.catalogue import Catalogue, CategoryCodes
+from buyagain.inference.silence import Silence, in_order_of_time
 from buyagain.inference.words import Names
 from buyagain.store.records import Calendar
 
@@ -147,6 +149,15 @@ class Dataset:
             prices=bool((orders.prices > 0).any()),
             gaps=self._usual_gaps(),
         )
+
+    @cached_property
+    def silence(self) -> Silence:
+        """Which products the service would have held back as silent, at any time."""
+        if self.calendar != "dates":
+            return Silence()
+        orders = self.orders
+        sales = in_order_of_time(orders.times, self.customers.astype(np.int32), orders.starts, orders.products)
+        return Silence(silent_spells(sales))
 
     def _usual_gaps(self) -> tuple[float, float] | None:
         gaps = np.diff(self.orders.times)[self.after_first()[1:]] / DAY

@@ -7,12 +7,13 @@ import numpy as np
 
 from buyagain.bundle.manifest import Split
 from buyagain.clock import to_datetime, to_engine_time
-from buyagain.engine.history import DAY
+from buyagain.engine.history import DAY, END_OF_TIME
 from buyagain.errors import InputError, TooLittleDataError
 from buyagain.inference.catalogue import Catalogue
 from buyagain.store.records import Product
 from buyagain_training.data.dataset import Dataset
 from buyagain_training.data.splits import Window, end_of_training, select_test_window
+from buyagain_training.evaluation.due import score_from
 from buyagain_training.evaluation.scoring import MODEL, EvaluatedModel, Evaluation, OtherMethod, evaluate
 from buyagain_training.item_features.names import fit_name_features
 from buyagain_training.item_features.tables import find_relations, reads_relations
@@ -58,14 +59,21 @@ def backtest_at(
     bundle = fit_bundle(past, preset._replace(suggestion_orders=0)).bundle
     test = scored_window(dataset, split, days)
     relations = find_relations(dataset, test.known if reads_relations(preset.columns) else dataset.no_orders)
-    return evaluate(dataset, split, test, relations, {MODEL: EvaluatedModel.of(bundle)}, k=k, others=others)
+    evaluation = evaluate(dataset, split, test, relations, {MODEL: EvaluatedModel.of(bundle)}, k=k, others=others)
+    if bundle.due:
+        evaluation.due = score_from(dataset, bundle.due, end_of_training(split), _end_of_test(split, days), preset.name)
+    return evaluation
 
 
 def scored_window(dataset: Dataset, split: Split, days: float | None = None) -> Window:
     """Returns the orders that a backtest scores."""
+    return select_test_window(dataset, split, _end_of_test(split, days))
+
+
+def _end_of_test(split: Split, days: float | None) -> int:
     if days is None or split.time is None:
-        return select_test_window(dataset, split)
-    return select_test_window(dataset, split, end_of_training(split) + round(min(days, _MAX_DAYS) * DAY))
+        return END_OF_TIME
+    return end_of_training(split) + round(min(days, _MAX_DAYS) * DAY)
 
 
 def known_before(dataset: Dataset, time: int) -> Dataset:

@@ -4,8 +4,9 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property, wraps
+from itertools import starmap
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar, Unpack, cast
+from typing import Any, Literal, NoReturn, TypeVar, Unpack, cast
 
 import lightgbm as lgb
 import numpy as np
@@ -19,6 +20,7 @@ from buyagain.bundle.storage import MANIFEST, read_bundle
 from buyagain.chunks import in_chunks
 from buyagain.client.arguments import IdKind, by_name, with_ids
 from buyagain.client.calls import Filters, Options, ProductFields, with_filter_lists
+from buyagain.clock import to_engine_time
 from buyagain.display import Results
 from buyagain.engine.history import unpack
 from buyagain.engine.reorder.columns import Clock
@@ -27,10 +29,12 @@ from buyagain.errors import BundleError, InputError, NotFoundError
 from buyagain.ids import as_id, as_ids, as_imported, stored_id
 from buyagain.inference import listings, suggestions
 from buyagain.inference.catalogue import Catalogue
+from buyagain.inference.due import due
 from buyagain.inference.predictor import PredictionRequest, Predictor
 from buyagain.inference.silence import SalesWatch
 from buyagain.limits import MAX_BATCH
 from buyagain.store.live import NewOrder, Writer
+from buyagain_training.audiences.lists import Audience, AudienceQuery
 from buyagain_training.basket_tables import basket_table
 from buyagain_training.evaluation.scoring import MODEL
 from buyagain_training.library.contributions import contributions_of
@@ -202,6 +206,41 @@ class Model:
         prediction_requests = [PredictionRequest.of(schemas.BasketRequest.model_validate(one)) for one in requests]
         baskets = self._baskets(prediction_requests, _query(schemas.BasketOptions, **options))
         return Results(map(schemas.Basket.model_validate, baskets))
+
+    @_answering
+    def due(
+        self,
+        user_id: Id,
+        *,
+        within: int | None = None,
+        at: Time = None,
+        limit: int | None = None,
+        exclude: Sequence[Id] = (),
+        **filters: Unpack[Filters],
+    ) -> schemas.Due:
+        """Whether the customer will order in the next `within` days, 7 by default, and what they will buy."""
+        window = {} if within is None else {"within": within}
+        query = _query(schemas.DueQuery, **filters, **window, at=as_time(at), limit=limit, exclude=as_ids(exclude))
+        request = PredictionRequest(as_id(user_id), query.at, query.exclude)
+        return schemas.Due.model_validate(due(self._predictor, request, self._history(request.user_id), query))
+
+    @_answering
+    def audience(
+        self,
+        audience: Literal["due", "quiet"] = "due",
+        *,
+        within: int = 7,
+        at: Time = None,
+        customers: int | None = None,
+        limit: int = 5,
+        **filters: Unpack[Filters],
+    ) -> Frame:
+        """The list that `buyagain export --audience` writes, without contacts or a pause."""
+        options = {"audience": audience, "within": within, "customers": customers, "limit": limit}
+        query = _query(AudienceQuery, **filters, **options, at=as_time(at))
+        chosen = Audience(self._predictor, query, *to_engine_time(query.at, self._predictor.zone))
+        members = chosen.best(starmap(chosen.member, self._database.all_histories()))
+        return as_kind(chosen.table(members), self._shop.kind)
 
     @_answering
     def discover(
