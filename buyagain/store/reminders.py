@@ -27,11 +27,12 @@ def first_listed_at(database: Database, audience: str, start: int, end: int) -> 
     return first
 
 
-def listed_between(
-    database: Database, audience: str, customer_ids: Sequence[str], start: int, end: int
+def listed_in(
+    database: Database, audience: str, customer_ids: Sequence[str], periods: Iterable[tuple[int, int]]
 ) -> dict[str, set[str]]:
-    """Returns those of the customers who were listed from `start` up to `end`, each with the products' ids."""
-    query = sa.select(reminders.c.customer_id, reminders.c.product_ids).where(_between(audience, start, end))
+    """Returns those of the customers who were listed in any of the periods, each with the products' ids."""
+    in_a_period = sa.or_(*(_between(audience, start, end) for start, end in periods))
+    query = sa.select(reminders.c.customer_id, reminders.c.product_ids).where(in_a_period)
     listed: dict[str, set[str]] = defaultdict(set)
     with database.transaction() as connection:
         for customer_id, products in connection.execute(query.where(database.among(reminders.c[0], customer_ids))):

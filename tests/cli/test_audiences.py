@@ -88,6 +88,12 @@ def test_a_pause_holds_across_runs_but_not_within_a_day(store):
     assert pairs(export("due", day=7)) == unpaused - pairs(first) != set()
 
 
+def test_a_list_that_was_made_ahead_pauses_an_earlier_one(store):
+    ahead = pairs(export("due", day=1))
+    assert ahead & pairs(export("due", "--dry-run", "--pause", 0))
+    assert not ahead & pairs(export("due"))
+
+
 def test_only_those_in_the_file_are_paused(store):
     listed = export("due", "--customers", 3)
     assert export("due", "--dry-run", "--pause", 0, day=1).keys() - export("due", day=1).keys() <= listed.keys()
@@ -139,6 +145,10 @@ def test_contacts_are_joined_and_only_the_subscribed_are_listed(store, tmp_path)
         ("email,opt_in\ndue@shop.example,y\nlate@shop.example,y\nLATE@shop.example,n", {"due"}),
         ("customer_id,email,opt_in\nc1,a@b.example,y\nc2,x@b.example,y\n,x@b.example,n\nc3,,y", {"c1"}),
         ("customer,email,orders\nc1,a@b.example,c5\nguest,due@shop.example,c6", {"c1", "due"}),
+        ("Referred By,Referrer Email,Email\nlate@shop.example,late@shop.example,due@shop.example", {"due"}),
+        ("Contact ID,email\nc1,due@shop.example\nc2,eve@else.example", {"due"}),
+        ("id,email\nc1,eve@else.example", {"c1"}),
+        ("email,status\ndue@shop.example,subscribed\nlate@shop.example,\nx@y.example,unsubscribed", {"due"}),
         ("name,phone\nAl,+49 171 2345678\nBo,0000000000", {"c9"}),
         ("email,subscribed\nold@shop.example,yes\ndue@shop.example,yes,no", {"c8"}),
     ],
@@ -162,6 +172,8 @@ def test_an_archive_may_hold_the_unsubscribed_in_a_file_of_their_own(store, tmp_
     ("text", "message"),
     [
         ("email,subscribed\ndue@shop.example,perhaps", "'perhaps' in the column 'subscribed'"),
+        ("Email Address,LEID\neve@else.example,c1", "no customer of the shop"),
+        ("who,whom\ndue@shop.example,late@shop.example", "Rename the column"),
         ("town,size\nBonn,3", "no column of customer ids"),
         ("", "no column of customer ids"),
         ("email\neve@else.example", "no customer of the shop"),

@@ -3,7 +3,7 @@
 import pytest
 
 from buyagain.engine.history import DAY
-from buyagain.store.reminders import first_listed_at, listed_between, record_listed
+from buyagain.store.reminders import first_listed_at, listed_in, record_listed
 from tests.support.store import Store
 
 
@@ -15,7 +15,7 @@ def store(database_url, tmp_path):
 
 
 def listed(store, audience="due"):
-    return listed_between(store.database, audience, ["ana", "bob", "cyd"], 0, 1000 * DAY)
+    return listed_in(store.database, audience, ["ana", "bob", "cyd"], [(0, 1000 * DAY)])
 
 
 def test_lists_add_up_and_old_ones_are_forgotten(store):

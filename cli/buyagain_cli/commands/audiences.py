@@ -46,8 +46,8 @@ class Delivery(NamedTuple):
 class _Schedule(NamedTuple):
     at: int
     offset: int
-    pause_start: int  # Earlier lists count from this time up to the next.
-    day_start: int
+    # The lists of these periods pause this one: those before its day, and those that were made ahead for later days.
+    periods: list[tuple[int, int]]
 
 
 def export_audience(settings: Settings, delivery: Delivery, **options: object) -> None:
@@ -109,7 +109,10 @@ def _schedule(database: Database, query: AudienceQuery, pause_days: int) -> _Sch
     day_start = _start_of_day(local, 0, zone)
     if query.at is None and (first := reminders.first_listed_at(database, query.audience, day_start, at)) is not None:
         at, offset = to_engine_time(to_datetime(first), zone)
-    return _Schedule(at, offset, _start_of_day(local, 1 - pause_days, zone), day_start)
+        note(f"This list is as of {to_datetime(at, offset):%H:%M}, like today's first. Give --at for another time.")
+    before = _start_of_day(local, 1 - pause_days, zone), day_start
+    after = _start_of_day(local, 1, zone), _start_of_day(local, pause_days, zone)
+    return _Schedule(at, offset, [before, after])
 
 
 def _start_of_day(local: datetime, days_later: int, zone: tzinfo | None) -> int:
@@ -134,8 +137,6 @@ def _candidates(
             shop = database.shop()
             predictor.apply_changes(shop.zone, database.products(catalogue_version))
             catalogue_version = shop.catalogue_version
-            listed = reminders.listed_between(
-                database, query.audience, customer_ids, schedule.pause_start, schedule.day_start
-            )
+            listed = reminders.listed_in(database, query.audience, customer_ids, schedule.periods)
             yield from map(audience.member, customer_ids, histories, map(listed.get, customer_ids))
             advance(len(customer_ids))

@@ -38,7 +38,8 @@ def may_be_mailed(name: str, cells: pl.Series, source: str) -> pl.Series | None:
             )
         return means("yes", "subscribed")
     if "status" in concepts and (is_refused := means("unsubscribed")).any():
-        return ~is_refused
+        # Beside a status of "subscribed", a blank is no yes.
+        return ~is_refused & (cells.is_not_null() | (not means("subscribed").any()))
     return None
 
 

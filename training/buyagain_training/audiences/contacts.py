@@ -10,6 +10,7 @@ import polars as pl
 from buyagain.errors import InputError
 from buyagain.store.database import Database
 from buyagain.store.orders.aliases import Aliases
+from buyagain.vocabulary.lexicon import UNKNOWN, tokens
 from buyagain_training.audiences.consent import lists_refusals, may_be_mailed
 from buyagain_training.ingest.parsing.columns import as_ids, as_stored, as_text, tidy
 from buyagain_training.ingest.readers.files import FileReader
@@ -19,6 +20,8 @@ from buyagain_training.ingest.recognition.names import ORDER_ROLES, concepts_of
 
 _OWNER, _ALLOWED, _ROW = "\0owner", "\0allowed", "\0position"  # No header can have these names.
 _ADDRESS = r"^[^@\s]+@[^@\s]+\.[^@\s]+$"
+# Under any other name, such as "id" or "Contact ID", a column may hold a mailing tool's own numbers.
+_CUSTOMER_WORDS = ("customer", "user", "client", "kund", "klant", "email", "phone")
 
 
 class Contacts(NamedTuple):
@@ -54,7 +57,7 @@ def read_contacts(path: Path, database: Database, encoding: str | None = None) -
     links, first_row = [], 0
     for part in parts:
         positions = pl.int_range(first_row, first_row + len(part.cells), dtype=pl.get_index_type(), eager=True)
-        links += [pl.DataFrame({_ROW: positions, "id": ids}) for ids in part.ids.values()]
+        links += [pl.DataFrame({_ROW: positions, "id": ids, "column": name}) for name, ids in part.ids.items()]
         first_row += len(part.cells)
     linked = pl.concat(links).drop_nulls().join(cells.select(_ROW, _ALLOWED), _ROW)
     # A refusal holds for the address, so it also counts for another row that has the address and the customer's id.
@@ -67,11 +70,18 @@ def read_contacts(path: Path, database: Database, encoding: str | None = None) -
             f"no customer of the shop is in {path}, by {' or '.join(map(repr, id_columns))}. "
             "It needs a column with the ids that the orders have, named such as customer_id or email."
         )
+    if sure := [name for name in id_columns if name in linked["column"] and _is_surely_an_id(name, cells[name])]:
+        id_columns, linked = sure, linked.filter(pl.col("column").is_in(sure))
     by_owner = linked.group_by(_OWNER).agg(pl.col(_ROW).min(), pl.col(_ALLOWED).all())
     # Where one row stands for several customers, such as an account and a guest, each of them keeps it.
     rows = by_owner.filter(_ALLOWED).drop(_ALLOWED).join(cells.drop(_ALLOWED), _ROW).drop(_ROW)
     consent_columns = list(dict.fromkeys(name for part in parts for name in part.consent_columns))
     return Contacts(rows, len(by_owner) - len(rows), id_columns, consent_columns)
+
+
+def _is_surely_an_id(name: str, cells: pl.Series) -> bool:
+    is_named_so = any(word in name.casefold() for word in _CUSTOMER_WORDS) or "phone" in concepts_of(name)
+    return is_named_so or _holds_addresses(cells, is_named=True)
 
 
 def _named_roles(names: Sequence[str]) -> set[str]:
@@ -118,14 +128,23 @@ def _id_columns(cells: pl.DataFrame) -> dict[str, pl.Series]:
     claims = {name: claim for name in cells.columns if (claim := ORDER_ROLES.claims(name).get("customer"))}
     named = sorted(claims, key=claims.__getitem__)
     phones = [name for name in named if "phone" in concepts_of(name)]
-    addresses = [name for name in cells.columns if _holds_addresses(cells[name], name in named)][:1]
+    addresses = _own_addresses([name for name in cells.columns if _holds_addresses(cells[name], name in named)], named)
     others = [name for name in named if not concepts_of(name) & {"phone", "email"}]
     # A bare "id" is the customer's only if nothing else is, and a name only if there is no id at all.
     is_name = {name: bool(concepts_of(name) & {"name"}) or claims[name].is_hint for name in others}
-    bare = [name for name in cells.columns if concepts_of(name) == {"id"}]
+    bare = [name for name in cells.columns if tokens(name) == ["id"]]
     best = [*(name for name in others if not is_name[name]), *bare, *others][:1]
     ids = {name: as_stored(as_ids(cells[name], "customer")) for name in dict.fromkeys([*best, *addresses])}
     return ids | {name: as_stored(cells.select(as_phone_number(pl.col(name))).to_series()) for name in phones[:1]}
+
+
+def _own_addresses(columns: list[str], named: list[str]) -> list[str]:
+    """Of the columns that hold addresses, returns the customer's own. Another may say who referred them."""
+    plainly_named = [name for name in named if name in columns and UNKNOWN not in concepts_of(name)]
+    if len(columns) > 1 and not plainly_named:
+        listed = " and ".join(map(repr, columns))
+        raise InputError(f"{listed} all hold e-mail addresses. Rename the column with the customer's own to Email.")
+    return plainly_named[:1] or columns
 
 
 def _holds_addresses(cells: pl.Series, is_named: bool) -> bool:
