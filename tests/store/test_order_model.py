@@ -119,9 +119,8 @@ def machine_on(store):
                     customer = purchase.customers[which % len(purchase.customers)]
                     order_id = f"{purchase.order_id}," * (style != "no ids")
                     time = purchase.time[:10] if style == "dates alone" else purchase.time
-                    lines.append(
-                        f"{customer},{order_id}{time},{purchase.product},{quantity * (status != 'zero')},{status}"
-                    )
+                    cells = "0,paid" if status == "zero" else f"{quantity},{status}"
+                    lines.append(f"{customer},{order_id}{time},{purchase.product},{cells}")
                     facts = purchase, customer, quantity, style != "no ids", style != "dates alone"
                     claims.append(Claim(day, status != "paid", False, self.arrivals, *facts))
                 texts.append(export(*lines, header=NO_IDS if style == "no ids" else HEADER))
