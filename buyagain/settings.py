@@ -15,7 +15,8 @@ _API_KEY_ENTRY = re.compile(r"(read|write):([!-~]{16,})")
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="BUYAGAIN_", env_ignore_empty=True)
+    # A value that comes from a file of secrets often ends in a newline.
+    model_config = SettingsConfigDict(env_prefix="BUYAGAIN_", env_ignore_empty=True, str_strip_whitespace=True)
 
     database_url: str = Field("sqlite:///buyagain.db", repr=False)
     redis_url: str | None = Field(None, repr=False)

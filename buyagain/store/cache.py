@@ -106,10 +106,13 @@ class HistoryCache:
         try:
             # The event loop uses one bare connection, because a pool and a client cost more than the call to Redis.
             pool = redis.asyncio.ConnectionPool.from_url(url, socket_timeout=None, **options)
+            pool.connection_kwargs["decode_responses"] = False  # A URL that other programs share may turn this on.
             self._connection = pool.make_connection()  # type: ignore[no-untyped-call]
             self._sync_client = redis.Redis.from_url(url, socket_timeout=_TIMEOUT_SECONDS, **options)
         except ValueError:
             raise InputError("BUYAGAIN_REDIS_URL must look like redis://host:6379/0") from None
+        except TypeError:
+            raise InputError("BUYAGAIN_REDIS_URL has an unknown option, or one for TLS without rediss://") from None
         # Each numbered database of a Redis server counts as a separate cache.
         self._db_number = self._sync_client.connection_pool.connection_kwargs.get("db", 0)
         self._connection_lock = asyncio.Lock()

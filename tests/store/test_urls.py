@@ -6,9 +6,10 @@ import psycopg
 import pytest
 
 from buyagain.errors import InputError, UnavailableError
+from buyagain.settings import read_settings
 from buyagain.store.cache import HistoryCache
 from buyagain.store.opening import database_for
-from tests.support.processes import Redis
+from tests.support.processes import Redis, free_port
 
 PASSWORDS = ["head@tail", "head/tail@", "12/tail", "head?tail=1@#:", "head tail%zz"]
 
@@ -53,6 +54,24 @@ def test_a_bad_url_is_refused_without_its_password(url):
     assert "tail" not in str(refusal.value)
 
 
+def test_an_unknown_option_is_refused():
+    with pytest.raises(InputError, match="'prepare_threshold'"):
+        database_for("postgresql://u@127.0.0.1/shop?sslmode=require&prepare_threshold=0")
+    with pytest.raises(InputError, match="rediss://"):
+        HistoryCache("redis://127.0.0.1/0?ssl_cert_reqs=none")
+
+
+def test_a_newline_after_a_url_is_dropped(monkeypatch):
+    monkeypatch.setenv("BUYAGAIN_DATABASE_URL", "postgresql://u@a/shop\n")
+    assert parameters_of(read_settings().database_url)["dbname"] == "shop"
+
+
+def test_an_error_gives_the_cause_for_each_host(postgres):
+    url = f"postgresql://shop@127.0.0.1:{postgres.port},127.0.0.1:{free_port()}/missing"
+    with database_for(url) as database, pytest.raises(UnavailableError, match=r"does not exist; .* refused"):
+        database.shop()
+
+
 @pytest.mark.parametrize("password", PASSWORDS)
 def test_no_error_shows_part_of_a_password(postgres, password):
     url = postgres.url("missing").replace("hunter2", password)
@@ -77,3 +96,4 @@ def test_redis_takes_such_passwords_too():
         )
         for password in PASSWORDS:
             assert asyncio.run(identity(f"redis://shop:{password}@127.0.0.1:{server.port}/3")).endswith("/3")
+        assert asyncio.run(identity(f"{server.url}?decode_responses=true")).endswith("/0")

@@ -1,6 +1,7 @@
 """Pools of connections to Postgres that follow a failover, and work behind a pooler such as PgBouncer."""
 
 import math
+import re
 import time
 from collections.abc import Sequence
 from contextlib import closing
@@ -11,10 +12,13 @@ import psycopg
 import sqlalchemy as sa
 from sqlalchemy.pool import ConnectionPoolEntry
 
+from buyagain.errors import InputError
 from buyagain.store.urls import postgres_url
 
 # With the kernel's defaults, a server that vanishes from the network would block a thread for minutes.
 _TIMEOUTS = {"connect_timeout": "2", "keepalives_idle": "5", "keepalives_interval": "5", "tcp_user_timeout": "30000"}
+# Where psycopg has tried several addresses, its error has such a line for each.
+_FAILED_ATTEMPT = re.compile(r"^- host: '(.*?)', port: .*?, hostaddr: \S+: (.*)", re.MULTILINE)
 
 # This is true on a standby, and on a primary that has been told to refuse writes.
 IS_READ_ONLY = "current_setting('transaction_read_only') = 'on'"
@@ -30,7 +34,10 @@ _MIN_SECONDS_BETWEEN_RESETS = 4.0
 
 class Connections:
     def __init__(self, url_text: str) -> None:
-        url = postgres_url(url_text, [option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()])
+        options = [option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()]
+        url = postgres_url(url_text, options)
+        if unknown := sorted(url.query.keys() - options):
+            raise InputError(f"BUYAGAIN_DATABASE_URL has the option {unknown[0]!r}, which libpq lacks. Leave it out.")
         hosts = ",".join(url.normalized_query.get("host", [url.host or "this machine"]))
         self.name = f"{url.database!r} on {hosts}"
         # With one host this is left out, because PgBouncer may go on reporting the role that its server first had.
@@ -94,7 +101,13 @@ class Connections:
     def _connect(
         self, _: object, entry: ConnectionPoolEntry, arguments: list[Any], parameters: dict[str, Any]
     ) -> psycopg.Connection:
-        driver = psycopg.connect(*arguments, **self._with_last_address_first(parameters))
+        try:
+            driver = psycopg.connect(*arguments, **self._with_last_address_first(parameters))
+        except psycopg.OperationalError as error:
+            # Only an error's first line is shown. That is about the last host, which may just be the standby.
+            if failures := _FAILED_ATTEMPT.findall(str(error)):
+                raise type(error)("; ".join(f"{host}: {reason}" for host, reason in failures)) from None
+            raise
         try:
             (server_pid,) = _fetch_row(driver, "SELECT pg_backend_pid()")
         except BaseException:
