@@ -51,7 +51,7 @@ class TrainingOptions(BaseModel):
 
     tuning_minutes: float = 0
     memory_gib: float | None = None
-    unattended: bool = False  # Whether `train --every` made the model, and so may delete it.
+    unattended: bool = False  # Whether `train --every` or `run` made the model.
 
 
 class Manifest(BaseModel):

@@ -10,12 +10,13 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from buyagain.bundle.contents import Bundle
-from buyagain.bundle.storage import MANIFEST, read_bundle, read_manifest, write_bundle
+from buyagain.bundle.storage import MANIFEST, read_bundle, write_bundle
 from buyagain.errors import BundleError
 from buyagain.files import locked, replacing
 
 _ACTIVE = "active"  # This file lists the versions that have been activated, one a line. The last is active now.
 _ROLLED_BACK = "rolled-back"  # This file exists from a rollback until a person activates a model.
+_UNATTENDED = "unattended"  # This file lists the versions that `train --every` and `run` made here, oldest first.
 _VERSION = re.compile(r"\d{8}-\d{6}-\w+")  # Only folders with such a name are ever pruned.
 
 
@@ -33,7 +34,7 @@ class ModelRegistry:
         with TemporaryFile(dir=self.folder):
             pass
 
-    def add(self, bundle: Bundle) -> None:
+    def add(self, bundle: Bundle, unattended: bool = False) -> None:
         """The bundle is written and checked as a draft, and then appears under its name all at once."""
         self.folder.mkdir(parents=True, exist_ok=True)
         with locked(self.folder):
@@ -45,6 +46,8 @@ class ModelRegistry:
                 for path in draft.iterdir():
                     with path.open("rb") as file:
                         os.fsync(file.fileno())
+                if unattended:
+                    self._write_versions(_UNATTENDED, [*self.unattended_versions(), bundle.name])
                 draft.rename(self.folder / bundle.name)
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
@@ -69,10 +72,7 @@ class ModelRegistry:
 
     def activated(self) -> list[str]:
         """Returns the versions that have been activated, with the current one last."""
-        try:
-            return (self.folder / _ACTIVE).read_text(errors="replace").split()
-        except FileNotFoundError:
-            return []
+        return self._read_versions(_ACTIVE)
 
     def active(self) -> str:
         if activated := self.activated():
@@ -133,14 +133,11 @@ class ModelRegistry:
             return bundle.name
 
     def unattended_versions(self) -> list[str]:
-        """Returns those that `train --every` made, oldest first."""
-        made_at = {}
-        for version in self.versions():
-            with suppress(BundleError):
-                manifest = read_manifest(self.folder / version)
-                if manifest.options.unattended:
-                    made_at[version] = manifest.trained_at
-        return sorted(made_at, key=made_at.__getitem__)
+        """Returns those that `train --every` and `run` made in this folder, oldest first.
+
+        A manifest cannot tell, since a person may have copied the bundle in from another machine's trainer.
+        """
+        return self._existing(self._read_versions(_UNATTENDED))
 
     def prune(self, keep: int, only_unattended: bool = False) -> list[str]:
         """Deletes all but the newest `keep`, the active model and the one that a rollback would go to."""
@@ -159,6 +156,17 @@ class ModelRegistry:
             return pruned
 
     def _write_activated(self, activated: list[str]) -> None:
-        lines = [f"{version}\n" for version in activated if (self.folder / version).is_dir()]
-        with replacing(self.folder / _ACTIVE) as file:
-            file.write("".join(lines).encode())
+        self._write_versions(_ACTIVE, self._existing(activated))
+
+    def _existing(self, versions: list[str]) -> list[str]:
+        return [version for version in versions if (self.folder / version).is_dir()]
+
+    def _read_versions(self, name: str) -> list[str]:
+        try:
+            return (self.folder / name).read_text(errors="replace").split()
+        except FileNotFoundError:
+            return []
+
+    def _write_versions(self, name: str, versions: list[str]) -> None:
+        with replacing(self.folder / name) as file:
+            file.write("".join(f"{version}\n" for version in versions).encode())

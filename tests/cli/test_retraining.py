@@ -1,5 +1,6 @@
 """`train --every`. Most tests make single attempts in their own process, since starting a trainer is slow."""
 
+import shutil
 import signal
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
@@ -96,10 +97,12 @@ def test_nightly_imports_and_trainings_with_a_rollback(lines, settings, tmp_path
     retraining.retrain(settings, Choices())
     assert (registry.unattended_versions()[-1], outcome(settings)) == (waiting[-1], "no_new_orders")
 
+    # Another machine's trainer made this one, and a person has copied it in.
+    copied = shutil.copytree(registry.folder / good, registry.folder / "20200101-000000-0000").name
     registry.activate(good)
     newest = next_night()
     assert registry.active() == newest
-    assert set(registry.versions()) == {by_hand, good, *waiting[1:], newest}
+    assert set(registry.versions()) == {by_hand, copied, good, *waiting[1:], newest}
 
 
 def test_an_edited_order_counts_as_new_and_given_options_win(lines, settings, tmp_path, monkeypatch):

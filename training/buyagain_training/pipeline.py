@@ -77,7 +77,7 @@ def train(
     trained = fit_bundle(dataset, preset, champion, tuning_seconds, backend)
     options = options or TrainingOptions()
     trained.bundle.manifest.options = options
-    registry.add(trained.bundle)
+    registry.add(trained.bundle, options.unattended)
     if activate is not None:
         trained = trained._replace(objection=None if activate else "that was not wanted")
     if trained.promoted and not options.unattended:
