@@ -1,5 +1,6 @@
 """How the latest training ended. The trainer writes this into the models folder, and the service reports it."""
 
+import errno
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -23,8 +24,19 @@ class LastTraining(BaseModel):
 
 def record_training(models_dir: Path, outcome: Outcome) -> None:
     models_dir.mkdir(parents=True, exist_ok=True)
-    with locked(models_dir), replacing(models_dir / _FILE) as file:
-        file.write(LastTraining(outcome=outcome, ended_at=datetime.now(UTC)).model_dump_json().encode())
+    path = models_dir / _FILE
+    record = LastTraining(outcome=outcome, ended_at=datetime.now(UTC)).model_dump_json().encode()
+    with locked(models_dir):
+        try:
+            with replacing(path) as file:
+                file.write(record)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not path.exists():
+                raise
+            # A full disk fails the training, and must not hide that. Writing over the old record needs no new space.
+            with path.open("r+b") as file:
+                file.write(record)
+                file.truncate()
 
 
 def read_last_training(models_dir: Path) -> LastTraining | None:

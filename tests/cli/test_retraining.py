@@ -1,9 +1,12 @@
 """`train --every`. Most tests make single attempts in their own process, since starting a trainer is slow."""
 
+import errno
+import os
 import shutil
 import signal
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import polars as pl
 import psutil
@@ -116,6 +119,13 @@ def test_an_edited_order_counts_as_new_and_given_options_win(lines, settings, tm
     retraining.retrain(settings, Choices())
     retraining.retrain(settings, Choices(preset="default", memory_gib=3, activate=False))
     assert calls == [("fast", None, 0.001, 2, None), ("default", False, 0.001, 3, None)]
+
+
+def test_a_failure_is_recorded_on_a_full_disk(settings, monkeypatch):
+    record_training(settings.models_dir, "not_activated")
+    monkeypatch.setattr(os, "fsync", Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
+    record_training(settings.models_dir, "failed")
+    assert outcome(settings) == "failed"
 
 
 def test_attempts_keep_their_time_of_day_and_failures_are_retried_sooner(settings, monkeypatch):
