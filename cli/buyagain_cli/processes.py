@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from multiprocessing import get_context, parent_process
@@ -50,3 +51,6 @@ def _stop_with_parent() -> None:
     if parent := parent_process():
         parent.join()
         os.kill(os.getpid(), signal.SIGTERM)
+        # Python handles no signal during a long call into native code, and no parent is left to kill this process.
+        time.sleep(_STOP_SECONDS)
+        os._exit(1)

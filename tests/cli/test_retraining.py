@@ -4,6 +4,8 @@ import errno
 import os
 import shutil
 import signal
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -144,6 +146,32 @@ def test_attempts_keep_their_time_of_day_and_failures_are_retried_sooner(setting
     with pytest.raises(StopIteration):
         retraining.keep_current(settings, 1_000, Choices())
     assert started_at == [0, 1_000, 1_070, 1_200, 2_000, 2_070]
+
+
+DEAF_CHILD = """
+import signal, time
+from buyagain_cli import processes
+
+def work():
+    processes._STOP_SECONDS = 0.1
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    print("working", flush=True)
+    time.sleep(60)
+    print("outlived its parent")
+
+if __name__ == "__main__":
+    with processes.child_process(work) as child:
+        child.join()
+"""
+
+
+def test_a_child_that_does_not_heed_sigterm_ends_with_its_parent(tmp_path):
+    """It would otherwise keep the lock that every later training waits for."""
+    (tmp_path / "parent.py").write_text(DEAF_CHILD)
+    with subprocess.Popen([sys.executable, tmp_path / "parent.py"], stdout=subprocess.PIPE, text=True) as parent:
+        assert parent.stdout.readline() == "working\n"
+        parent.kill()
+        assert parent.stdout.read() == ""
 
 
 def test_run_retrains_unasked_survives_a_killed_training_and_leaves_no_process(lines, tmp_path):

@@ -90,10 +90,13 @@ def _attempt(settings: Settings, choices: Choices) -> bool:
     try:
         with child_process(partial(_retrain_politely, settings, choices)) as process:
             process.join(_MAX_TRAINING_SECONDS)
-        if process.exitcode == 0:
+            exit_code = process.exitcode
+        if exit_code == 0:
             return True
-        was_killed = process.exitcode is not None and process.exitcode < 0
-        reason = "it was killed, perhaps for lack of memory" if was_killed else f"its exit code was {process.exitcode}"
+        if exit_code is None:
+            reason = f"it had not ended after {_MAX_TRAINING_SECONDS // 3_600} hours"
+        else:
+            reason = "it was killed, perhaps for lack of memory" if exit_code < 0 else f"its exit code was {exit_code}"
     except OSError as error:
         reason = f"it could not start: {error}"
     _say(f"The training failed: {reason}. The active model goes on.")
