@@ -79,7 +79,6 @@ class Preset(StrEnum):
 
 
 _PRESET_HELP = "fast is for trying out. best needs PyTorch, and takes several times as long."
-PresetOption = Annotated[Preset, typer.Option(help=_PRESET_HELP)]
 
 
 class Format(StrEnum):
@@ -134,7 +133,9 @@ def run(
     list_separator: ListSeparator = None,
     timezone: Timezone = None,
     encoding: Encoding = None,
-    preset: PresetOption = Preset.default,
+    preset: Annotated[
+        Preset | None, typer.Option(help=_PRESET_HELP, show_default="the active model's, or else default")
+    ] = None,
     host: Host = LOOPBACK,
     port: Port = 8000,
     workers: Workers = 1,
@@ -143,17 +144,15 @@ def run(
     ] = "24h",
 ) -> None:
     """Import, train and serve, and keep the model current."""
-    from buyagain_cli.commands import imports, retraining, serving, training
+    from buyagain_cli.commands import imports, retraining, serving
     from buyagain_training.presets import check_installed
 
     options = imports.options_from(context.params)
     interval = None if every == "never" else retraining.parse_interval(every)
     with serving.bind_socket(_settings(), host, port) as listener:
-        check_installed(preset)
+        check_installed(preset or Preset.default)
         imports.import_paths(_settings(), paths, options)
-        # A supervisor may be restarting this command, and that must not undo a person's rollback.
-        training.train(_settings(), preset, activate=False if _registry().is_rolled_back() else None)
-        with retraining.in_background(_settings(), interval):
+        with retraining.trained_and_kept_current(_settings(), preset, interval):
             serving.serve(_settings(), listener, workers)
 
 

@@ -123,6 +123,29 @@ def test_an_edited_order_counts_as_new_and_given_options_win(lines, settings, tm
     assert calls == [("fast", None, 0.001, 2, None), ("default", False, 0.001, 3, None)]
 
 
+def test_a_start_of_run_is_a_retraining(lines, settings, tmp_path, monkeypatch):
+    def start(preset=None):
+        with retraining.trained_and_kept_current(settings, preset, None):
+            return registry.load_active().manifest
+
+    registry = ModelRegistry(settings.models_dir)
+    next(nightly_imports(lines, settings, tmp_path, 1))
+    first = start("fast")
+    assert registry.unattended_versions() == [first.version]
+
+    # This is what a kill just before the first activation leaves.
+    (registry.folder / "active").unlink()
+    retraining.retrain(settings, Choices(preset="fast", memory_gib=2))
+    active = registry.active()
+
+    # A restart trains with the active model's options, and serves that model if the training fails.
+    calls = []
+    monkeypatch.setattr(training, "train", lambda _, *options, unattended: calls.append((*options, unattended)))
+    monkeypatch.setattr(retraining, "_attempt", lambda *arguments: bool(retraining.retrain(*arguments)))
+    assert start().version == active
+    assert calls == [("fast", None, 0, 2, None, True)]
+
+
 def test_a_failure_is_recorded_on_a_full_disk(settings, monkeypatch):
     record_training(settings.models_dir, "not_activated")
     monkeypatch.setattr(os, "fsync", Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))

@@ -37,6 +37,7 @@ class Choices(NamedTuple):
     memory_gib: float | None = None
     activate: bool | None = None
     scheduler: str | None = None
+    always: bool = False  # Whether to train even if the orders have not changed.
 
 
 def parse_interval(text: str) -> float:
@@ -58,12 +59,23 @@ def train_every(settings: Settings, interval_text: str, choices: Choices) -> Non
 
 
 @contextmanager
-def in_background(settings: Settings, interval: float | None) -> Iterator[None]:
-    """Keeps a model that has just been trained current, during the block. An interval of None turns that off."""
+def trained_and_kept_current(settings: Settings, preset: str | None, interval: float | None) -> Iterator[None]:
+    """For `run`: trains now, and again at each interval during the block. An interval of None trains only now.
+
+    A supervisor may restart `run` with nobody watching, so the first training is a retraining like the later ones.
+    """
+    registry = ModelRegistry(settings.models_dir)
+    choices = Choices(preset, always=True)
+    succeeded = True
+    if registry.latest_loadable(registry.activated()):
+        succeeded = _attempt(settings, choices)  # There is a model to serve, however this ends.
+    else:
+        retrain(settings, choices)
     if interval is None:
         yield
         return
-    with child_process(partial(keep_current, settings, interval, Choices(), first_wait=interval)):
+    first_wait = interval if succeeded else min(interval, _FIRST_RETRY_SECONDS)
+    with child_process(partial(keep_current, settings, interval, Choices(), first_wait)):
         yield
 
 
@@ -124,13 +136,15 @@ def retrain(settings: Settings, choices: Choices) -> None:
     # Where several trainers share the folder, the later ones wait here and then find nothing new.
     with locked(lock_file):
         _tidy(registry)  # This comes first, since the disk may be too full for a new model.
-        if _is_current(settings, registry):
+        active = registry.latest_loadable(registry.activated())
+        # A run that was killed between writing the first model and activating it has left nothing to serve.
+        needs_first_model = not active and choices.activate is not False and not registry.is_rolled_back()
+        if not (choices.always or needs_first_model) and _is_current(settings, registry):
             _say("There are no new orders, so there is nothing to train.")
             last = read_last_training(registry.folder)
             if last and last.outcome == "failed":
                 record_training(registry.folder, "no_new_orders")
             return
-        active = registry.latest_loadable(registry.activated())
         preset, tuning_minutes, memory_gib = _options(choices, active.manifest if active else None)
         _say(f"Training with the preset {preset}.")
         training.train(
