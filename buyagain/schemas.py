@@ -367,8 +367,8 @@ class OrderItem(Strict):
     name: Name | None = Field(
         None, description="This and the next two fill in what the product lacks.", examples=["Soda"]
     )
-    category: Name | None = None
-    department: Name | None = None
+    category: Name | None = Field(None, examples=["soft drinks"])
+    department: Name | None = Field(None, examples=["beverages"])
 
 
 class CartContents(Strict):

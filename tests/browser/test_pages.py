@@ -229,7 +229,9 @@ def test_the_api_docs_work_behind_a_prefix_and_load_nothing_from_elsewhere(page,
         put_order.locator(".opblock-summary-control").click()
         put_order.get_by_role("button", name="Try it out").click()
         example = json.loads(put_order.locator("textarea").input_value())
-        assert [(item["quantity"], item["price"]) for item in example["items"]] == [(2, 1.5)]
+        # For a field without an example Swagger UI makes up text, which would go into the catalogue.
+        product = {"product_id": "196", "name": "Soda", "category": "soft drinks", "department": "beverages"}
+        assert example["items"] == [product | {"quantity": 2, "price": 1.5}]
         put_order.get_by_placeholder("user_id").fill("reader")
         put_order.get_by_placeholder("order_id").fill("1")
         with page.expect_response(f"{proxy.url}/users/reader/orders/1", timeout=120_000) as answer:
