@@ -1,11 +1,16 @@
 # docs/operations.md explains the three settings that this needs.
 name: buyagain
 
+# Docker's default driver never rotates a log, and the service writes a line for each request.
+x-logging: &logging
+  driver: local
+
 x-buyagain: &buyagain
   build: .
   read_only: true
   tmpfs: /tmp
   cap_drop: [ALL]
+  logging: *logging
 
 x-settings: &settings
   BUYAGAIN_DATABASE_URL: postgresql://buyagain@postgres/buyagain
@@ -23,11 +28,13 @@ services:
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, buyagain]
       interval: 2s
       retries: 30
+    logging: *logging
     restart: unless-stopped
 
   redis:
     image: redis:7
     command: [redis-server, --save, "", --maxmemory, 512mb, --maxmemory-policy, allkeys-lru]
+    logging: *logging
     restart: unless-stopped
 
   trainer:
