@@ -152,3 +152,5 @@ def test_a_proxy_as_it_comes_needs_keys(service, guarded, proxy_class):
         assert httpx.get(f"{proxy.url}/users/1/orders").status_code == 401
         response = httpx.post(f"{proxy.url}/next-basket/batch", json=json.loads(BATCH), headers={"X-API-Key": KEY})
         assert response.json()["results"]
+        response = httpx.get(f"{proxy.url}/users/a%2Fb%20%231/next-basket", headers={"X-API-Key": KEY})
+        assert response.json()["user_id"] == "a/b #1"

@@ -42,9 +42,10 @@ class Nginx(_Proxy):
         temp_paths = " ".join(
             f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         )
+        passing = f"if ($request_uri ~ ^/shop(/.*)) {{ proxy_pass {service.url}$1; }}"  # This keeps %2F as it is.
         (self.folder / "nginx.conf").write_text(
             f"daemon off; master_process off; pid nginx.pid; events {{}} http {{ access_log off; {temp_paths} "
-            f"server {{ listen 127.0.0.1:{self.port}; location /shop/ {{ proxy_pass {service.url}/; {location} }} }} }}"
+            f"server {{ listen 127.0.0.1:{self.port}; location /shop/ {{ {passing} {location} }} }} }}"
         )
         self.command = [program, "-p", self.folder, "-c", "nginx.conf", "-e", "stderr"]
         self.url = f"http://127.0.0.1:{self.port}/shop"
