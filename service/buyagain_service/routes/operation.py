@@ -32,9 +32,10 @@ async def metrics(request: Request) -> Response:
     """The metrics of all workers together, in Prometheus's text format."""
     state = get_state(request)
     last_order_time = state.order_monitor.last_order_time
+    takes_writes = not (state.shop_state.is_read_only or state.writes.are_failing)
     gauges = Gauges(
         model=state.shop_state.predictor.bundle.manifest,
-        database_up=state.shop_state.lease_valid and not state.writes.are_failing,
+        database_up=state.shop_state.lease_valid and takes_writes,
         cache_up=state.histories.uses_cache if state.has_cache else None,
         last_order_at=None if last_order_time is None else to_datetime(last_order_time),
         last_training=state.model_monitor.last_training,
