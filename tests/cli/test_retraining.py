@@ -1,8 +1,14 @@
 """`train --every`. Most tests make single attempts in their own process, since starting a trainer is slow."""
 
+import errno
+import os
+import shutil
 import signal
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import polars as pl
 import psutil
@@ -96,10 +102,12 @@ def test_nightly_imports_and_trainings_with_a_rollback(lines, settings, tmp_path
     retraining.retrain(settings, Choices())
     assert (registry.unattended_versions()[-1], outcome(settings)) == (waiting[-1], "no_new_orders")
 
+    # Another machine's trainer made this one, and a person has copied it in.
+    copied = shutil.copytree(registry.folder / good, registry.folder / "20200101-000000-0000").name
     registry.activate(good)
     newest = next_night()
     assert registry.active() == newest
-    assert set(registry.versions()) == {by_hand, good, *waiting[1:], newest}
+    assert set(registry.versions()) == {by_hand, copied, good, *waiting[1:], newest}
 
 
 def test_an_edited_order_counts_as_new_and_given_options_win(lines, settings, tmp_path, monkeypatch):
@@ -113,6 +121,36 @@ def test_an_edited_order_counts_as_new_and_given_options_win(lines, settings, tm
     retraining.retrain(settings, Choices())
     retraining.retrain(settings, Choices(preset="default", memory_gib=3, activate=False))
     assert calls == [("fast", None, 0.001, 2, None), ("default", False, 0.001, 3, None)]
+
+
+def test_a_start_of_run_is_a_retraining(lines, settings, tmp_path, monkeypatch):
+    def start(preset=None):
+        with retraining.trained_and_kept_current(settings, preset, None):
+            return registry.load_active().manifest
+
+    registry = ModelRegistry(settings.models_dir)
+    next(nightly_imports(lines, settings, tmp_path, 1))
+    first = start("fast")
+    assert registry.unattended_versions() == [first.version]
+
+    # This is what a kill just before the first activation leaves.
+    (registry.folder / "active").unlink()
+    retraining.retrain(settings, Choices(preset="fast", memory_gib=2))
+    active = registry.active()
+
+    # A restart trains with the active model's options, and serves that model if the training fails.
+    calls = []
+    monkeypatch.setattr(training, "train", lambda _, *options, unattended: calls.append((*options, unattended)))
+    monkeypatch.setattr(retraining, "_attempt", lambda *arguments: bool(retraining.retrain(*arguments)))
+    assert start().version == active
+    assert calls == [("fast", None, 0, 2, None, True)]
+
+
+def test_a_failure_is_recorded_on_a_full_disk(settings, monkeypatch):
+    record_training(settings.models_dir, "not_activated")
+    monkeypatch.setattr(os, "fsync", Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
+    record_training(settings.models_dir, "failed")
+    assert outcome(settings) == "failed"
 
 
 def test_attempts_keep_their_time_of_day_and_failures_are_retried_sooner(settings, monkeypatch):
@@ -131,6 +169,32 @@ def test_attempts_keep_their_time_of_day_and_failures_are_retried_sooner(setting
     with pytest.raises(StopIteration):
         retraining.keep_current(settings, 1_000, Choices())
     assert started_at == [0, 1_000, 1_070, 1_200, 2_000, 2_070]
+
+
+DEAF_CHILD = """
+import signal, time
+from buyagain_cli import processes
+
+def work():
+    processes._STOP_SECONDS = 0.1
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    print("working", flush=True)
+    time.sleep(60)
+    print("outlived its parent")
+
+if __name__ == "__main__":
+    with processes.child_process(work) as child:
+        child.join()
+"""
+
+
+def test_a_child_that_does_not_heed_sigterm_ends_with_its_parent(tmp_path):
+    """It would otherwise keep the lock that every later training waits for."""
+    (tmp_path / "parent.py").write_text(DEAF_CHILD)
+    with subprocess.Popen([sys.executable, tmp_path / "parent.py"], stdout=subprocess.PIPE, text=True) as parent:
+        assert parent.stdout.readline() == "working\n"
+        parent.kill()
+        assert parent.stdout.read() == ""
 
 
 def test_run_retrains_unasked_survives_a_killed_training_and_leaves_no_process(lines, tmp_path):
