@@ -7,7 +7,6 @@ import argparse
 import contextlib
 import io
 import tempfile
-import time
 import warnings
 
 import numpy as np
@@ -31,6 +30,7 @@ from buyagain_training.presets import PRESETS
 
 _PENALTIES = (0, 1e-4, 1e-3, 1e-2, 0.1, 1)  # A fit gets the least with which it converges.
 _STEPS = 60
+_MOMENTS = 17  # With the few that `train` scores, a holiday could stand for a quarter of the period.
 
 
 def complete_journey():
@@ -62,12 +62,11 @@ def order_probabilities(model, repeats, spans, tenures, days):
 
 
 def measure(dataset, preset):
-    split, params = choose_split(dataset), PRESETS[preset].due
-    started = time.process_time()
+    split, params = choose_split(dataset), PRESETS[preset].due._replace(scoring_moments=_MOMENTS)
     scores = fit_due(dataset, split, params).scores
-    print(f"The stage took {time.process_time() - started:.1f} s of CPU.\n")
     print_due_scores(scores, in_full=True)
 
+    dataset = dataset.whole()
     cut, end, chosen = end_of_training(split), end_of_data(dataset), scored_customers(dataset)
     purchases = Purchases.of_customers(dataset, chosen)
 

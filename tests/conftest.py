@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 from buyagain.client import Client
 from tests.support import due, shop
@@ -13,7 +13,9 @@ from tests.support.store import import_folder
 
 pytest.register_assert_rewrite("tests.support.checks")
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+# Shrinking a failure takes up to five minutes, so it needs `--hypothesis-profile shrink`.
+settings.register_profile("shrink", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.register_profile("seeded", settings.get_profile("shrink"), phases=[Phase.explicit, Phase.generate])
 settings.load_profile("seeded")
 
 

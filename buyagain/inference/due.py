@@ -56,7 +56,7 @@ class Outlook(NamedTuple):
     history: bytes
     at: int
     offset: int
-    past: Orders  # As the model reads them: without what is not goods.
+    past: Orders
     timing: Timing
     rhythm: Rhythm
 
@@ -103,8 +103,8 @@ def due_model_of(bundle: Bundle) -> DueModel:
 
 
 def outlook_of(predictor: Predictor, history: bytes, at: int, offset: int) -> Outlook | None:
-    """Returns None if the customer has no order of goods before that time."""
-    model, past = due_model_of(predictor.bundle), unpack(predictor.goods_in(history), at)
+    """Returns None if the customer has no order before that time."""
+    model, past = due_model_of(predictor.bundle), unpack(history, at)
     if not len(past.products):
         return None
     timing = model.timing(past, at, offset)

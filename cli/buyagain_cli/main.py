@@ -361,6 +361,8 @@ def export(
             raise InputError(
                 "--audience writes csv or parquet, and takes no --url, --scheduler, --ensemble or --include-new"
             )
+        if out.suffix.lower() in (".xlsx", ".xls"):
+            raise InputError("--audience writes csv or parquet. Name the file .csv, which Excel opens too.")
         from buyagain_cli.commands.audiences import Delivery, export_audience
 
         as_parquet = file_format is Format.parquet if file_format else out.suffix.lower() in (".parquet", ".pq")

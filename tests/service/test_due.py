@@ -65,9 +65,16 @@ def test_probabilities_grow_with_the_window_and_an_order_is_likelier_than_any_pr
 
 
 def test_a_customer_without_goods_in_their_history_is_new(client):
-    client.put_order("only postage", "1", END, ["post"])
-    for answer in (client.due("nobody"), client.due("only postage"), client.due(DUE, at=END - timedelta(1000))):
+    for answer in (client.due("nobody"), client.due(DUE, at=END - timedelta(1000))):
         assert (answer.status, answer.order_probability, answer.next_order, answer.items) == ("new", 0, None, [])
+
+
+def test_an_order_with_nothing_to_offer_is_still_an_order(client):
+    for weeks in range(1, 9):
+        client.put_order("only postage", str(weeks), END - timedelta(7 * weeks - 1), ["post"])
+    answer = client.due("only postage", at=END)
+    assert (answer.status, answer.days_since_last, answer.items) == ("due", 6, [])
+    assert answer.order_probability > 0.5
 
 
 def test_a_new_order_counts_at_once(client):

@@ -42,7 +42,7 @@ def test_every_route_but_the_probes_needs_the_right_key(work):
                 assert auth_error(method, url, {"X-API-Key": READ}) == (403 if is_write else None), path
                 assert auth_error(method, url, {"Authorization": f"Bearer {WRITE}"}) is None, path
                 checked += 1
-        assert checked == 20
+        assert checked >= 22
         with Client(service.url, READ) as client, pytest.raises(AccessError, match="write key"):
             client.erase_user("1")
         assert service.http.get("/healthz", headers={"Host": "shop.example"}).status_code == 200
@@ -100,7 +100,7 @@ def test_without_keys_the_same_origin_is_allowed(service):
             (422, "invalid_request"),
         ),
         ("PUT", "/users/1/orders/1", ORDER | {"items": [{"product_id": 1, "quantity": -1}]}, (422, "invalid_request")),
-        ("PUT", "/products/1", {"available": None}, (422, "invalid_request")),
+        ("PUT", "/products/1", {"available": "no"}, (422, "invalid_request")),
     ],
     ids=lambda value: str(value)[:30],
 )

@@ -21,20 +21,22 @@ def fit_due(dataset: Dataset, split: Split, params: DueParams) -> DueFit:
     """Without real dates there is nothing to learn, so it gives no files."""
     if split.time is None:
         return DueFit({}, None)
-    start, end = end_of_training(split), end_of_data(dataset)
     with step("When customers order", 3) as advance:
+        whole = dataset.whole()
+        start, end = end_of_training(split), end_of_data(whole)
+        # As in serving, the product tables come from the goods alone.
         tables_at, table_times = table_cache(dataset), table_times_before(dataset, start)
-        held_out, trees = fit_due_model(dataset, min(start, end), table_times, tables_at, params, TreeCounts())
+        held_out, trees = fit_due_model(whole, min(start, end), table_times, tables_at, params, TreeCounts())
         advance(1)
 
         def score() -> DueScores:
-            return score_due(dataset, held_out.parse(), tables_at(start), start, end, params.scoring_moments)
+            return score_due(whole, held_out.parse(), tables_at(start), start, end, params.scoring_moments)
 
         scores = score()
         if forest_loses(scores):
             held_out.orders.forest, trees = None, trees._replace(orders=0)
             scores = score()
         advance(1)
-        served, _ = fit_due_model(dataset, end, [*table_times, start], tables_at, params, trees)
+        served, _ = fit_due_model(whole, end, [*table_times, start], tables_at, params, trees)
     models = {DUE_FILE: served, HELD_OUT_DUE_FILE: held_out}
     return DueFit({name: model.model_dump_json().encode() for name, model in models.items()}, scores)

@@ -119,7 +119,7 @@ def fit_bundle(
 
 
 def _item_features(dataset: Dataset, splits: Splits, preset: Preset, champion: Bundle | None) -> _ItemFeatures:
-    before_suggestions = known_to_all(latest_windows(splits.training, preset.suggestion_orders))
+    before_suggestions = known_to_all(latest_windows(dataset, splits.training, preset.suggestion_orders))
     # Item relations take a minute to compute, so they come from no orders at all unless a model reads them.
     champion_columns = champion.manifest.features["reorder"] if champion else []
     uses_relations = reads_relations([*preset.columns, *champion_columns])
@@ -223,7 +223,7 @@ def _fit_suggestions(
 ) -> dict[str, str]:
     if not preset.suggestion_orders:
         return {}
-    recent = latest_windows(splits.training, preset.suggestion_orders)
+    recent = latest_windows(dataset, splits.training, preset.suggestion_orders)
     windows = [suggestion_window(dataset, window, items.for_suggestions, preset.columns) for window in recent]
     final_model = parse_model(forests.texts)
 

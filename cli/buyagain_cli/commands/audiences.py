@@ -73,7 +73,7 @@ def export_audience(settings: Settings, delivery: Delivery, **options: object) -
             if delivery.as_parquet:
                 table.write_parquet(file)
             else:
-                csv_files.write_frames([table], file)
+                csv_files.write_frames([table], file, plain_numbers=True)
         # Only now is the file whole. Had the run failed, the next one would have to list the same customers.
         if not delivery.dry_run:
             listed = {member.customer_id: member.product_ids for member in members}
@@ -81,6 +81,8 @@ def export_audience(settings: Settings, delivery: Delivery, **options: object) -
         stale_data_end = None if query.at else notices.stale_data_end(database)
 
     print(f"Wrote {counted(len(members), f'{query.audience} customer')} to {delivery.out}.", file=sys.stderr)
+    if (wanted := predictor.catalogue.matching(query)) is not None and not wanted.any():
+        note("No product matches --category and --only. Check their spelling.")
     if audience.paused:
         note(f"The pause of {counted(pause_days, 'day')} left out {counted(audience.paused, 'customer')}.")
     if delivery.dry_run:

@@ -67,9 +67,10 @@ class Dataset:
         sampling: Sampling | None = None,
         left_out: Sequence[str] = (),
         timezone: str | None = None,
+        whole_histories: dict[str, bytes] | None = None,
     ) -> None:
-        """`left_out` has the ids of the products that were dropped from these histories."""
-        self.left_out = list(left_out)
+        """`left_out` has the ids of the products that were dropped from `whole_histories` to give these histories."""
+        self.left_out, self._whole_histories = list(left_out), whole_histories
         self.ids, self.histories = list(histories), list(histories.values())
         self.catalogue, self.texts, self.calendar = catalogue, texts, calendar
         self.sampling, self.timezone = sampling or Sampling(), timezone
@@ -90,16 +91,23 @@ class Dataset:
 
     def before(self, time: int) -> "Dataset":
         """Returns the orders before that time, of which there must be one. The catalogue stays as it is."""
-        pasts = (b"".join(pack(unpack(history, time))) for history in self.histories)
-        histories = {customer_id: past for customer_id, past in zip(self.ids, pasts, strict=True) if past}
+        histories = _before(dict(zip(self.ids, self.histories, strict=True)), time)
+        whole = self._whole_histories and _before(self._whole_histories, time)
         return Dataset(
-            histories, self.catalogue, self.texts, self.calendar, self.sampling, self.left_out, self.timezone
+            histories, self.catalogue, self.texts, self.calendar, self.sampling, self.left_out, self.timezone, whole
         )
 
     def described_by(self, catalogue: Catalogue, texts: NameFeatures) -> "Dataset":
         """Returns the same orders, with other descriptions of the same products."""
         histories = dict(zip(self.ids, self.histories, strict=True))
-        return Dataset(histories, catalogue, texts, self.calendar, self.sampling, self.left_out, self.timezone)
+        whole = self._whole_histories
+        return Dataset(histories, catalogue, texts, self.calendar, self.sampling, self.left_out, self.timezone, whole)
+
+    def whole(self) -> "Dataset":
+        """Returns the orders as they were placed. A stop for fuel holds nothing to offer, but it is still an order."""
+        if not self._whole_histories:
+            return self
+        return Dataset(self._whole_histories, self.catalogue, self.texts, self.calendar, self.sampling)
 
     @cached_property
     def sizes(self) -> Longs:
@@ -190,6 +198,11 @@ class Dataset:
             lines=len(self.orders.products),
             fingerprint=digest.hexdigest()[:16],
         )
+
+
+def _before(histories: dict[str, bytes], time: int) -> dict[str, bytes]:
+    pasts = ((customer_id, b"".join(pack(unpack(history, time)))) for customer_id, history in histories.items())
+    return {customer_id: past for customer_id, past in pasts if past}
 
 
 @kernel

@@ -104,7 +104,8 @@ def score_bundle(dataset: Dataset, bundle: Bundle) -> DueScores | None:
 def score_from(dataset: Dataset, model: DueModel, start: int, end: int, preset: str) -> DueScores:
     """Scores a model that has seen no order from `start` on, up to `end` or the end of the orders."""
     moment_count = PRESETS.get(preset, DEFAULT).due.scoring_moments
-    return score_due(dataset, model, table_cache(dataset)(start), start, min(end, end_of_data(dataset)), moment_count)
+    whole, tables = dataset.whole(), table_cache(dataset)(start)
+    return score_due(whole, model, tables, start, min(end, end_of_data(whole)), moment_count)
 
 
 def forest_loses(scores: DueScores) -> bool:

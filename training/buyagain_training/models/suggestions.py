@@ -36,6 +36,7 @@ _PARAMS = {
 _FOLDS = 8  # One fold of customers is for early stopping.
 _MIN_POSITIVES = 50
 _BLOCK_ORDERS = 500
+_ORDERS_OF_FULL_WEIGHT = 150  # A customer with more orders has them sampled.
 # A negative is kept in proportion to its prior probability, and always at or above this one.
 _ALWAYS_KEPT_PRIOR = 0.25
 _MIN_KEEP_PROBABILITY = 0.1
@@ -63,11 +64,15 @@ ModelFor = Callable[[int], Model]
 _MakeExample = Callable[[Dataset, SuggestionWindow, int, np.random.Generator], _Example | None]
 
 
-def latest_windows(windows: Sequence[Window], max_orders: int) -> list[Window]:
+def latest_windows(dataset: Dataset, windows: Sequence[Window], max_orders: int) -> list[Window]:
     """Takes windows, latest first, until they hold `max_orders` targets. The last one is sampled to fit."""
     random = np.random.default_rng(0)
     chosen, orders_left = [], max_orders
-    for known, targets in windows:
+    order_counts = np.diff(dataset.first_orders)[dataset.customers]
+    for known, all_targets in windows:
+        # A trade account's many orders would teach the forests that what it buys is what everyone does.
+        draws = np.random.default_rng(0).random(len(all_targets))
+        targets = all_targets[draws * order_counts[all_targets] < _ORDERS_OF_FULL_WEIGHT]
         chosen.append(Window(known, np.sort(random.permutation(targets)[:orders_left])))
         orders_left -= len(targets)
         if orders_left <= 0:
