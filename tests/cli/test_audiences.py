@@ -53,6 +53,7 @@ def test_the_due_list_has_a_row_for_each_customer_to_remind(store):
     assert (row["status"], row["days_since_last"], row["product_1_id"], row["product_3_id"]) == ("due", "12", "tea", "")
     assert row["product_1_reason"] == "in 10 of the last 10 orders, about every 14 days, last 12 days ago"
     assert (row["product_1_name"], row["products"]) == ("'=Tea", "'=Tea; Jam")  # A spreadsheet must not run them.
+    assert row["product_1_quantity"] == "3"
     probabilities = [float(row["order_probability"]) for row in rows.values()]
     assert probabilities == sorted(probabilities, reverse=True)
 
@@ -62,6 +63,9 @@ def test_the_due_list_has_a_row_for_each_customer_to_remind(store):
     assert {product for _, product in pairs(export("due", "--dry-run", "--category", "drinks"))} == {"tea"}
     run("export", "list.parquet", "--audience", "due", "--at", END.isoformat(), "--limit", 1)
     assert pl.read_parquet("list.parquet").columns[-1] == "product_1_image_url"
+    assert "No product matches" in run("export", "list.csv", "--audience", "due", "--category", "drniks")
+    with pytest.raises(InputError, match="which Excel opens"):
+        run("export", "list.xlsx", "--audience", "due")
 
 
 def test_the_quiet_list_is_of_good_customers_by_the_spend_at_stake(store):
