@@ -17,7 +17,7 @@ from tests.support import shop
 from tests.support.checks import assert_refused
 from tests.support.processes import Service, buyagain, eventually
 
-UNDERTRAINED = FAST._replace(max_rows=700)
+UNDERTRAINED = FAST._replace(max_rows=700, suggestion_orders=0)
 OWN_FILES = "active", "rolled-back", "last-training.json"
 
 
@@ -78,11 +78,12 @@ def test_list_activate_roll_back_and_prune(work):
 def test_a_clearly_worse_model_is_not_activated_unasked(tmp_path):
     orders, registry = shop.simulate(1000), ModelRegistry(tmp_path)
     dataset = shop.dataset_of(orders, dated=True)
-    good = pipeline.train(dataset, registry, FAST)
+    fast = FAST._replace(suggestion_orders=0)
+    good = pipeline.train(dataset, registry, fast)
     undertrained = pipeline.train(dataset, registry, UNDERTRAINED)
     assert undertrained.evaluation.scores[promotion.ACTIVE]["f1"] == good.evaluation.scores["buyagain"]["f1"]
     assert (undertrained.promoted, registry.active()) == (False, good.bundle.manifest.version)
-    assert pipeline.train(dataset, registry, FAST).promoted
+    assert pipeline.train(dataset, registry, fast).promoted
     assert pipeline.train(dataset, registry, UNDERTRAINED, activate=True).bundle.manifest.version == registry.active()
 
 

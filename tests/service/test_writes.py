@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import sqlalchemy as sa
 
-from buyagain.client import OrderItem
+from buyagain.client import Client, OrderItem
 from buyagain.errors import DeletedError
 from buyagain.store import schema
 from buyagain.store.opening import open_database
@@ -96,11 +96,11 @@ def test_ids_are_opaque(replicas, odd_id):
 
 
 def test_concurrent_writes_with_new_products_are_all_stored(replicas, user):
-    clients = (replicas.writer, replicas.reader)
-
     def put(number):
         """Three customers take turns, and each new product is sent to both services at about the same time."""
-        clients[number % 2].put_order(f"{user}{number % 3}", str(number), THEN, [f"{user}-{number // 2}"])
+        # On a busy machine a write can wait too long for its lock. It then gets 503, and a client tries again.
+        with Client(replicas.services[number % 2].url, retries=5) as client:
+            client.put_order(f"{user}{number % 3}", str(number), THEN, [f"{user}-{number // 2}"])
 
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(put, range(30)))
