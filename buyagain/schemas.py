@@ -257,6 +257,7 @@ class CartSuggestion(Discovery):
         examples=[0.31],
     )
     new: bool = Field(description="Whether the customer has never bought it.")
+    quantity: float | None = Field(None, description="Only with `checkout`: what they usually buy, or else others do.")
 
 
 class CartSuggestions(_WithItems):

@@ -6,6 +6,7 @@ from itertools import islice
 import numpy as np
 
 from buyagain import clock
+from buyagain.engine.basket.quantities import usual_quantities
 from buyagain.engine.suggestions.candidates import Cart
 from buyagain.engine.suggestions.item_graph import SAME_ORDER, Demand
 from buyagain.inference.predictor import Json, Offer, PredictionRequest, Predictor, as_item
@@ -33,6 +34,10 @@ def next_in_cart(
     reorders = predictor.rank(goods, time, offset, basket_probabilities=False)
     ranked = predictor.offer(time, query).ranker.next_in_cart(goods, time, offset, cart, reorders, count)
     items = predictor.items(ranked.keys[:count], probability=ranked.probabilities[:count], new=ranked.new[:count])
+    if query.checkout:
+        quantities = usual_quantities(history, time, ranked.keys[:count], predictor.tables)
+        for item, quantity in zip(items, quantities.tolist(), strict=True):
+            item["quantity"] = quantity
     return {"user_id": request.user_id or None, "items": items, "model_version": predictor.version}
 
 

@@ -106,12 +106,10 @@ def demo(host: Host = LOOPBACK, port: Port = 8000) -> None:
 
     It works in ./buyagain-demo, and never touches the database or models that the settings name.
     """
+    from buyagain.settings import DemoSettings
     from buyagain_cli.commands import imports, serving, training
 
-    database_url, models_dir = f"sqlite:///{DEMO_FOLDER / 'buyagain.db'}", DEMO_FOLDER / "models"
-    settings = _settings().model_copy(
-        update={"database_url": database_url, "redis_url": None, "models_dir": models_dir}
-    )
+    settings = DemoSettings.of(_settings(), DEMO_FOLDER)
     with serving.bind_socket(settings, host, port) as listener:
         imports.import_demo(settings, DEMO_FOLDER)
         training.train(settings, Preset.fast)

@@ -8,14 +8,25 @@ from typing import Any
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
-from buyagain.settings import Settings
+from buyagain.settings import DemoSettings, Settings
 from buyagain_service import logs
 from buyagain_service.app_state import AppState
 from buyagain_service.http.auth import Auth
 from buyagain_service.http.errors import add_error_handlers
 from buyagain_service.http.fast_path import FastPath
 from buyagain_service.http.middleware import RequestMiddleware
-from buyagain_service.routes import baskets, console, due, operation, orders, products, suggestions
+from buyagain_service.http.shoppers import Shoppers
+from buyagain_service.routes import (
+    baskets,
+    console,
+    demo_store,
+    due,
+    operation,
+    orders,
+    products,
+    storefront,
+    suggestions,
+)
 from buyagain_service.routes.declaring import SECURITY_SCHEMES
 
 
@@ -25,7 +36,7 @@ class _App(FastAPI):
         # The fast path would bypass any middleware that is added to the app, so it is used only if there is none.
         if not self.user_middleware:
             stack = FastPath(stack, self.routes)
-        return RequestMiddleware(stack, self.state.settings, self.state.auth)
+        return RequestMiddleware(stack, self.state.settings, self.state.auth, self.state.shoppers)
 
     def openapi(self) -> dict[str, Any]:
         schema = super().openapi()
@@ -58,7 +69,10 @@ def create_app(settings: Settings) -> FastAPI:
     add_error_handlers(app)
     app.state.settings = settings
     app.state.auth = auth
+    app.state.shoppers = Shoppers(settings)
     auth.require("GET", "/openapi.json", role=None)
-    for module in (baskets, due, suggestions, products, orders, operation, console):
+    for module in (baskets, due, suggestions, products, orders, operation, console, storefront):
         module.add_routes(app)
+    if isinstance(settings, DemoSettings) and settings.has_store:
+        demo_store.add_routes(app)
     return app

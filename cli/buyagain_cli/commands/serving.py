@@ -4,7 +4,7 @@ import socket
 from operator import itemgetter
 from urllib.parse import quote
 
-from buyagain.settings import Settings
+from buyagain.settings import DemoSettings, Settings
 from buyagain.store.opening import open_database
 from buyagain_cli.output import notices
 from buyagain_service import server
@@ -26,6 +26,8 @@ def serve(settings: Settings, listener: socket.socket, workers: int) -> None:
             print(notices.stale_data_notice(stale_data_end))
         if not settings.api_keys:
             print("With no BUYAGAIN_API_KEYS, any program on this machine may call. Set them before you add a proxy.")
+        if isinstance(settings, DemoSettings) and settings.has_store:
+            print(f"\nA small storefront with the shelf is at {url}/store")
         print(f"\nThe console is at {url}/ and the API's docs are at {url}/docs. Try:\n")
         auth_option = """-H "Authorization: Bearer $KEY" """ if settings.api_keys else ""
         print(f"    curl {auth_option}{url}/users/{quote(example_id, safe='')}/next-basket\n", flush=True)

@@ -1,4 +1,4 @@
-"""The outermost middleware: authentication, size limits, load shedding, request ids, metrics and the request log."""
+"""The outermost middleware: access, CORS, size limits, load shedding, request ids, metrics and the request log."""
 
 import asyncio
 import logging
@@ -7,6 +7,7 @@ import re
 import time
 
 from starlette.exceptions import HTTPException
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from buyagain.limits import MAX_BODY_BYTES
@@ -15,6 +16,7 @@ from buyagain_service import logs, metrics
 from buyagain_service.http.auth import Auth, Headers, Rejection
 from buyagain_service.http.encoding import keep_path_escaped
 from buyagain_service.http.errors import error_response, handle_unexpected_error
+from buyagain_service.http.shoppers import Shoppers
 
 log = logging.getLogger(__name__)
 
@@ -24,10 +26,11 @@ _TOO_LARGE = f"the body is over the limit of {MAX_BODY_BYTES:,} bytes"
 
 
 class RequestMiddleware:
-    def __init__(self, app: ASGIApp, settings: Settings, auth: Auth) -> None:
+    def __init__(self, app: ASGIApp, settings: Settings, auth: Auth, shoppers: Shoppers) -> None:
         self._app = app
         self._settings = settings
         self._auth = auth
+        self._shoppers = shoppers
         self._in_flight = 0
         # Probes, metrics, the docs and the console's files are served even under overload, and logged only on failure.
         self._exempt_paths = {*auth.public_paths, "/metrics"}
@@ -42,15 +45,20 @@ class RequestMiddleware:
         request_id = _request_id(headers)
         logs.request_id.set(request_id)
         keep_path_escaped(scope)
+        cors_headers = self._shoppers.cors_headers(scope, headers)
 
         async def send_with_headers(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                message["headers"] += [(b"x-request-id", request_id.encode()), (b"cache-control", b"no-store")]
+                if b"cache-control" not in dict(message["headers"]):
+                    message["headers"] += [(b"cache-control", b"no-store")]
+                message["headers"] += [(b"x-request-id", request_id.encode()), *cors_headers]
             await send(message)
 
-        if rejection := self._check(scope, headers):
+        if cors_headers and self._shoppers.is_preflight(scope, headers):
+            await Response(status_code=204)(scope, receive, send_with_headers)
+        elif rejection := self._check(scope, headers):
             response = error_response(*rejection)
             await response(scope, receive, send_with_headers)
         else:
@@ -76,7 +84,8 @@ class RequestMiddleware:
 
     def _check(self, scope: Scope, headers: Headers) -> Rejection | None:
         """Returns None if the request may go on to its route."""
-        if rejection := self._auth.check(scope, headers):
+        check_access = self._shoppers.admit if self._shoppers.is_shopper(scope, headers) else self._auth.check
+        if rejection := check_access(scope, headers):
             return rejection
         if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
             return 413, _TOO_LARGE

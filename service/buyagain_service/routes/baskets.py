@@ -33,5 +33,5 @@ async def next_baskets(request: Request, batch: Batch, options: Annotated[Basket
 
 def add_routes(app: FastAPI) -> None:
     kaggle_file = {"content": {"text/csv": {"example": f"{kaggle_csv.HEADER}2254736,196 12427 None\n"}}}
-    add_route(app, "GET /users/{user_id:id}/next-basket", next_basket, Basket, role="read", fast=True)
+    add_route(app, "GET /users/{user_id:id}/next-basket", next_basket, Basket, role="read", fast=True, shopper=True)
     add_route(app, "POST /next-basket/batch", next_baskets, BatchResults, role="read", responses={200: kaggle_file})

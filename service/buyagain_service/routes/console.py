@@ -17,9 +17,8 @@ _DOCS_FILES = {
     "/docs/swagger-ui.css": _SWAGGER_UI / "swagger-ui.css",
     "/docs/swagger-ui-bundle.js": _SWAGGER_UI / "swagger-ui-bundle.js",
 }
-_FILES = CONSOLE_FILES | _DOCS_FILES
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
-# Both pages may hold an API key, so neither may load anything from another site or send anything to one.
+# These pages may hold an API key, so none may load anything from another site or send anything to one.
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -27,12 +26,15 @@ _HEADERS = {
 }
 
 
-async def console(request: Request) -> Response:
-    file = _FILES[request.scope["path"]]
-    return Response(file.read_bytes(), media_type=_MEDIA_TYPES[file.name.rpartition(".")[2]], headers=_HEADERS)
+def add_files(app: FastAPI, files_by_path: dict[str, Traversable]) -> None:
+    async def console(request: Request) -> Response:
+        file = files_by_path[request.scope["path"]]
+        return Response(file.read_bytes(), media_type=_MEDIA_TYPES[file.name.rpartition(".")[2]], headers=_HEADERS)
+
+    for path in files_by_path:
+        app.add_api_route(path, console, include_in_schema=False)
+        app.state.auth.require("GET", path, role=None)
 
 
 def add_routes(app: FastAPI) -> None:
-    for path in _FILES:
-        app.add_api_route(path, console, include_in_schema=False)
-        app.state.auth.require("GET", path, role=None)
+    add_files(app, CONSOLE_FILES | _DOCS_FILES)

@@ -32,16 +32,20 @@ def add_route(
     role: Role | None,
     status: int = 200,
     fast: bool = False,
+    shopper: bool = False,
     responses: dict[int | str, dict[str, Any]] | None = None,
 ) -> None:
     """`role` is the role of API key that the route needs, or None for a public route.
 
-    `fast` makes it a `FastRoute`, and `responses` documents further responses. The route is added directly to the
-    app, because an included router would slow down every request.
+    `shopper` also opens it to the browser of the customer in its path. `fast` makes it a `FastRoute`, and `responses`
+    documents further responses. The route is added directly to the app, because an included router would slow down
+    every request.
     """
     method, path = method_and_path.split()
     module_name = endpoint.__module__.rpartition(".")[2]
     app.state.auth.require(method, path, role)
+    if shopper:
+        app.state.shoppers.allow(method, path)
     app.router.add_api_route(
         path,
         endpoint,

@@ -22,4 +22,4 @@ async def due(request: Request, user_id: UserId, query: Annotated[DueQuery, Quer
 
 
 def add_routes(app: FastAPI) -> None:
-    add_route(app, "GET /users/{user_id:id}/due", due, Due, role="read", fast=True)
+    add_route(app, "GET /users/{user_id:id}/due", due, Due, role="read", fast=True, shopper=True)

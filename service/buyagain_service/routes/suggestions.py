@@ -40,6 +40,8 @@ async def anonymous_cart_next(request: Request, body: CartContents, query: Annot
 
 
 def add_routes(app: FastAPI) -> None:
-    add_route(app, "GET /users/{user_id:id}/discover", discover, Discoveries, role="read", fast=True)
-    add_route(app, "POST /users/{user_id:id}/cart/next", cart_next, CartSuggestions, role="read", fast=True)
+    add_route(app, "GET /users/{user_id:id}/discover", discover, Discoveries, role="read", fast=True, shopper=True)
+    add_route(
+        app, "POST /users/{user_id:id}/cart/next", cart_next, CartSuggestions, role="read", fast=True, shopper=True
+    )
     add_route(app, "POST /cart/next", anonymous_cart_next, CartSuggestions, role="read", fast=True)

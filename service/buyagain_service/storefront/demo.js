@@ -1,0 +1,51 @@
+// The demo shop's own code: a cart that lives in the page, and a menu that stands for signing in.
+
+import { call } from "./console/api.js";
+import { byId, element, nameOf } from "./console/page.js";
+
+const CUSTOMERS_IN_MENU = 12;
+
+const shelves = document.querySelectorAll("buyagain-shelf");
+const cart = new Map(); // By product id, in the order of adding.
+
+function showCart() {
+  const items = [...cart.values()];
+  const total = items.reduce((sum, item) => sum + item.quantity * (item.price ?? 0), 0);
+  const totalText = total ? `Total: ${total.toLocaleString("en-US", { style: "currency", currency: "USD" })}` : "";
+  byId("cart").replaceChildren(...items.map(lineOf));
+  byId("total").textContent = items.length ? totalText : "It is empty. Add something, and see what you may have forgotten.";
+  for (const shelf of shelves) shelf.cartChanged();
+}
+
+function lineOf(item) {
+  function remove() {
+    cart.delete(item.product_id);
+    showCart();
+    byId("cart-title").focus();
+  }
+  const button = element("button", { type: "button", click: remove, "aria-label": `Remove: ${nameOf(item)}` }, "Remove");
+  return element("li", {}, element("span", {}, `${item.quantity} × ${nameOf(item)}`), button);
+}
+
+function signIn() {
+  const customer = byId("customer").value;
+  for (const shelf of shelves) shelf.setAttribute("token-url", `store/token?${new URLSearchParams({ customer })}`);
+  cart.clear();
+  showCart();
+}
+
+const handler = {
+  contents: () => [...cart.keys()],
+  add(item) {
+    cart.set(item.product_id, item);
+    showCart();
+  },
+};
+
+const { users } = await call("users", { limit: 100 });
+const regulars = users.sort((one, other) => other.orders - one.orders).slice(0, CUSTOMERS_IN_MENU);
+byId("customer").append(...regulars.map(({ user_id }) => new Option(`customer ${user_id}`, user_id)));
+byId("customer").value = regulars[0]?.user_id ?? "";
+byId("customer").addEventListener("change", signIn);
+for (const shelf of shelves) shelf.handler = handler;
+signIn();
