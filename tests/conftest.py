@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 from buyagain.client import Client
-from tests.support import due, shop
+from tests.support import due, shop, storefronts
 from tests.support.processes import Postgres, Redis, Service, buyagain
 from tests.support.store import import_folder
 
@@ -110,3 +110,19 @@ def replicas(request, tmp_path_factory, trained, folder):
 def dated(tmp_path_factory):
     """A working folder with the shop of `tests.support.due`, and a model of it. Tests must not change it."""
     return due.trained_shop(tmp_path_factory.mktemp("dated"))
+
+
+@pytest.fixture(scope="session")
+def storefront(tmp_path_factory, trained):
+    """A shop's web site. Its `service` has keys and both secrets, and allows the site's origin."""
+    site = storefronts.Storefront()
+    service = Service(
+        cwd=shutil.copytree(trained.path, tmp_path_factory.mktemp("storefront") / "work"),
+        api_keys=f"read:{storefronts.READ_KEY},write:{storefronts.WRITE_KEY}",
+        token_secret=storefronts.TOKEN_SECRET,
+        shopify_secret=storefronts.SHOPIFY_SECRET,
+        allowed_origins=f"{site.url}, HTTPS://Shop.Example:443/",
+    )
+    with service, site.running(), Client(service.url, storefronts.WRITE_KEY) as client:
+        site.service, site.service_url, site.client = service, service.url, client
+        yield site

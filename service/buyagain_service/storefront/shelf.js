@@ -357,7 +357,7 @@
       clearTimeout(this.#cartTimer);
       this.#cartTimer = setTimeout(() => {
         if (!this.isConnected || this.#queue.length) return; // The last add calls this again.
-        if (this.#isForgotten) this.#load();
+        if (this.#isForgotten || this.getAttribute("state") === "loading") this.#load();
         else this.#markWhatIsInCart();
       }, CART_SETTLE_MS);
     };

@@ -37,4 +37,12 @@ class CompleteJourney(OrderFiles):
         wall = time + offset_in(time, _ZONE) * 60 * SECOND + weeks * WEEK
         orders, _ = place(data.orders.with_columns(wall=wall, offset=pl.lit(None, pl.Int64)), _ZONE, None)
         orders = orders.with_columns(as_of=time.max())
-        return replace(data, orders=orders, timezone=_ZONE)
+        return replace(data, products=_with_prices(data), orders=orders, timezone=_ZONE)
+
+
+def _with_prices(data: ShopData) -> pl.DataFrame:
+    """The data has no price list, so the median of what was paid stands for one."""
+    paid = pl.DataFrame({"row": data.lines.products, "paid": data.lines.prices}).filter(pl.col("paid").is_not_nan())
+    medians = paid.group_by("row").agg(pl.col("paid").median().cast(pl.Float64).round(2))
+    price = pl.int_range(pl.len()).replace_strict(medians["row"], medians["paid"], default=None)
+    return data.products.with_columns(price=price, listed_at=pl.col("described_at"))
