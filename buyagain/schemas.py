@@ -74,6 +74,12 @@ At = Annotated[
 ]
 ModelVersion = Annotated[str, Field(examples=["20250131-183000-5f2c"])]
 Degraded = Annotated[bool, Field(description="Present only when the database is down and the history may be stale.")]
+Group = Literal["treatment", "control"]
+Control = Literal["nothing", "most-bought"]
+InGroup = Annotated[
+    Group | None,
+    Field(description="Only while an experiment runs, for a customer who has ordered. `control` is held back."),
+]
 
 
 class Strict(BaseModel):
@@ -181,8 +187,9 @@ class Basket(_WithItems):
         None, description="Only with `curve`: the expected F1 of a basket of 1 product, of 2, and so on."
     )
     rule: str | None = Field(
-        None, description="Only if a baseline chose the items, because the model did not beat it: that baseline's name."
+        None, description="Only if a baseline chose the items in the model's place: that baseline's name."
     )
+    group: InGroup = None
     degraded: Degraded = False
 
 
@@ -247,6 +254,7 @@ class Discoveries(_WithItems):
     user_id: str = Field(examples=["1"])
     items: list[Discovery] = Field(description="Likeliest first.")
     model_version: ModelVersion
+    group: InGroup = None
     degraded: Degraded = False
 
 
@@ -265,6 +273,7 @@ class CartSuggestions(_WithItems):
         description="Likeliest first. Without a history, those that go with the cart come before mere best sellers."
     )
     model_version: ModelVersion
+    group: InGroup = None
     degraded: Degraded = False
 
 
@@ -308,6 +317,7 @@ class Due(_WithItems):
     usual_gap_days: int | None = Field(description="Null until they have ordered on two days.", examples=[9])
     items: list[DueItem] = Field(description="Likeliest first.")
     model_version: ModelVersion
+    group: InGroup = None
     degraded: Degraded = False
 
 

@@ -12,9 +12,10 @@ from buyagain.engine.due.model import DueModel, Timing, days_of_next_order
 from buyagain.engine.history import END_OF_TIME, Orders, local_day, pack, unpack
 from buyagain.engine.kernel import Doubles, Ints, Mask, frozen
 from buyagain.errors import InputError
+from buyagain.inference.control import control_ranking
 from buyagain.inference.explanations import explain
 from buyagain.inference.predictor import Json, PredictionRequest, Predictor
-from buyagain.schemas import DueQuery, DueStatus
+from buyagain.schemas import Control, DueQuery, DueStatus
 
 _LATE_GAPS = 1.5  # A customer is late after so many of their usual gaps, and a day.
 # They are quiet once they have waited longer than in any recent gap, but not before or after so many usual gaps.
@@ -112,9 +113,13 @@ def outlook_of(predictor: Predictor, history: bytes, at: int, offset: int) -> Ou
 
 
 def likeliest_products(
-    predictor: Predictor, outlook: Outlook, within: int, offered: Mask, count: int
+    predictor: Predictor, outlook: Outlook, within: int, offered: Mask, count: int, control: Control | None = None
 ) -> tuple[Ints, Doubles]:
     """Raises `UnknownProductError` for a product that the catalogue lacks so far."""
+    if control:
+        policy = predictor.offer(outlook.at).policy._replace(offered=offered)
+        ranking, _ = control_ranking(control, policy, predictor.goods_in(outlook.history), outlook.at)
+        return ranking.keys[:count], ranking.probabilities[:count] * outlook.timing.probability(within)
     model = due_model_of(predictor.bundle)
     return model.likeliest(outlook.past, outlook.at, outlook.timing, within, predictor.tables, offered, count)
 
@@ -137,7 +142,9 @@ def due(predictor: Predictor, request: PredictionRequest, history: bytes, query:
     if len(excluded := predictor.excluded(request)):
         offered = offered.copy()
         offered[excluded[excluded < len(offered)]] = False
-    keys, probabilities = likeliest_products(predictor, outlook, query.within, frozen(offered), query.count)
+    keys, probabilities = likeliest_products(
+        predictor, outlook, query.within, frozen(offered), query.count, request.control
+    )
     quantities, explanations = quantities_and_explanations(predictor, outlook, keys)
     items = predictor.items(keys, probability=probabilities, quantity=quantities)
     for item, explanation in zip(items, explanations, strict=True):

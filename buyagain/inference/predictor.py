@@ -20,11 +20,12 @@ from buyagain.engine.reorder.model import NO_PROBABILITIES, Ranking
 from buyagain.engine.suggestions.item_graph import Availability
 from buyagain.engine.suggestions.ranker import NO_KEYS, SuggestionRanker
 from buyagain.inference.catalogue import Catalogue, CategoryCodes, left_out_mask, product_tables
+from buyagain.inference.control import control_basket, control_ranking
 from buyagain.inference.explanations import explain
 from buyagain.inference.policy import Policy
 from buyagain.inference.silence import Silence
 from buyagain.inference.substitutes import Substitutes
-from buyagain.schemas import BasketOptions, BasketRequest, Filters
+from buyagain.schemas import BasketOptions, BasketRequest, Control, Filters
 from buyagain.store.records import Product
 
 Json = dict[str, Any]
@@ -42,6 +43,7 @@ class PredictionRequest(NamedTuple):
     at: datetime | None = None
     exclude: Sequence[str] = ()
     order_id: str | None = None
+    control: Control | None = None  # What they are shown in the model's place, if an experiment holds them back.
 
     @classmethod
     def of(cls, request: BasketRequest) -> "PredictionRequest":
@@ -193,12 +195,16 @@ class Predictor:
         """Returns a `Basket` as a dict. If another model's `ranking` is given, no baseline overrules it."""
         time, offset = self.time_of(request, history)
         goods, offer = self.goods_in(history), self.offer(time, options)
-        policy = offer.policy.without_baselines() if ranking else offer.policy
-        ranking = ranking or self.rank(goods, time, offset, basket_probabilities=not options.none)
-        discover = None
-        if options.include_new:
-            discover = partial(offer.ranker.discover, goods, time, offset, count=options.top or 0)
-        served = policy.basket(ranking, goods, time, options, self.excluded(request), discover)
+        if request.control:
+            ranking, usual_size = control_ranking(request.control, offer.policy, goods, time, self.excluded(request))
+            served = control_basket(ranking, usual_size, options)
+        else:
+            policy = offer.policy.without_baselines() if ranking else offer.policy
+            ranking = ranking or self.rank(goods, time, offset, basket_probabilities=not options.none)
+            discover = None
+            if options.include_new:
+                discover = partial(offer.ranker.discover, goods, time, offset, count=options.top or 0)
+            served = policy.basket(ranking, goods, time, options, self.excluded(request), discover)
         choice, shown = served.choice, served.keys
 
         quantities = usual_quantities(history, time, shown, self.tables)

@@ -8,12 +8,16 @@ import numpy as np
 from buyagain import clock
 from buyagain.engine.suggestions.candidates import Cart
 from buyagain.engine.suggestions.item_graph import SAME_ORDER, Demand
+from buyagain.engine.suggestions.ranker import Suggestions
+from buyagain.inference.control import control_ranking
 from buyagain.inference.predictor import Json, Offer, PredictionRequest, Predictor, as_item
 from buyagain.schemas import CartQuery, Filters, ListQuery
 
 
 def discover(predictor: Predictor, request: PredictionRequest, history: bytes, query: ListQuery) -> Json:
     """Returns a `Discoveries` as a dict."""
+    if request.control:  # Their most bought products are not new to them, so either kind of control gets nothing.
+        return {"user_id": request.user_id, "items": [], "model_version": predictor.version}
     time, offset = predictor.time_of(request, history)
     ranker, count = predictor.offer(time, query).ranker, query.count
     ranked = ranker.discover(predictor.goods_in(history), time, offset, predictor.excluded(request), count)
@@ -30,8 +34,13 @@ def next_in_cart(
     keys = dict.fromkeys(predictor.catalogue.keys.get(product_id, 0) for product_id in product_ids)
     in_cart = np.array([key for key in keys if key and not predictor.is_left_out(key)], np.int32)
     cart = Cart(in_cart, predictor.excluded(request), query.checkout)
-    reorders = predictor.rank(goods, time, offset, basket_probabilities=False)
-    ranked = predictor.offer(time, query).ranker.next_in_cart(goods, time, offset, cart, reorders, count)
+    offer = predictor.offer(time, query)
+    if request.control:
+        usual, _ = control_ranking(request.control, offer.policy, goods, time, np.append(in_cart, cart.excluded))
+        ranked = Suggestions(usual.keys, usual.probabilities, np.zeros(len(usual.keys), np.bool_), 0)
+    else:
+        reorders = predictor.rank(goods, time, offset, basket_probabilities=False)
+        ranked = offer.ranker.next_in_cart(goods, time, offset, cart, reorders, count)
     items = predictor.items(ranked.keys[:count], probability=ranked.probabilities[:count], new=ranked.new[:count])
     return {"user_id": request.user_id or None, "items": items, "model_version": predictor.version}
 

@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from buyagain import clock
 from buyagain.errors import BusyError, TooLittleDataError, UnavailableError
 from buyagain.store import schema
-from buyagain.store.records import NO_PRODUCT, OrderToPredict, Product, Shop
+from buyagain.store.records import NO_PRODUCT, OrderToPredict, OwnedHistory, Product, Shop
 
 # A worker trusts the cache epoch that it last read for this many seconds. See docs/architecture.md.
 LEASE = 1.0
@@ -40,8 +40,11 @@ class Database(ABC):
         self.engine.dispose()
 
     @abstractmethod
-    def histories(self, customer_ids: Sequence[str]) -> list[bytes]:
+    def owned_histories(self, customer_ids: Sequence[str]) -> list[OwnedHistory]:
         """Returns each customer's packed history, which is empty for an unknown one. An alias gets its owner's."""
+
+    def histories(self, customer_ids: Sequence[str]) -> list[bytes]:
+        return [history.packed for history in self.owned_histories(customer_ids)]
 
     @abstractmethod
     def exclusive_transaction(self) -> AbstractContextManager[sa.Connection]:

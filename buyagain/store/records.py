@@ -51,6 +51,11 @@ class Product(NamedTuple):
 NO_PRODUCT = Product("", available=False, recommendable=False)
 
 
+class OwnedHistory(NamedTuple):
+    owner: str  # The id under which the orders are stored. For an alias, it is not the id that was asked for.
+    packed: bytes  # This is empty for an unknown customer.
+
+
 class OrderToPredict(NamedTuple):
     customer_id: str
     order_id: str

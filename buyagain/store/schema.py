@@ -210,5 +210,18 @@ reminders = Table(
     sqlite_with_rowid=False,
 )
 
+# The columns are the fields of buyagain.store.experiments.Experiment. No customer's group is stored.
+experiments = Table(
+    "experiments",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("key", LargeBinary, nullable=False),
+    Column("share", Double, nullable=False),
+    Column("control", Text, nullable=False),
+    Column("started_at", BigInteger, nullable=False),
+    Column("planned_end", BigInteger, nullable=False),
+    Column("stopped_at", BigInteger),
+)
+
 # Erasure empties every table that has this column.
 BY_CUSTOMER = [table for table in metadata.sorted_tables if "customer_id" in table.c]

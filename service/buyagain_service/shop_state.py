@@ -1,4 +1,4 @@
-"""One worker's copy of the shop: its row in the database, its catalogue, and the predictor that uses them."""
+"""One worker's copy of the shop: its row in the database, any experiment, its catalogue, and the predictor."""
 
 import asyncio
 import time
@@ -11,6 +11,7 @@ from buyagain.inference.due import warm_due
 from buyagain.inference.predictor import Predictor
 from buyagain.inference.silence import SalesWatch
 from buyagain.store.database import LEASE, Database
+from buyagain.store.experiments import Experiment, running_experiment
 from buyagain.store.records import Shop
 from buyagain_service.threads import ThreadPool, with_timeout
 
@@ -25,6 +26,7 @@ class ShopState:
         self._refresh_lock = asyncio.Lock()
         self._lease_started_at = time.monotonic()  # This is when the last successful read of the shop row began.
         self.shop = database.shop()
+        self.experiment = running_experiment(database)
         self.server_run = database.server_run
         self._epoch_seen_at = time.monotonic()
         self._sales, self._sales_pool = SalesWatch(database), ThreadPool(1)
@@ -60,7 +62,7 @@ class ShopState:
             if self._lease_started_at > called_at:  # A refresh that began after this call has done the work.
                 return
             read_started_at = time.monotonic()
-            shop = await self._read_shop()
+            shop, experiment = await self._read_shop()
             server_run = self._database.server_run
             # After a failover the new server may lack the latest changes and give their versions to others.
             known_version = self.shop.catalogue_version if server_run == self.server_run else -1
@@ -71,18 +73,18 @@ class ShopState:
             if shop.epoch != self.shop.epoch:
                 self._epoch_seen_at = time.monotonic()
             self._lease_started_at = read_started_at
-            self.shop = shop
+            self.shop, self.experiment = shop, experiment
             self.server_run = server_run
 
-    async def _read_shop(self) -> Shop:
+    async def _read_shop(self) -> tuple[Shop, Experiment | None]:
         try:
-            shop = await self._pool.run(self._database.shop)
+            found = await self._pool.run(lambda: (self._database.shop(), running_experiment(self._database)))
         except UnavailableError:
             self._database.reset_connections()
             raise
         if self.is_read_only:
             raise UnavailableError(f"the database {self._database.name} is read-only: it is a standby, or was set so")
-        return shop
+        return found
 
     async def watch_sales(self, reload: bool = False) -> None:
         """Brings the silent products up to date. An import or an undo starts a new epoch, and may change any order."""

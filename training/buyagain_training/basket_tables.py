@@ -25,6 +25,7 @@ _COLUMNS = pl.Schema(
         "price": pl.Float64,
         "url": pl.String,
         "image_url": pl.String,
+        "group": pl.String,
     }
 )
 
@@ -39,8 +40,8 @@ def write_parquet(tables: Iterable[pl.DataFrame], file: BinaryIO) -> None:
         pl.scan_parquet(parts, glob=False).sink_parquet(file)
 
 
-def basket_table(baskets: list[Json], options: BasketOptions) -> pl.DataFrame:
-    """The columns `new` and `explanation` are there only if the options ask for them."""
+def basket_table(baskets: list[Json], options: BasketOptions, with_group: bool = False) -> pl.DataFrame:
+    """The columns `new`, `explanation` and `group` are there only if they are asked for."""
     rows = [
         (
             basket["user_id"],
@@ -56,10 +57,11 @@ def basket_table(baskets: list[Json], options: BasketOptions) -> pl.DataFrame:
             item["price"],
             item["url"],
             item["image_url"],
+            basket.get("group"),
         )
         for basket in baskets
         for rank, item in enumerate(basket["items"], 1)
     ]
     table = pl.DataFrame(rows, _COLUMNS, orient="row")
-    optional_columns = {"new": options.include_new, "explanation": options.explain}
+    optional_columns = {"new": options.include_new, "explanation": options.explain, "group": with_group}
     return table.drop(name for name, wanted in optional_columns.items() if not wanted)

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from buyagain.store import schema
 from buyagain.store.backends.postgres_connections import IS_READ_ONLY, Connections
 from buyagain.store.database import LEASE, LOCK_MILLISECONDS, Database, upsert_sql
+from buyagain.store.records import OwnedHistory
 
 # An advisory lock's key is two integers. The first is one of these, and says what kind of lock it is.
 _IMPORT_LOCK = 0x62757900  # An import holds it exclusively. A write that must not overlap an import shares it.
@@ -17,23 +18,22 @@ _CUSTOMER_LOCK = 0x62757901  # A write holds it exclusively. The second integer 
 _WRITES_LOCK = 0x62757902  # Every write shares it, so that `stop_writes` can take it exclusively.
 
 _MIN_ROWS_TO_COPY = 200
-_COPY_TYPES = {str: "text", bytes: "bytea", bool: "bool"}
+_COPY_TYPES = {str: "text", bytes: "bytea", bool: "bool", float: "float8"}
 
-# The next three queries take an array of customer ids, and return one row for each, in the same order. The SELECT
+# The next two queries take an array of customer ids, and return one row for each, in the same order. The SELECT
 # inside `unnest` hides the array's length from the planner, which would otherwise plan each call afresh.
 _HISTORIES = f"""
-    SELECT (SELECT string_agg(packed, '' ORDER BY placed_at, sequence, order_id)
-            FROM orders
-            WHERE customer_id = coalesce((SELECT customer_id FROM aliases WHERE alias = wanted.id), wanted.id)),
+    SELECT owner,
+           (SELECT string_agg(packed, '' ORDER BY placed_at, sequence, order_id) FROM orders WHERE customer_id = owner),
            {IS_READ_ONLY}
-    FROM unnest((SELECT %b::text[])) WITH ORDINALITY AS wanted (id, position) ORDER BY position
+    FROM (
+        SELECT coalesce((SELECT customer_id FROM aliases WHERE alias = wanted.id), wanted.id) AS owner, position
+        FROM unnest((SELECT %b::text[])) WITH ORDINALITY AS wanted (id, position)
+        OFFSET 0 -- Without this, the planner would look up the owner once for each of its uses.
+    ) AS owners ORDER BY position
 """
 _IS_UNLOCKED = f"""
     SELECT pg_try_advisory_xact_lock_shared({_CUSTOMER_LOCK}, hashtext(id)), {IS_READ_ONLY}
-    FROM unnest((SELECT %b::text[])) WITH ORDINALITY AS wanted (id, position) ORDER BY position
-"""
-_IS_ALIAS = f"""
-    SELECT EXISTS (SELECT FROM aliases WHERE alias = wanted.id), {IS_READ_ONLY}
     FROM unnest((SELECT %b::text[])) WITH ORDINALITY AS wanted (id, position) ORDER BY position
 """
 # Finds the tables whose planner statistics include any of the given customer ids.
@@ -70,17 +70,14 @@ class Postgres(Database):
         with self.writing(None) as connection:
             connection.exec_driver_sql(_TRIAL_WRITE)
 
-    def histories(self, customer_ids: Sequence[str]) -> list[bytes]:
-        return [history or b"" for history in self._query_each(_HISTORIES, customer_ids)]
+    def owned_histories(self, customer_ids: Sequence[str]) -> list[OwnedHistory]:
+        return [OwnedHistory(owner, packed or b"") for owner, packed, _ in self._query_each(_HISTORIES, customer_ids)]
 
     def are_unlocked(self, customer_ids: Sequence[str]) -> list[bool]:
         """For each customer, whether their lock is free, which means that no write to their orders is in progress."""
-        return self._query_each(_IS_UNLOCKED, customer_ids)
+        return [is_unlocked for is_unlocked, _ in self._query_each(_IS_UNLOCKED, customer_ids)]
 
-    def are_aliases(self, customer_ids: Sequence[str]) -> list[bool]:
-        return self._query_each(_IS_ALIAS, customer_ids)
-
-    def _query_each(self, query: str, customer_ids: Sequence[str]) -> list[Any]:
+    def _query_each(self, query: str, customer_ids: Sequence[str]) -> list[tuple[Any, ...]]:
         with self.translating_errors():
             return self._connections.query_each(query, customer_ids)
 

@@ -66,8 +66,8 @@ class Connections:
             self._reset_at = time.monotonic()
             self.close()
 
-    def query_each(self, query: str, customer_ids: Sequence[str]) -> list[Any]:
-        """Runs a query whose rows each hold one customer's value and `IS_READ_ONLY`, and returns the values."""
+    def query_each(self, query: str, customer_ids: Sequence[str]) -> list[tuple[Any, ...]]:
+        """Runs a query whose rows each hold one customer's values and then `IS_READ_ONLY`, and returns the rows."""
         try:
             return self._execute_raw(query, customer_ids)
         except psycopg.OperationalError:
@@ -75,7 +75,7 @@ class Connections:
             self._read_engine.dispose()
             return self._execute_raw(query, customer_ids)
 
-    def _execute_raw(self, query: str, customer_ids: Sequence[str]) -> list[Any]:
+    def _execute_raw(self, query: str, customer_ids: Sequence[str]) -> list[tuple[Any, ...]]:
         """Uses psycopg directly, because SQLAlchemy's overhead is greater than the query's own time."""
         with closing(self._read_engine.raw_connection()) as connection:
             driver = cast(psycopg.Connection, connection.driver_connection)
@@ -84,12 +84,12 @@ class Connections:
             except psycopg.Error:
                 connection.invalidate()
                 raise
-            if rows and rows[0][1]:
+            if rows and rows[0][-1]:
                 self._read_only_at = time.monotonic()
                 self._read_pool_is_suspect = True
                 if _is_due_for_replacement(connection.info):
                     connection.invalidate()
-            return [row[0] for row in rows]
+            return rows
 
     def _connect(
         self, _: object, entry: ConnectionPoolEntry, arguments: list[Any], parameters: dict[str, Any]

@@ -16,14 +16,14 @@ import sqlalchemy as sa
 from buyagain.errors import InputError, UnavailableError
 from buyagain.store.backends.sqlite_file import FileWatch
 from buyagain.store.database import LOCK_MILLISECONDS, Database, upsert_sql
-from buyagain.store.records import Shop
+from buyagain.store.records import OwnedHistory, Shop
 
 _HISTORY = """
     SELECT packed FROM (
-        SELECT packed, placed_at, sequence, order_id FROM orders
-        WHERE customer_id = coalesce((SELECT customer_id FROM aliases WHERE alias = :id), :id) LIMIT :max_orders
+        SELECT packed, placed_at, sequence, order_id FROM orders WHERE customer_id = ? LIMIT ?
     ) ORDER BY placed_at, sequence, order_id
 """
+_OWNER = "SELECT customer_id FROM aliases WHERE alias = ?"
 _LONG_HISTORY_ORDERS = 500  # A history with this many orders is too long to read on the event loop.
 _IMPORT_LOCK_MILLISECONDS = 60_000
 # After a deletion or an import, the checkpoint waits this long for readers, so that it can empty the write-ahead log.
@@ -113,25 +113,18 @@ class Sqlite(Database):
         """The event loop's own connection. It bypasses SQLAlchemy, which would take longer than the query."""
         return self._connect()
 
-    def short_histories(self, customer_ids: Sequence[str]) -> list[bytes | None]:
-        """Like `histories`, but quick enough for the event loop. It returns None for a history that is too long."""
+    def short_histories(self, customer_ids: Sequence[str]) -> list[OwnedHistory | None]:
+        """Like `owned_histories`, but quick enough for the event loop. It gives None for one that is too long."""
         self.check()
-        histories: list[bytes | None] = []
         with self.translating_errors(), self._reader as reader:
             reader.execute("BEGIN")  # One transaction takes the file's locks once for all the reads.
-            for customer_id in customer_ids:
-                rows = reader.execute(_HISTORY, {"id": customer_id, "max_orders": _LONG_HISTORY_ORDERS}).fetchall()
-                histories.append(b"".join([row[0] for row in rows]) if len(rows) < _LONG_HISTORY_ORDERS else None)
-        return histories
+            found = [_read_history(reader, customer_id, _LONG_HISTORY_ORDERS) for customer_id in customer_ids]
+        return [history if order_count < _LONG_HISTORY_ORDERS else None for history, order_count in found]
 
-    def histories(self, customer_ids: Sequence[str]) -> list[bytes]:
-        histories = []
-        with self.transaction() as connection:
+    def owned_histories(self, customer_ids: Sequence[str]) -> list[OwnedHistory]:
+        with self.snapshot() as connection:
             driver = _driver(connection)
-            for customer_id in customer_ids:
-                rows = driver.execute(_HISTORY, {"id": customer_id, "max_orders": -1})  # -1 means no limit.
-                histories.append(b"".join([row[0] for row in rows]))
-        return histories
+            return [_read_history(driver, customer_id)[0] for customer_id in customer_ids]
 
     def exclusive_transaction(self) -> AbstractContextManager[sa.Connection]:
         return self._write_transaction(_IMPORT_LOCK_MILLISECONDS, _CHECKPOINT_MILLISECONDS)
@@ -173,6 +166,16 @@ class Sqlite(Database):
     def upsert(self, connection: sa.Connection, table: sa.Table, rows: Sequence[tuple[Any, ...]]) -> None:
         placeholders = ", ".join(["?"] * len(table.c))
         _driver(connection).executemany(upsert_sql(table, f"VALUES ({placeholders})"), rows)
+
+
+def _read_history(driver: sqlite3.Connection, customer_id: str, max_orders: int = -1) -> tuple[OwnedHistory, int]:
+    """Also returns the number of orders that it read. A limit of -1 means none."""
+    rows = driver.execute(_HISTORY, (customer_id, max_orders)).fetchall()
+    # An alias has no orders of its own, so most reads need not look for one.
+    if not rows and (alias := driver.execute(_OWNER, (customer_id,)).fetchone()):
+        (customer_id,) = alias
+        rows = driver.execute(_HISTORY, (customer_id, max_orders)).fetchall()
+    return OwnedHistory(customer_id, b"".join([row[0] for row in rows])), len(rows)
 
 
 def _checkpoint(driver: sqlite3.Connection, wait_milliseconds: int) -> None:

@@ -22,6 +22,7 @@ from buyagain.schemas import describe_validation_error
 from buyagain.settings import Settings
 from buyagain.store import reminders
 from buyagain.store.database import Database
+from buyagain.store.experiments import running_experiment
 from buyagain.store.opening import open_database
 from buyagain_cli.output import csv_files, notices
 from buyagain_cli.output.words import counted
@@ -67,7 +68,8 @@ def export_audience(settings: Settings, delivery: Delivery, **options: object) -
             contacts = _read_contacts(delivery.contacts, database) if delivery.contacts else None
             schedule = _schedule(database, query, pause_days)
             predictor = Predictor(bundle, Catalogue(), None, read_silence(database))
-            audience = Audience(predictor, query, schedule.at, schedule.offset)
+            experiment = running_experiment(database)
+            audience = Audience(predictor, query, schedule.at, schedule.offset, experiment)
             members = audience.best(_candidates(database, predictor, audience, query, schedule, contacts))
             table = contacts.joined_to(audience.table(members)) if contacts else audience.table(members)
             if delivery.as_parquet:
@@ -83,6 +85,8 @@ def export_audience(settings: Settings, delivery: Delivery, **options: object) -
     print(f"Wrote {counted(len(members), f'{query.audience} customer')} to {delivery.out}.", file=sys.stderr)
     if audience.paused:
         note(f"The pause of {counted(pause_days, 'day')} left out {counted(audience.paused, 'customer')}.")
+    if experiment:
+        note(notices.experiment_notice(experiment))
     if delivery.dry_run:
         note("This was a dry run, so no pause starts.")
     if stale_data_end:

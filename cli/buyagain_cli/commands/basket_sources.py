@@ -17,11 +17,13 @@ from buyagain.bundle.storage import read_bundle
 from buyagain.engine.kernel import start_without_blas
 from buyagain.errors import InputError, UnavailableError
 from buyagain.inference.catalogue import Catalogue
+from buyagain.inference.experiments import for_group
 from buyagain.inference.predictor import Json, PredictionRequest, Predictor
 from buyagain.inference.silence import read_silence
 from buyagain.schemas import BasketOptions, BasketRequest
 from buyagain.settings import Settings
 from buyagain.store.database import Database
+from buyagain.store.experiments import Experiment, running_experiment
 from buyagain.store.opening import Address, close_worker_databases, database_at
 from buyagain_training.distributed import open_cluster
 from buyagain_training.runtime.parallel import cores, processes
@@ -146,14 +148,24 @@ class _ModelSource:
             self._ensemble = Ensemble.load(bundle)
 
     def baskets(self, requests: list[PredictionRequest], options: BasketOptions) -> list[Json]:
+        return self._baskets(requests, options, running_experiment(self._database))
+
+    def _baskets(
+        self, requests: list[PredictionRequest], options: BasketOptions, experiment: Experiment | None
+    ) -> list[Json]:
         predictor = self._predictor
-        histories = self._database.histories([request.user_id for request in requests])
+        owned = self._database.owned_histories([request.user_id for request in requests])
+        histories = [history.packed for history in owned]
         # Orders may still be arriving, so read the catalogue after the histories. It then has all their products.
         shop = self._database.shop()
         predictor.apply_changes(shop.zone, self._database.products(self._catalogue_version))
         self._catalogue_version = shop.catalogue_version
         rankings = self._ensemble.answer(predictor, requests, histories) if self._ensemble else repeat(None)
-        return list(map(predictor.next_basket, requests, histories, repeat(options), rankings))
+        return [
+            for_group(Predictor.next_basket, experiment, history)(predictor, request, history.packed, options, ranking)
+            for request, history, ranking in zip(requests, owned, rankings, strict=False)
+        ]
 
     def kaggle_rows(self, requests: list[PredictionRequest]) -> str:
-        return kaggle_csv.rows(self.baskets(requests, BasketOptions(none=True)))
+        # The file is for scoring the model and reaches no customer, so nobody is held back.
+        return kaggle_csv.rows(self._baskets(requests, BasketOptions(none=True), experiment=None))

@@ -18,10 +18,12 @@ from buyagain.inference.predictor import PredictionRequest
 from buyagain.limits import MAX_BATCH
 from buyagain.schemas import BasketQuery, describe_validation_error
 from buyagain.settings import Settings
+from buyagain.store.experiments import running_experiment
 from buyagain.store.opening import open_database
 from buyagain.store.records import OrderToPredict
 from buyagain_cli.commands.basket_sources import BasketSource, Origin, open_chunk_mapper
-from buyagain_training.runtime.progress import Advance, step
+from buyagain_cli.output import notices
+from buyagain_training.runtime.progress import Advance, note, step
 
 if TYPE_CHECKING:
     import polars as pl
@@ -68,28 +70,33 @@ def export_baskets(settings: Settings, out: Path, origin: Origin, file_format: s
 
     def tables(results: Iterable[tuple[int, "pl.DataFrame"]], advance: Advance) -> Iterator["pl.DataFrame"]:
         nonlocal customers_written
-        yield basket_tables.basket_table([], query)  # Even a file with no rows must have its columns.
+        yield basket_tables.basket_table([], query, with_group)  # Even a file with no rows must have its columns.
         for chunk_size, table in results:
             customers_written += table["user_id"].n_unique()
             advance(chunk_size)
             yield table
 
     with open_database(settings.database_url) as database:
-        customer_count = database.customer_count()
+        customer_count, experiment = database.customer_count(), running_experiment(database)
+        with_group = experiment is not None
         with (
             open_chunk_mapper(settings, database, origin, customer_count) as map_chunks,
             replacing(out) as file,
             step("Predicting", customer_count) as advance,
         ):
-            results = map_chunks(partial(_basket_table, query), database.customers_in_chunks(MAX_BATCH))
+            results = map_chunks(partial(_basket_table, query, with_group), database.customers_in_chunks(MAX_BATCH))
             write(tables(results, advance), file)
     print(f"Wrote the baskets of {customers_written:,} customers to {out}.", file=sys.stderr)
+    if experiment:
+        note(notices.experiment_notice(experiment))
 
 
-def _basket_table(query: BasketQuery, source: BasketSource, customer_ids: list[str]) -> tuple[int, "pl.DataFrame"]:
+def _basket_table(
+    query: BasketQuery, with_group: bool, source: BasketSource, customer_ids: list[str]
+) -> tuple[int, "pl.DataFrame"]:
     """Returns the number of customers in the chunk, for the progress bar, and their baskets as a table."""
     from buyagain_training.basket_tables import basket_table
 
     requests = [PredictionRequest(customer_id, query.at) for customer_id in customer_ids]
     baskets = source.baskets(requests, query)
-    return len(customer_ids), basket_table(baskets, query)
+    return len(customer_ids), basket_table(baskets, query, with_group)

@@ -7,6 +7,7 @@ from buyagain.clock import now, to_datetime
 from buyagain.engine.history import DAY
 from buyagain.engine.reorder.columns import Clock
 from buyagain.store.database import Database
+from buyagain.store.experiments import Experiment
 
 _STALE_AFTER = 30 * DAY
 
@@ -28,6 +29,12 @@ def stale_data_notice(end: datetime) -> str:
         "now takes every customer to have been away that long. "
         f"Import newer orders, or ask with at={end + timedelta(days=1):%Y-%m-%d}."
     )
+
+
+def experiment_notice(experiment: Experiment) -> str:
+    """Says what a running experiment has done to an export."""
+    effect = "are left out" if experiment.control == "nothing" else "have their most bought products"
+    return f"Experiment {experiment.number} holds back {100 * experiment.share:g}% of the customers. They {effect}."
 
 
 def missing_traits(traits: DataTraits) -> list[str]:

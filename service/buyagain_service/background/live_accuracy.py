@@ -34,7 +34,7 @@ class LiveAccuracy:
         order = await self._queue.get()
         try:
             (history,) = await self._histories.read((order.customer_id,))
-            await self._recommender.predict(_score, order, history)
+            await self._recommender.predict(_score, order, history.packed)
         except UnavailableError:
             metrics.live_skipped.inc()
             raise

@@ -33,9 +33,14 @@ export function drawBasket(basket, state, leaveReplay) {
   const banner = replay && element("p", { class: "banner row spread" },
     `Replay of ${orderTitle(state.replayed, state.orders, state.dated)}, from the orders before it.`,
     element("button", { type: "button", click: leaveReplay }, "Leave replay"));
+  const heldBack = basket.group === "control";
+  if (heldBack && !basket.items.length) {
+    return [banner, note("The running experiment holds this customer back, so they are shown nothing.")];
+  }
   if (!basket.items.length) {
     return [banner, note("Nothing that they bought before this time is on offer, so there is nothing to buy again."), replay?.lists];
   }
+  const whyRule = heldBack ? "the running experiment holds this customer back" : "the model did not beat that rule on this shop's orders";
   const line = (item) => element("li", {},
     element("span", { class: "name" }, nameOf(item), twin(item, basket.items), item.quantity !== 1 && tag(`× ${item.quantity}`),
       item.substitute_for && tag(`substitute for ${state.names.get(item.substitute_for) ?? item.substitute_for}`, "warm"),
@@ -50,7 +55,7 @@ export function drawBasket(basket, state, leaveReplay) {
     replay?.lists,
     element("h3", {}, `Why the basket ends at ${basket.items.length}`),
     basket.rule
-      ? note(`The rule “${basket.rule}” chose it, because the model did not beat that rule on this shop's orders.`)
+      ? note(`The rule “${basket.rule}” chose it, because ${whyRule}.`)
       : [drawCurve(basket.curve, basket.items.length), note("Each further product finds more of the order, and is likelier to be wrong. The basket stops where expected F1 peaks.")],
     replay && note("The model may have been trained on this order. Its held-out scores are under Active model."),
   ];

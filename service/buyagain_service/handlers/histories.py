@@ -10,6 +10,7 @@ from redis import RedisError
 from buyagain.store.backends.postgres import Postgres
 from buyagain.store.backends.sqlite import Sqlite
 from buyagain.store.cache import HistoryCache, Miss
+from buyagain.store.records import OwnedHistory
 from buyagain_service import metrics
 from buyagain_service.handlers.batcher import Batcher
 from buyagain_service.shop_state import ShopState
@@ -23,7 +24,7 @@ class HistoryReader(Protocol):
     def uses_cache(self) -> bool:
         """Whether a read that starts now may be answered from Redis."""
 
-    async def read(self, customer_ids: Sequence[str]) -> Sequence[bytes]:
+    async def read(self, customer_ids: Sequence[str]) -> Sequence[OwnedHistory]:
         """Returns each customer's packed history, which is empty for an unknown customer."""
 
 
@@ -35,25 +36,27 @@ class SqliteHistoryReader:
     def __init__(self, database: Sqlite, pool: ThreadPool) -> None:
         self._database = database
         self._pool = pool
-        self._batcher = Batcher[str, bytes | None](self._read_short)
+        self._batcher = Batcher[str, OwnedHistory | None](self._read_short)
 
-    async def _read_short(self, customer_ids: list[str]) -> list[bytes | None]:
+    async def _read_short(self, customer_ids: list[str]) -> list[OwnedHistory | None]:
         return self._database.short_histories(customer_ids)
 
-    async def read(self, customer_ids: Sequence[str]) -> Sequence[bytes]:
+    async def read(self, customer_ids: Sequence[str]) -> Sequence[OwnedHistory]:
         histories = await self._batcher.read(customer_ids)
         if None in histories:  # At least one is too long to read on the event loop.
-            return await self._pool.run(self._database.histories, customer_ids)
-        return cast(Sequence[bytes], histories)
+            return await self._pool.run(self._database.owned_histories, customer_ids)
+        return cast(Sequence[OwnedHistory], histories)
 
 
 class PostgresHistoryReader:
     uses_cache = False
 
     def __init__(self, database: Postgres, pool: ThreadPool) -> None:
-        self._batcher = Batcher[str, bytes](lambda customer_ids: pool.run(database.histories, customer_ids))
+        self._batcher = Batcher[str, OwnedHistory](
+            lambda customer_ids: pool.run(database.owned_histories, customer_ids)
+        )
 
-    async def read(self, customer_ids: Sequence[str]) -> Sequence[bytes]:
+    async def read(self, customer_ids: Sequence[str]) -> Sequence[OwnedHistory]:
         return await self._batcher.read(customer_ids)
 
 
@@ -68,7 +71,7 @@ class CachedHistoryReader:
         self._backoff_until = 0.0
         self._uncached = PostgresHistoryReader(database, pool)
         self._lookup_batcher = Batcher[str, bytes | Miss](self._look_up)
-        self._fill_batcher = Batcher[Miss, bytes](self._fill)
+        self._fill_batcher = Batcher[Miss, OwnedHistory](self._fill)
 
     @property
     def uses_cache(self) -> bool:
@@ -78,7 +81,7 @@ class CachedHistoryReader:
             and time.monotonic() >= self._backoff_until
         )
 
-    async def read(self, customer_ids: Sequence[str]) -> Sequence[bytes]:
+    async def read(self, customer_ids: Sequence[str]) -> Sequence[OwnedHistory]:
         if not self.uses_cache:
             return await self._uncached.read(customer_ids)
         try:
@@ -87,34 +90,36 @@ class CachedHistoryReader:
             self._backoff_until = time.monotonic() + _REDIS_BACKOFF_SECONDS
             return await self._uncached.read(customer_ids)
         misses = [entry for entry in entries if isinstance(entry, Miss)]
-        if not misses:
-            return cast(Sequence[bytes], entries)
-        from_database = iter(await self._fill_batcher.read(misses))
-        return [next(from_database) if isinstance(entry, Miss) else entry for entry in entries]
+        from_database = iter(await self._fill_batcher.read(misses) if misses else ())
+        # An alias is never cached, so a hit is the history of the very id that was asked for.
+        return [
+            next(from_database) if isinstance(entry, Miss) else OwnedHistory(customer_id, entry)
+            for customer_id, entry in zip(customer_ids, entries, strict=True)
+        ]
 
     async def _look_up(self, customer_ids: list[str]) -> list[bytes | Miss]:
         entries = await self._cache.look_up(customer_ids, self._shop_state.shop)
         metrics.cache_hits.inc(sum(isinstance(entry, bytes) for entry in entries))
         return entries
 
-    async def _fill(self, misses: list[Miss]) -> list[bytes]:
+    async def _fill(self, misses: list[Miss]) -> list[OwnedHistory]:
         """Returns the missing histories from Postgres, and caches those that are safe to cache."""
         metrics.cache_misses.inc(len(misses))
         customer_ids = [miss.customer_id for miss in misses]
         cacheable, histories = await self._pool.run(self._read_for_cache, customer_ids)
-        to_store = [history if safe else b"" for safe, history in zip(cacheable, histories, strict=True)]
+        to_store = [history.packed if safe else b"" for safe, history in zip(cacheable, histories, strict=True)]
         with suppress(RedisError):
             await self._cache.fill(misses, to_store)
         return histories
 
-    def _read_for_cache(self, customer_ids: list[str]) -> tuple[list[bool], list[bytes]]:
-        """Returns whether each history may be cached, and the histories. The order of the three queries matters."""
+    def _read_for_cache(self, customer_ids: list[str]) -> tuple[list[bool], list[OwnedHistory]]:
+        """Returns whether each history may be cached, and the histories. The order of the two queries matters."""
         # A write deletes the Redis key before it commits. If one is in progress, the read below may miss its change,
         # and nothing would delete the stale entry afterwards.
         unlocked = self._database.are_unlocked(customer_ids)
-        histories = self._database.histories(customer_ids)
+        histories = self._database.owned_histories(customer_ids)
         # A write deletes only the key of the customer's main id, so an entry under an alias would go stale.
-        aliases = self._database.are_aliases(customer_ids)
+        aliases = [history.owner != one for one, history in zip(customer_ids, histories, strict=True)]
         if self._database.is_read_only:
             return [False] * len(customer_ids), histories
         cacheable = [is_unlocked and not is_alias for is_unlocked, is_alias in zip(unlocked, aliases, strict=True)]

@@ -10,8 +10,11 @@ from buyagain.chunks import in_chunks
 from buyagain.engine.reorder.features import UnknownProductError
 from buyagain.errors import BusyError, InputError, UnavailableError
 from buyagain.ids import stored_id
+from buyagain.inference.experiments import for_group
 from buyagain.inference.predictor import Json, PredictionRequest, Predictor
 from buyagain.schemas import BasketOptions
+from buyagain.store.experiments import Experiment
+from buyagain.store.records import OwnedHistory
 from buyagain_service import metrics
 from buyagain_service.handlers.histories import HistoryReader
 from buyagain_service.shop_state import ShopState
@@ -37,10 +40,16 @@ class Recommender:
         if not request.user_id:  # An anonymous visitor has no history.
             return function(self._shop_state.predictor, request, b"", *arguments)
         (history,), degraded = await self._read((stored_id(request.user_id),))
-        result = await self.predict(function, request, history, *arguments)
+        answering = for_group(function, self._shop_state.experiment, history)
+        result = await self.predict(answering, request, history.packed, *arguments)
         return _mark_if_degraded(result, degraded)
 
     async def next_baskets(self, requests: Sequence[PredictionRequest], options: BasketOptions) -> list[Json]:
+        return await self._baskets(requests, options, self._shop_state.experiment)
+
+    async def _baskets(
+        self, requests: Sequence[PredictionRequest], options: BasketOptions, experiment: Experiment | None
+    ) -> list[Json]:
         if self._batch_slots.locked():
             raise BusyError(f"{_MAX_BATCHES} batches are running already")
         baskets = []
@@ -49,7 +58,8 @@ class Recommender:
             for chunk in in_chunks(requests, _CHUNK_SIZE):
                 histories, degraded = await self._read([stored_id(request.user_id) for request in chunk])
                 for request, history in zip(chunk, histories, strict=True):
-                    basket = await self.predict(Predictor.next_basket, request, history, options)
+                    answering = for_group(Predictor.next_basket, experiment, history)
+                    basket = await self.predict(answering, request, history.packed, options)
                     baskets.append(_mark_if_degraded(basket, degraded))
                     if time.monotonic() > yield_at:
                         await asyncio.sleep(0)
@@ -61,12 +71,13 @@ class Recommender:
             raise InputError("the Kaggle file holds only reorders, so it cannot go with include_new")
         if any(request.order_id is None for request in requests):
             raise InputError("the Kaggle file needs an order_id in every request")
-        baskets = await self.next_baskets(requests, options.model_copy(update={"none": True}))
+        # The file is for scoring the model and reaches no customer, so nobody is held back.
+        baskets = await self._baskets(requests, options.model_copy(update={"none": True}), experiment=None)
         if any("degraded" in basket for basket in baskets):
             raise UnavailableError  # The file format has no way to mark a row as possibly stale.
         return kaggle_csv.HEADER + kaggle_csv.rows(baskets)
 
-    async def _read(self, customer_ids: Sequence[str]) -> tuple[Sequence[bytes], bool]:
+    async def _read(self, customer_ids: Sequence[str]) -> tuple[Sequence[OwnedHistory], bool]:
         """Returns the histories, and whether they may be stale."""
         degraded = self.degraded
         histories = await self._histories.read(customer_ids)

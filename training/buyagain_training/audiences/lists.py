@@ -11,7 +11,8 @@ from pydantic import Field
 from buyagain.inference.due import Outlook, likeliest_products, outlook_of, quantities_and_explanations
 from buyagain.inference.predictor import Predictor
 from buyagain.limits import MAX_SUGGESTIONS, MAX_WINDOW_DAYS
-from buyagain.schemas import Filters, Time
+from buyagain.schemas import Control, Filters, Time
+from buyagain.store.experiments import Experiment
 from buyagain.store.records import Product
 
 _MIN_SHARE_OF_ORDERS = 0.1  # A product is worth a reminder if they would buy it in at least this share of the cases.
@@ -67,13 +68,23 @@ class Member(NamedTuple):
 class Audience:
     """`at` and `offset` are the time of the list, and the shop's UTC offset then."""
 
-    def __init__(self, predictor: Predictor, query: AudienceQuery, at: int, offset: int) -> None:
+    def __init__(
+        self, predictor: Predictor, query: AudienceQuery, at: int, offset: int, experiment: Experiment | None = None
+    ) -> None:
         self._predictor, self._query, self._at, self._offset = predictor, query, at, offset
+        self._experiment = experiment
         self.paused = 0  # How many customers the pause has kept off the list.
 
     def member(self, customer_id: str, history: bytes, listed: Collection[str] | None = None) -> Member | None:
-        """`listed` holds the products of any earlier lists with this customer whose pause still holds."""
-        predictor, query = self._predictor, self._query
+        """Takes the id under which the orders are stored.
+
+        `listed` holds the products of any earlier lists with this customer whose pause still holds.
+        """
+        predictor, query, experiment = self._predictor, self._query, self._experiment
+        group = experiment.group_of(customer_id) if experiment else None
+        control = experiment.control if experiment and group == "control" else None
+        if control == "nothing":  # They are not listed, so no pause starts for them either.
+            return None
         outlook = outlook_of(predictor, history, self._at, self._offset)
         is_due = query.audience == "due"
         if outlook is None or not (self._is_due(outlook) if is_due else self._is_quiet(outlook)):
@@ -82,7 +93,7 @@ class Audience:
             self.paused += 1
             return None
 
-        reminders = self._reminders(outlook)
+        reminders = self._reminders(outlook, control)
         # No weaker products take the paused ones' places, or each week's reminder would be further from the mark.
         kept = [one for one in reminders if not listed or not any(name in listed for name in one.product.ids)]
         if not kept and (is_due or query.category or query.only):
@@ -92,12 +103,13 @@ class Audience:
         rhythm, probability = outlook.rhythm, outlook.timing.probability(query.within)
         # Without prices, the number of their visits stands for what they are worth.
         priority = (probability, rhythm.year_spend) if is_due else (rhythm.year_spend, rhythm.visits)
-        return Member(priority, customer_id, [one.product.id for one in kept], self._cells(customer_id, outlook, kept))
+        cells = self._cells(customer_id, outlook, kept) + ([group] if group else [])
+        return Member(priority, customer_id, [one.product.id for one in kept], cells)
 
-    def _reminders(self, outlook: Outlook) -> list[_Reminder]:
+    def _reminders(self, outlook: Outlook, control: Control | None) -> list[_Reminder]:
         predictor, query = self._predictor, self._query
         offered = predictor.offer(self._at, query).policy.offered
-        keys, probabilities = likeliest_products(predictor, outlook, query.within, offered, query.limit)
+        keys, probabilities = likeliest_products(predictor, outlook, query.within, offered, query.limit, control)
         if query.audience == "due":
             likely = probabilities >= _MIN_SHARE_OF_ORDERS * outlook.timing.probability(query.within)
             keys, probabilities = keys[likely], probabilities[likely]
@@ -149,4 +161,5 @@ class Audience:
         """Returns a row for each customer, since that is what mailing tools import."""
         numbers = range(1, self._query.limit + 1)
         products = {f"product_{number}_{name}": kind for number in numbers for name, kind in _PRODUCT_COLUMNS.items()}
-        return pl.DataFrame([one.cells for one in members], pl.Schema(_CUSTOMER_COLUMNS | products), orient="row")
+        columns = _CUSTOMER_COLUMNS | products | ({"group": pl.String} if self._experiment else {})
+        return pl.DataFrame([one.cells for one in members], pl.Schema(columns), orient="row")

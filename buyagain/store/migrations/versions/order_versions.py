@@ -196,6 +196,16 @@ def _create_tables() -> None:
         sa.Column("product_ids", sa.Text, nullable=False),
         sqlite_with_rowid=False,
     )
+    op.create_table(
+        "experiments",
+        sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("key", sa.LargeBinary, nullable=False),
+        sa.Column("share", sa.Double, nullable=False),
+        sa.Column("control", sa.Text, nullable=False),
+        sa.Column("started_at", sa.BigInteger, nullable=False),
+        sa.Column("planned_end", sa.BigInteger, nullable=False),
+        sa.Column("stopped_at", sa.BigInteger),
+    )
     op.create_table("other_secrets", sa.Column("secret", sa.LargeBinary, primary_key=True))
     op.create_table(
         "imports",
