@@ -43,6 +43,8 @@ class ProductService:
     async def find(self, query: ProductQuery) -> Products:
         """Scans the catalogue in chunks, best sellers first, and lets other requests run between the chunks."""
         catalogue = self._shop_state.catalogue
+        if self._shop_state.lease_valid and not all(one in catalogue.keys for one in query.only):
+            await self._shop_state.refresh_for_request()  # An order may have just added the product.
         matches: list[int] = []
         for matches_so_far in search_products(catalogue, self._keys_by_sales(), query):
             matches = matches_so_far
