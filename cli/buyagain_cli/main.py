@@ -24,6 +24,12 @@ app = typer.Typer(
 )
 models = typer.Typer(invoke_without_command=True, rich_markup_mode=None)
 app.add_typer(models, name="models")
+experiment = typer.Typer(
+    help="Measure whether the recommendations sell more, by holding back a share of the customers.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+app.add_typer(experiment, name="experiment")
 
 _PATHS_HELP = "Files of order lines, folders of them, or Instacart's folder."
 Paths = Annotated[list[Path], typer.Argument(help=_PATHS_HELP)]
@@ -92,6 +98,11 @@ class Format(StrEnum):
 class Audience(StrEnum):
     due = "due"
     quiet = "quiet"
+
+
+class Control(StrEnum):
+    nothing = "nothing"
+    most_bought = "most-bought"
 
 
 def _settings() -> "Settings":
@@ -452,6 +463,39 @@ def prune(keep: Annotated[int, typer.Option(min=0, help="How many of the newest 
     """Delete old models. The active one stays, and so does the one that a rollback would go to."""
     deleted = _registry().prune(keep)
     print("\n".join(f"Deleted {version}." for version in deleted) or "Nothing to delete.")
+
+
+@experiment.command("start")
+def start_experiment(
+    share: Annotated[str, typer.Option(metavar="PERCENT", help="The share of the customers to hold back.")] = "50%",
+    control: Annotated[Control, typer.Option(help="What those who are held back get.")] = Control.nothing,
+    weeks: Annotated[int, typer.Option(min=1, max=52, help="How long it runs. It then ends by itself.")] = 4,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say how small a lift it could detect.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Say how small a lift this shop can detect, and start. Running services follow."""
+    from buyagain_cli.commands import experiments
+
+    experiments.start(_settings(), experiments.parse_share(share), control.value, weeks, dry_run, as_json)
+
+
+@experiment.command("report")
+def report_experiment(
+    number: Annotated[int | None, typer.Argument(min=1, max=10**6, help="The default is the latest.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give the lift in revenue, orders and reordered lines, and after the planned end a verdict."""
+    from buyagain_cli.commands import experiments
+
+    experiments.report(_settings(), number, as_json)
+
+
+@experiment.command("stop")
+def stop_experiment() -> None:
+    """End the experiment early. It then gets no verdict."""
+    from buyagain_cli.commands import experiments
+
+    experiments.stop(_settings())
 
 
 def main() -> None:

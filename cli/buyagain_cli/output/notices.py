@@ -8,6 +8,7 @@ from buyagain.engine.history import DAY
 from buyagain.engine.reorder.columns import Clock
 from buyagain.store.database import Database
 from buyagain.store.experiments import Experiment
+from buyagain_cli.output.words import percent
 
 _STALE_AFTER = 30 * DAY
 
@@ -34,7 +35,7 @@ def stale_data_notice(end: datetime) -> str:
 def experiment_notice(experiment: Experiment) -> str:
     """Says what a running experiment has done to an export."""
     effect = "are left out" if experiment.control == "nothing" else "have their most bought products"
-    return f"Experiment {experiment.number} holds back {100 * experiment.share:g}% of the customers. They {effect}."
+    return f"Experiment {experiment.number} holds back {percent(experiment.share)} of the customers. They {effect}."
 
 
 def missing_traits(traits: DataTraits) -> list[str]:

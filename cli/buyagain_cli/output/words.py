@@ -1,7 +1,20 @@
 """Wording that several commands share."""
 
+import textwrap
+
+_LINE_WIDTH = 100
+
 
 def counted(count: int, noun: str) -> str:
     """Returns a phrase such as "1 order" or "1,200 orders"."""
     plural = "" if count == 1 else "s"
     return f"{count:,} {noun}{plural}"
+
+
+def percent(share: float) -> str:
+    """For a share that someone chose, such as 0.125, which must not be rounded."""
+    return f"{100 * share:g}%"
+
+
+def print_paragraph(text: str) -> None:
+    print(textwrap.fill(text, _LINE_WIDTH, break_on_hyphens=False), end="\n\n", flush=True)

@@ -1,0 +1,1 @@
+"""Plans an experiment, and measures what it did to sales."""
