@@ -54,7 +54,7 @@ def main(source, scratch):
             assert bought(client, "new") == {"1"}
             eventually(lambda: is_cached(client, "new"))
             assert client.next_basket("1").items
-            for path in ("/", "/docs", "/docs/swagger-ui-bundle.js", "/openapi.json"):
+            for path in ("/", "/docs", "/docs/swagger-ui-bundle.js", "/openapi.json", "/shelf.js"):
                 service.http.get(path).raise_for_status()
     print(f"Installed from {source} with the lowest versions, `buyagain run` answers.")
 

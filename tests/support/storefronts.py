@@ -1,4 +1,4 @@
-"""Small stand-ins for a Shopify shop, a WooCommerce shop and a shop of one's own, and the credentials that they make."""
+"""Small stand-ins for Shopify, WooCommerce and a shop of its own make, and the credentials that they give."""
 
 import hashlib
 import hmac
@@ -33,7 +33,8 @@ def snippet(language):
 
 def token(customer="1", seconds=600, secret=TOKEN_SECRET, algorithm="HS256", **claims):
     claims = {"sub": customer, "exp": int(time.time()) + seconds} | claims
-    return jwt.encode({name: value for name, value in claims.items() if value is not None}, secret, algorithm)
+    key = secret and jwt.Key.load(secret, algorithm)
+    return jwt.encode({name: value for name, value in claims.items() if value is not None}, key, algorithm)
 
 
 def proxied_query(customer, pairs=(), age=0, secret=SHOPIFY_SECRET):

@@ -1,6 +1,7 @@
 """The tokens that a shop signs, so that one customer's browser may read their recommendations."""
 
 import time
+from functools import cache
 
 import jwt
 
@@ -11,14 +12,19 @@ _MAX_LIFE_SECONDS = 3600
 _CLOCK_LEEWAY_SECONDS = 60  # The shop's clock may be ahead of ours, and its token of exactly an hour must still work.
 
 
+@cache
+def _key_of(secret: str) -> jwt.Key:
+    return jwt.Key.load(secret, _ALGORITHM)
+
+
 def sign_token(customer_id: str, secret: str, seconds: int) -> str:
-    return jwt.encode({"sub": customer_id, "exp": int(time.time()) + seconds}, secret, _ALGORITHM)
+    return jwt.encode({"sub": customer_id, "exp": int(time.time()) + seconds}, _key_of(secret), _ALGORITHM)
 
 
 def customer_of_token(token: bytes, secret: str) -> str:
     try:
         # Many libraries add `iat` unasked, and checking it would refuse every new token of a clock that is ahead.
-        claims = jwt.decode(token, secret, [_ALGORITHM], {"require": ["sub", "exp"], "verify_iat": False})
+        claims = jwt.decode(token, _key_of(secret), [_ALGORITHM], {"require": ["sub", "exp"], "verify_iat": False})
     except jwt.ExpiredSignatureError:
         raise AccessError("the token has expired") from None
     except jwt.PyJWTError:
