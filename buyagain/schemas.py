@@ -141,6 +141,7 @@ class _NamedProduct(BaseModel):
     price: float | None = Field(None, description="The shop's present price of one.", examples=[1.5])
     url: str | None = Field(None, examples=["https://shop.example/soda"])
     image_url: str | None = Field(None, examples=["https://shop.example/soda.jpg"])
+    cart_id: str | None = Field(None, description="The id that the shop's cart takes.", examples=["44051"])
 
 
 class Explanation(BaseModel):
@@ -320,6 +321,9 @@ class ProductUpdate(Strict):
     price: float | None = Field(None, strict=True, ge=0, le=limits.MAX_AMOUNT, description="Of one.", examples=[1.5])
     url: Url | None = Field(None, examples=["https://shop.example/soda"])
     image_url: Url | None = Field(None, examples=["https://shop.example/soda.jpg"])
+    cart_id: Id | None = Field(
+        None, description="Shopify's variant id, or WooCommerce's product or variation id.", examples=["44051"]
+    )
     available: bool | None = Field(
         None, strict=True, description="False while it cannot be bought. True offers it even if it has stopped selling."
     )

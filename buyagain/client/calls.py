@@ -72,6 +72,7 @@ class ProductFields(TypedDict, total=False):
     price: float | None
     url: str | None
     image_url: str | None
+    cart_id: str | None
     available: bool | None
     recommendable: bool | None
 

@@ -64,6 +64,7 @@ def as_item(product: Product) -> Json:
         "price": product.price,
         "url": product.url,
         "image_url": product.image_url,
+        "cart_id": product.cart_id,
     }
 
 

@@ -42,6 +42,10 @@ class Product(NamedTuple):
     image_url: str | None = None
     listed_at: int | None = None  # The time that the price and the two addresses date from.
     stocked_at: int | None = None  # The time that `available` dates from.
+    cart_id: str | None = None  # What the platform's cart takes: Shopify's variant id, or WooCommerce's post id.
+    listing_id: str | None = None  # The platform's id of the product that this is a variant of.
+    # True while it counts as sold out, although its stock may just not be counted. False once a sale has shown that.
+    is_stock_in_doubt: bool | None = None
 
     @property
     def ids(self) -> list[str]:

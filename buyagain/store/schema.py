@@ -54,6 +54,9 @@ products = Table(
     Column("image_url", Text),
     Column("listed_at", BigInteger),
     Column("stocked_at", BigInteger),
+    Column("cart_id", Id, index=True),
+    Column("listing_id", Id, index=True),
+    Column("is_stock_in_doubt", Boolean),
 )
 
 # An order that the API has created has its time of arrival as its sequence. One from a file has a small number.

@@ -37,6 +37,13 @@ def test_whether_a_product_can_be_bought(shop, column, cells, expected):
     assert list(availability(shop).values()) == expected
 
 
+@pytest.mark.parametrize("column", ["cart_id", "Variant ID"])
+def test_a_catalogue_gives_the_ids_that_the_cart_takes(shop, column):
+    shop.import_catalogue(f"sku,{column}\ntea,'44051\njam,44052.0\nrye,4.40512E+13\noat,\n")
+    cart_ids = {product.id: product.cart_id for product in shop.products().values()}
+    assert cart_ids == {"tea": "44051", "jam": "44052", "rye": None, "oat": None}
+
+
 def test_a_product_that_is_listed_again_is_no_longer_unavailable(shop):
     shop.import_catalogue("sku,status\ntea,archived\n", saved_at="2025-04-01")
     shop.import_catalogue("sku,status\ntea,active\n")

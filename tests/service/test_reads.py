@@ -30,7 +30,7 @@ def test_a_basket_has_the_documented_fields(service, client, orders):
     basket = service.http.get("/users/1/next-basket").json()
     assert list(basket) == ["user_id", "items", "none_probability", "include_none", "expected_f1", "model_version"]
     item = basket["items"][0]
-    assert list(item) == ["product_id", "name", "price", "url", "image_url", "probability", "quantity"]
+    assert list(item) == ["product_id", "name", "price", "url", "image_url", "cart_id", "probability", "quantity"]
     assert item["name"] == f'Crème, "no. {item["product_id"]}"'
     purchases = {str(product) for order in orders if order.user_id == 1 for product in order.products}
     assert bought(client, "1") == purchases

@@ -190,6 +190,7 @@ def test_an_order_names_a_new_product_but_renames_none(client):
 
 def test_price_link_and_picture_reach_answers_and_exports(wholesaler, client):
     fields = {"price": 6.5, "url": "https://shop.example/lantern", "image_url": "https://shop.example/lantern.jpg"}
+    fields["cart_id"] = "44051"
     client.put_products([{"product_id": "lantern"} | fields, {"product_id": "tote", "price": 2.25}])
     for response in (
         client.next_basket("regular", at=AT, only=["lantern"]),

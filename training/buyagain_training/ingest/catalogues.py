@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from buyagain.limits import MAX_URL_LENGTH
+from buyagain.limits import MAX_ID_LENGTH, MAX_URL_LENGTH
 from buyagain.schemas import URL_PATTERN
 from buyagain.vocabulary.statuses import as_availability, as_flag, is_about_listing
 from buyagain_training.ingest.parsing.amounts import as_numbers, read_amounts
@@ -37,6 +37,7 @@ def listed_products(rows: Rows, decimal: str | None) -> pl.DataFrame:
             **{role: _cells(rows.column(role)) for role in TEXTS},
             "price": pl.Series(np.where(np.isfinite(prices) & (prices >= 0), prices, np.nan)).fill_nan(None),
             **{role: _cells(rows.column(role).changed(_as_urls)) for role in ("url", "image_url")},
+            "cart_id": _cells(rows.column("cart_id").changed(as_cart_ids)),
             "recommendable": _read(rows.column("recommendable"), "recommendable", as_flag),
             "is_available": _read(rows.column("available"), "available", as_availability),
             "is_only_listed": _only_listed(rows),
@@ -64,6 +65,13 @@ def listed_products(rows: Rows, decimal: str | None) -> pl.DataFrame:
 
 def _cells(column: Column) -> pl.Series:
     return column.values.gather(column.codes)
+
+
+def as_cart_ids(cells: pl.Series) -> pl.Series:
+    """One that a spreadsheet has rounded is dropped, since it would put another product in the cart."""
+    ids = cells.str.strip_prefix("'").str.replace(r"^(\d+)\.0+$", "$1")
+    is_usable = ~ids.str.contains(r"^(0|\d([.,]\d+)?[Ee]\+\d\d)?$") & (ids.str.len_chars() <= MAX_ID_LENGTH)
+    return ids.set(~is_usable.fill_null(False), None)
 
 
 def _as_urls(cells: pl.Series) -> pl.Series:

@@ -36,9 +36,11 @@ def upgrade() -> None:
 def _extend_products(now: int) -> None:
     """Revision 1 could not tell a flag that the shop had set to true from one that it had never set."""
     kinds = {"former_id": _ID, "price": sa.Double(), "url": sa.Text(), "image_url": sa.Text()}
+    kinds |= {"cart_id": _ID, "listing_id": _ID, "is_stock_in_doubt": sa.Boolean()}
     for name, kind in (kinds | {"listed_at": sa.BigInteger(), "stocked_at": sa.BigInteger()}).items():
         op.add_column("products", sa.Column(name, kind))
-    op.create_index("ix_products_former_id", "products", ["former_id"])
+    for name in ("former_id", "cart_id", "listing_id"):
+        op.create_index(f"ix_products_{name}", "products", [name])
     op.execute(f"UPDATE products SET stocked_at = {now} WHERE NOT available")
     op.execute("UPDATE products SET available = nullif(available, TRUE), recommendable = nullif(recommendable, TRUE)")
 
