@@ -386,8 +386,12 @@ class OrderItem(Strict):
     department: Name | None = None
 
 
+class CartItem(OrderItem):
+    cart_id: Id | None = Field(None, description="If a product has this `cart_id`, it is the one that is meant.")
+
+
 class CartContents(Strict):
-    items: list[OrderItem] = Field(max_length=limits.MAX_ORDER_LINES, description="In the order they were added.")
+    items: list[CartItem] = Field(max_length=limits.MAX_ORDER_LINES, description="In the order they were added.")
 
 
 class Order(Strict):

@@ -14,7 +14,7 @@ from buyagain.engine.reorder.columns import steps_for
 from buyagain.engine.reorder.customer_features import ANY_GAP
 from buyagain.engine.reorder.features import ProductTables
 from buyagain.errors import NotFoundError
-from buyagain.schemas import Filters
+from buyagain.schemas import CartItem, Filters
 from buyagain.store.records import NO_PRODUCT, Product
 from buyagain.vocabulary.non_goods import non_good_kind
 
@@ -76,6 +76,7 @@ class Catalogue:
     def __init__(self, products: Iterable[tuple[int, Product]] = ()) -> None:
         self.products = [NO_PRODUCT]
         self.keys: dict[str, int] = {}
+        self._keys_by_cart_id: dict[str, int] = {}
         # A category or department gets the next free code when its name is first looked up.
         self._codes: dict[str | None, int] = defaultdict(count(1).__next__, {None: 0})
         self.aisles: Ints = np.zeros(1, np.int32)
@@ -107,6 +108,7 @@ class Catalogue:
         self.offered = self._updated_copy(self.offered, keys, offered)
         self.recommendable = self._updated_copy(self.recommendable, keys, recommendable)
         self.keys.update((one, key) for key, product in changed.items() for one in product.ids)
+        self._keys_by_cart_id.update((product.cart_id, key) for key, product in changed.items() if product.cart_id)
 
     def codes(self, names: Iterable[str | None]) -> Ints:
         """Returns the integer codes of category or department names. The code of None is 0."""
@@ -145,6 +147,13 @@ class Catalogue:
         if product_id not in self.keys:
             raise NotFoundError(f"there is no product {product_id!r}")
         return self.keys[product_id]
+
+    def id_in_cart(self, item: CartItem) -> str:
+        """A platform's cart knows its lines by its own ids, and their SKUs may be missing, shared or changed."""
+        if item.cart_id is None:
+            return item.product_id
+        product = self.products[self._keys_by_cart_id.get(item.cart_id, 0)]
+        return product.id if product.cart_id == item.cart_id else item.product_id  # It may have another one by now.
 
     def keys_in(self, texts: Iterable[str]) -> list[int]:
         """Returns the keys of the products that the texts name, and ignores unknown ids.

@@ -214,6 +214,15 @@ def test_what_is_forgotten_follows_the_cart(page, shop):
     expect(shelf).to_be_hidden()
 
 
+def test_a_carts_line_is_known_by_its_cart_id_first(shop):
+    def forgotten(line):
+        answer = shop.client.cart_next(CUSTOMER, [line], checkout=True, limit=100)
+        return {item.product_id for item in answer.items if not item.new}
+
+    assert forgotten({"product_id": "HAM", "cart_id": 101}) == {"HAM", "JAM"}
+    assert forgotten({"product_id": "HAM", "cart_id": "unknown"}) == {"TEA", "JAM"}
+
+
 def test_an_expired_token_is_renewed_from_an_address_that_no_cache_has(page, shop):
     shop.tokens = [token(CUSTOMER, seconds=-5)]
     shop.headers = {"Content-Security-Policy": f"default-src 'self' data: {shop.service_url}"}

@@ -27,10 +27,9 @@ async def cart_next(
 ) -> Response:
     """What the customer is likely to add to this cart or, with `checkout`, to have forgotten."""
     prediction_request = PredictionRequest(user_id, query.at, query.exclude)
-    product_ids = [item.product_id for item in body.items]
-    result = await get_state(request).recommender.recommend(
-        suggestions.next_in_cart, prediction_request, product_ids, query
-    )
+    state = get_state(request)
+    product_ids = list(map(state.shop_state.catalogue.id_in_cart, body.items))
+    result = await state.recommender.recommend(suggestions.next_in_cart, prediction_request, product_ids, query)
     return JsonResponse(result)
 
 

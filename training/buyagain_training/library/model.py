@@ -275,7 +275,8 @@ class Model:
             schemas.CartQuery, **filters, at=as_time(at), limit=limit, exclude=as_ids(exclude), checkout=checkout
         )
         request = PredictionRequest("" if user_id is None else as_id(user_id), query.at, query.exclude)
-        cart = [item.product_id for item in schemas.CartContents.model_validate({"items": items}).items]
+        lines = schemas.CartContents.model_validate({"items": items}).items
+        cart = list(map(self._predictor.catalogue.id_in_cart, lines))
         answer = suggestions.next_in_cart(self._predictor, request, self._history(request.user_id), cart, query)
         return schemas.CartSuggestions.model_validate(answer)
 
