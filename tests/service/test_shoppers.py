@@ -59,7 +59,7 @@ def test_a_token_opens_four_routes_of_its_own_customer_and_no_other(http, keyles
                 url = path.format(user_id=customer, order_id="1", product_id="1")
                 if http.request(method, url, json=CART, headers=bearer(token())).status_code != 403:
                     allowed.add(f"{method} {url.removeprefix('/users/1')}")
-    assert allowed == OWN_ROUTES
+    assert allowed == OWN_ROUTES | {"get /healthz", "get /readyz"}
 
 
 @pytest.mark.parametrize(
@@ -206,7 +206,7 @@ def test_the_app_proxy_refuses_everything_else(storefront, http):
         method, route = request.split(" ")
         assert http.request(method, f"/shopify/{route}?{proxied_query('33')}").status_code == 403, request
     assert http.get(f"/shopify/next-basket?{proxied_query('33', [('at', '2020-01-01')])}").status_code == 403
-    http.get("/healthz?last", headers={"X-Request-ID": "last", **bearer(token())})
+    http.get("/model", headers={"X-Request-ID": "last", **bearer(token())})
     eventually(lambda: '"last"' in storefront.service.log)
     assert not any(word in storefront.service.log for word in ("eyJ", "signature", TOKEN_SECRET, SHOPIFY_SECRET))
 

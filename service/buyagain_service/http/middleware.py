@@ -84,7 +84,8 @@ class RequestMiddleware:
 
     def _check(self, scope: Scope, headers: Headers) -> Rejection | None:
         """Returns None if the request may go on to its route."""
-        check_access = self._shoppers.admit if self._shoppers.is_shopper(scope, headers) else self._auth.check
+        is_shopper = self._shoppers.is_shopper(scope, headers) and scope["path"] not in self._auth.public_paths
+        check_access = self._shoppers.admit if is_shopper else self._auth.check
         if rejection := check_access(scope, headers):
             return rejection
         if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:

@@ -33,14 +33,14 @@
       justify-content: space-between; margin-bottom: .75em; }
     ${TAG} .buyagain-heading { margin: 0; }
     ${TAG} .buyagain-items { position: relative; display: flex; gap: var(--buyagain-gap, 1em); overflow-x: auto;
-      padding: 4px 4px .75em; margin: -4px; scroll-padding: 4px; contain: inline-size; }
+      padding: 4px 4px .75em; margin-inline-start: -4px; scroll-padding: 4px; contain: inline-size; }
     ${TAG} .buyagain-item { display: flex; flex: 0 0 var(--buyagain-width, min(10em, 38vw)); flex-direction: column;
       gap: .35em; min-width: 0; overflow-wrap: anywhere; }
     ${TAG} .buyagain-product { display: grid; gap: .5em; color: inherit; text-decoration: none; }
     ${TAG} a.buyagain-product:hover { text-decoration: underline; }
     ${TAG} .buyagain-picture { display: block; width: 100%; height: auto; aspect-ratio: 1; object-fit: contain;
       border-radius: var(--buyagain-radius, .4em); background: #8881; }
-    ${TAG} .buyagain-name { display: -webkit-box; -webkit-box-orient: vertical; -webkit-line-clamp: 3;
+    ${TAG} .buyagain-name { display: -webkit-box; -webkit-box-orient: vertical; -webkit-line-clamp: 5;
       overflow: hidden; line-height: 1.3; }
     ${TAG} .buyagain-facts { display: flex; flex-wrap: wrap; gap: 0 .5em; justify-content: space-between;
       margin-top: auto; }
@@ -66,7 +66,7 @@
     return node;
   }
 
-  /** Returns an http(s) address or a path on this site as a URL, and otherwise null. `//host` only looks like a path. */
+  /** Returns an http(s) address or a path on this site as a URL, and otherwise null. `//host` is no such path. */
   function safeUrl(text) {
     try {
       const url = new URL(text, location.href);
@@ -106,7 +106,7 @@
   /** Calls back after each request of the page's own to such an address. This needs no help from the theme. */
   function onRequest(pattern, callback, signal) {
     const observer = new PerformanceObserver((list) => {
-      if (list.getEntries().some((entry) => pattern.test(entry.name))) callback();
+      if (list.getEntries().some((entry) => pattern.test(entry.name.replaceAll("%2F", "/")))) callback();
     });
     observer.observe({ type: "resource" });
     signal.addEventListener("abort", () => observer.disconnect());
@@ -130,9 +130,8 @@
       item.cart_id ??= await this.#findVariant(item);
       const body = { items: [{ id: Number(item.cart_id), quantity: item.quantity }] };
       const response = await send(this.#url("cart/add.js"), { body });
-      if (response.ok) return;
-      const { description, message } = await response.json();
-      throw new Refusal([description, message].find((text) => typeof text === "string"));
+      const { description, message } = await response.json(); // A firewall's page may have status 200, and fails here.
+      if (!response.ok) throw new Refusal([description, message].find((text) => typeof text === "string"));
     }
 
     /** Takes a variant only where it is certain, since the wrong size is worse than none. */
@@ -197,7 +196,8 @@
       const post = () => this.#callCart("cart/add-item", { id: Number(item.cart_id), quantity: item.quantity });
       let response = await post();
       if (response.status === 403) response = await post(); // The nonce had expired, and the refusal held a new one.
-      if (!response.ok) throw new Refusal(WooCommerceCart.#asText((await response.json()).message));
+      const { message } = await response.json();
+      if (!response.ok) throw new Refusal(WooCommerceCart.#asText(message));
     }
 
     /** A number may be a SKU or a post's id, so as an id it counts only if the name agrees too. */
