@@ -13,6 +13,8 @@ from buyagain.errors import InputError
 _EMAIL = re.compile(r"\s*[^@\s]+@[^@\s]+\.[^@\s]+\s*")
 # Only these forms cannot be another kind of id: +49 171 2345678, (555) 010-0001 and tel:01712345678.
 _PHONE = re.compile(r"(\+|\((?=\d{2,5}\))|tel:\+?)[ ()./-]*(\d[ ()./-]*){7,15}", re.ASCII)
+# Both Python and polars can read these three.
+NOT_DIALLED, DIALLED, DUMMY_NUMBER = r"[^0-9+]", r"^\+?\d{7,15}$", r"^\+?(0+|1+|9+)$"
 _LONGEST_NATIONAL = 10  # Digits.
 _FLOAT_ID_LIMIT = 10**15  # A spreadsheet or a float keeps 15 digits, so a number from here up may have lost some.
 _NARROW_FLOAT_LIMITS = {2: 2**11, 4: 2**24}  # The same for NumPy's float16 and float32, by their size in bytes.
@@ -109,6 +111,12 @@ def _plain_number(phone: str) -> str:
     digits = re.sub(r"\D", "", phone.replace("(0)", ""))
     is_national = len(digits) <= _LONGEST_NATIONAL or (digits.startswith("0") and not digits.startswith("00"))
     return digits if is_national and "+" not in phone else "+" + digits.removeprefix("00")
+
+
+def phone_as_id(text: str) -> str | None:
+    """A number from a field for phone numbers, in a form that `stored_id` hashes. None where it is no number."""
+    digits = re.sub(NOT_DIALLED, "", text.replace("(0)", ""))
+    return f"tel:{digits}" if re.match(DIALLED, digits) and not re.match(DUMMY_NUMBER, digits) else None
 
 
 def is_hashed_address(customer_id: str) -> bool:

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from buyagain import clock
 from buyagain.engine.history import with_time_of
 from buyagain.errors import InputError
+from buyagain.platforms.events import Account, ListingEvent, Platform
 from buyagain.store import schema
 from buyagain.store.database import Database, new_epoch, read_shop
 from buyagain.store.orders.aliases import Aliases
@@ -21,6 +22,9 @@ from buyagain.store.orders.moves import ExportIds, find_moves, record_move
 from buyagain.store.orders.returns import net_lines
 from buyagain.store.orders.tombstones import Tombstones
 from buyagain.store.orders.versions import NEVER, State, Version
+from buyagain.store.platforms.conventions import read_conventions
+from buyagain.store.platforms.exported import ExportedId, follow_events, link_shopify_accounts, remember_order_ids
+from buyagain.store.platforms.listings import Listings
 from buyagain.store.products import Fields, put_products, unless_older
 from buyagain.store.records import Calendar, OrderToPredict
 from buyagain.store.undo import UndoLog, drop_arrived_orders
@@ -60,6 +64,9 @@ class Import:
         self._tombstones = Tombstones(database, connection, shop.secret)
         self._has_tombstones = self._tombstones.read_all()
         self._was_empty = not any(connection.execute(table.select().limit(1)).first() for table in schema.BY_CUSTOMER)
+        has_facts = schema.platform_orders.c.facts.is_not(None)
+        self._has_events = bool(connection.scalar(sa.select(sa.exists().where(has_facts))))
+        self.platform: Platform | None = None  # Whose export it is, if it is of a platform that sends events.
         self._product_ids: dict[int, str] = {}
         # By a phone number's hash, how the files spell it. Revision 1 knew a customer whom it erased by that spelling.
         self.spellings: Mapping[str, Sequence[str]] = {}
@@ -97,6 +104,24 @@ class Import:
         self._product_ids |= {key: fields["id"] for key, fields in zip(keys, given, strict=True)}
         return keys
 
+    def put_listings(self, platform: Platform, events: Sequence[ListingEvent]) -> None:
+        """Takes a platform's own list of its products, as if each had come by webhook."""
+        variants = [variant for event in events for variant in event.variants]
+        conventions = read_conventions(self._connection, platform)
+        listings = Listings(self._database, self._connection, conventions, variants, (one.listing_id for one in events))
+        for event in events:
+            listings.describe(event)
+        self._undo.add_products(put_products(self._connection, listings.changes).replaced)
+
+    def remember_order_ids(self, ids: Sequence[ExportedId]) -> None:
+        """Call before the orders are put."""
+        remember_order_ids(self._database, self._connection, ids)
+
+    def link_shopify_accounts(self, accounts: Iterable[Account]) -> int:
+        """Call after the orders are put. It counts the new links."""
+        serial = self._undo.first_serial
+        return link_shopify_accounts(self._database, self._connection, self._tombstones, accounts, serial)
+
     def remember_layouts(self, answers: Mapping[str, Mapping[str, Any]]) -> None:
         """Takes the answers by layout. Of the imports that can no longer be undone, only the latest's are kept."""
         table, newer = schema.layouts, schema.layouts.alias()
@@ -112,6 +137,9 @@ class Import:
     def put_orders(self, by_customer: dict[str, list[Version]]) -> None:
         """Each call takes all of some customers' versions. A cancellation with no date has `NEVER` as its time."""
         changes = Changes()
+        if self._has_events:
+            by_customer, removed = follow_events(self._database, self._connection, by_customer, self.platform)
+            self.outcomes[Outcome.DELETED] += sum(version.state == State.PLACED for version in removed)
         if self._was_empty and not self._has_tombstones:
             by_customer = self._put_plain_orders(by_customer, changes)
         aliases = Aliases(self._database, self._connection, by_customer.keys())

@@ -23,6 +23,7 @@ class KnownShop:
         self.timezone: str | None = None
         self.product_names: dict[str, str | None] = {}  # By id.
         self.former_ids: dict[str, str] = {}  # By a product's former id, its present one.
+        self.cart_ids: dict[str, str] = {}  # By product id, for those that have one.
         self.layouts: list[dict[str, Any]] = []  # What each import settled about a layout, newest first.
         if database:
             with database.transaction() as connection:
@@ -37,6 +38,7 @@ class KnownShop:
         if revision != "1":
             renamed = sa.select(c.former_id, c.id).where(c.former_id.is_not(None))
             self.former_ids = dict(connection.execute(renamed).all())
+            self.cart_ids = dict(connection.execute(sa.select(c.id, c.cart_id).where(c.cart_id.is_not(None))).all())
             layouts = sa.select(schema.layouts.c.answers).order_by(schema.layouts.c.first_serial.desc())
             self.layouts = list(map(orjson.loads, connection.scalars(layouts)))
 

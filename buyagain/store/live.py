@@ -24,6 +24,7 @@ from buyagain.store.orders.moves import moved_away
 from buyagain.store.orders.puts import PutStatus, deleted_error, put_version
 from buyagain.store.orders.tombstones import Tombstone, Tombstones, keyed_hash, order_subject
 from buyagain.store.orders.versions import NEVER, Version
+from buyagain.store.platforms.known_orders import forget_removed_orders
 from buyagain.store.products import TEXTS, Fields, filling_gaps, put_products, stamped
 from buyagain.store.records import Shop
 from buyagain.store.undo import preserve_across_undo
@@ -64,7 +65,7 @@ class NewOrder(NamedTuple):
         return cls(stored_id(user_id), order_id, placed_at, offset, items, updated_at)
 
 
-class _Write:
+class Write:
     """One write's transaction, and the customers whose locks it holds.
 
     After a merge a customer has several ids. The owner is the id under which their orders are stored, and the others
@@ -95,6 +96,17 @@ class _Write:
             self.database.lock_customer(self.connection, owner)
             self._locked_ids.add(owner)
 
+    def erase(self, customer_id: str) -> None:
+        ids = self.lock(customer_id)
+        # Lock the shop row. Otherwise a worker could start a new cache epoch and purge the erased customers from
+        # Redis before this erasure has committed, and so miss this customer.
+        self.shop = Shop(*self.connection.execute(schema.shop.select().with_for_update()).one())
+        erase_customer(self.ledgers, self.shop, ids)
+
+    def put_products(self, products: Sequence[Fields]) -> None:
+        if products:
+            _put_products(self.database, self.connection, products)
+
     def moved_copies(self, order: Order | None) -> Iterator[tuple[Ledger, Order]]:
         """Follows an order through the customers that it has moved to. It locks each, and yields their copy."""
         visited = {self.owner}
@@ -120,28 +132,24 @@ class Writer:
         for field, time in (("placed_at", order.placed_at), ("updated_at", order.updated_at)):
             if time is not None and time > clock.latest_possible():
                 raise InputError(f"{field}: must not be more than {MAX_HOURS_AHEAD} hours in the future")
-        with self._writing(order.customer_id) as write:
+        with self.writing(order.customer_id) as write:
             status = _put_order(write, order)
         return WriteResult(status, write.epoch)
 
     def delete_order(self, customer_id: str, order_id: str) -> WriteResult:
         """Deletes an order permanently, even one that has not arrived yet."""
-        with self._writing(customer_id, deleting=True) as write:
+        with self.writing(customer_id, deleting=True) as write:
             _delete_order(write, customer_id, order_id)
         return WriteResult("deleted", write.epoch)
 
     def erase(self, customer_id: str) -> WriteResult:
-        with self._writing(customer_id, deleting=True) as write:
-            # Lock the shop row. Otherwise a worker could start a new cache epoch and purge the erased customers from
-            # Redis before this erasure has committed, and so miss this customer.
-            shop_row = write.connection.execute(schema.shop.select().with_for_update()).one()
-            write.shop = Shop(*shop_row)
-            erase_customer(write.ledgers, write.shop, write.ids)
+        with self.writing(customer_id, deleting=True) as write:
+            write.erase(customer_id)
         return WriteResult("deleted", write.epoch)
 
     def merge(self, customer_id: str, other_id: str) -> WriteResult:
         """Merges the other customer into this one. The result is the id under which both are now stored."""
-        with self._writing(customer_id, deleting=True) as write:
+        with self.writing(customer_id, deleting=True) as write:
             other_owner = write.lock(other_id)[0]
             if other_owner != write.owner:
                 merge_customers(write.ledgers, write.owner, other_owner)
@@ -151,8 +159,7 @@ class Writer:
         """Adds products, or changes the given fields. All of them are written, or none."""
         products = list(map(stamped, products))
         with self._database.writing(None) as connection:
-            put_products(connection, products)
-            preserve_across_undo(self._database, connection, products)
+            _put_products(self._database, connection, products)
 
     def claim_cache(self, identity: str, epoch: int) -> None:
         """Starts a new epoch with that Redis as the cache, unless another worker has already replaced `epoch`."""
@@ -167,16 +174,16 @@ class Writer:
             return list(connection.scalars(sa.select(c.keyed_hash).where(c.erased_at >= time)))
 
     @contextmanager
-    def _writing(self, customer_id: str, deleting: bool = False) -> Iterator[_Write]:
+    def writing(self, customer_id: str, deleting: bool = False) -> Iterator[Write]:
         with self._database.writing(customer_id, deleting) as connection:
-            write = _Write(self._database, connection, customer_id)
+            write = Write(self._database, connection, customer_id)
             yield write
             if self._database.is_importing(connection):
                 # The import may not have seen this write, so it must work out these customers' orders again.
                 self._database.upsert(connection, schema.unsettled_customers, [(owner,) for owner in write.owners])
             write.epoch = self._invalidate(write)
 
-    def _invalidate(self, write: _Write) -> int:
+    def _invalidate(self, write: Write) -> int:
         """Deletes the customers' cache keys before the commit, and returns the epoch that the write belongs to.
 
         If a key cannot be deleted, it starts a new epoch with no cache.
@@ -194,7 +201,12 @@ class Writer:
         return epoch
 
 
-def _put_order(write: _Write, new: NewOrder) -> PutStatus:
+def _put_products(database: Database, connection: sa.Connection, products: Sequence[Fields]) -> None:
+    put_products(connection, products)
+    preserve_across_undo(database, connection, products)
+
+
+def _put_order(write: Write, new: NewOrder) -> PutStatus:
     product_ids = [item.product_id for item in new.items]
     # An order names the products that have no name yet. It does not overwrite what the shop's catalogue says.
     products = [
@@ -206,7 +218,7 @@ def _put_order(write: _Write, new: NewOrder) -> PutStatus:
         order_id=new.order_id,
         placed_at=new.placed_at,
         sequence=clock.now(),  # Orders that were placed at the same time sort by arrival.
-        packed=_pack_order(new, keys),
+        packed=pack_order(new, keys),
         as_of=NEVER,  # `put_version` sets this and the serial.
         serial=0,
         from_api=True,
@@ -232,7 +244,7 @@ def _put_order(write: _Write, new: NewOrder) -> PutStatus:
     return status
 
 
-def _delete_order(write: _Write, customer_id: str, order_id: str) -> None:
+def _delete_order(write: Write, customer_id: str, order_id: str) -> None:
     ledger = write.ledgers.read_one(write.owner, order_id)
     order = ledger.find(customer_id, order_id)
     if order:
@@ -242,6 +254,8 @@ def _delete_order(write: _Write, customer_id: str, order_id: str) -> None:
         copies = [(ledger, order), *write.moved_copies(order)]
         for copy_ledger, copy in copies:
             delete_with_former_copies(write.ledgers, copy_ledger, copy)
+            whole = write.ledgers.read_one(copy_ledger.customer_id)
+            forget_removed_orders(write.database, write.connection, [whole])
     # The ledger itself stops an export from bringing back a known order. The date of an unknown order could be any
     # that is not in the future, so its tombstone must cover them all.
     until = None if order else clock.latest_possible()
@@ -250,7 +264,7 @@ def _delete_order(write: _Write, customer_id: str, order_id: str) -> None:
         write.connection.execute(table.delete().where(table.c.customer_id == write.owner, table.c.order_id == order_id))
 
 
-def _pack_order(order: NewOrder, keys: list[int]) -> bytes:
+def pack_order(order: NewOrder, keys: list[int]) -> bytes:
     quantities = np.array([item.quantity for item in order.items], np.float32)
     prices = np.array([item.price for item in order.items], np.float32)  # None becomes NaN.
     order_indices = np.zeros(len(keys), np.int32)  # All the lines belong to one order.
@@ -264,4 +278,4 @@ def _pack_order(order: NewOrder, keys: list[int]) -> bytes:
 def warm_kernels() -> None:
     """Compiles the kernels that a write uses. Otherwise the first write would hold its lock while they compile."""
     dummy_order = NewOrder("", "", 0, 0, [Item("", 1, None)], None)
-    unpack(_pack_order(dummy_order, [1]))
+    unpack(pack_order(dummy_order, [1]))

@@ -19,6 +19,7 @@ from buyagain.store.orders.identity import Order
 from buyagain.store.orders.ledger import Ledgers
 from buyagain.store.orders.tombstones import Tombstone, Tombstones
 from buyagain.store.orders.versions import State, Version
+from buyagain.store.platforms.known_orders import forget_removed_orders
 from buyagain.store.products import put_products, remove_products
 from buyagain.store.undo import SETTINGS
 
@@ -124,6 +125,7 @@ def _erase_again(ledgers: Ledgers, tombstones: Tombstones, deleted: dict[str, li
             if erasure and not ledger.versions:
                 erased.append(owner)
         ledgers.save(found.values())
+        forget_removed_orders(database, connection, found.values())
     for owner in erased:
         forget_moves_to(ledgers, owner)
     for table in schema.BY_CUSTOMER:

@@ -137,6 +137,28 @@ aliases = Table(
     sqlite_with_rowid=False,
 )
 
+# The aliases that imports have added, for an undo.
+imported_links = Table(
+    "imported_links",
+    metadata,
+    Column("alias", Id, primary_key=True),
+    Column("customer_id", Id, nullable=False, index=True),
+    Column("first_serial", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# See buyagain.store.platforms.known_orders.
+platform_orders = Table(
+    "platform_orders",
+    metadata,
+    Column("platform_id", Id, primary_key=True),
+    Column("customer_id", Id, nullable=False, index=True),
+    Column("order_id", Id, nullable=False, index=True),
+    Column("other_id", Id, nullable=False, index=True),
+    Column("placed_at", BigInteger),
+    Column("facts", Text),  # As JSON. It is null where only an export has named the order.
+)
+
 # Customers who were written to while an import ran on Postgres. The import settles their orders again as it ends.
 unsettled_customers = Table(
     "unsettled_customers",

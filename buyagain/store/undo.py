@@ -21,7 +21,7 @@ from buyagain.store.records import Product, Shop
 MAX_UNDOS = 10
 SETTINGS = "timezone", "calendar", "anchor", "last_export_at"  # The columns of `shop` that an import sets.
 
-_LOGS = schema.imports, schema.replaced_products, schema.replaced_orders_to_predict
+_LOGS = schema.imports, schema.replaced_products, schema.replaced_orders_to_predict, schema.imported_links
 _WITH_SERIALS = schema.orders, schema.order_versions, schema.confirmations
 
 
@@ -78,8 +78,8 @@ def preserve_across_undo(database: Database, connection: sa.Connection, products
     all_ids = {one: product.ids for _, product in stored for one in product.ids}
     changes: dict[str, dict[str, Any]] = defaultdict(dict)
     for fields in products:
-        for product_id in all_ids[fields["id"]]:
-            changes[product_id] |= {name: value for name, value in fields.items() if name != "id"}
+        for product_id in all_ids.get(fields["id"], ()):
+            changes[product_id] |= {name: value for name, value in fields.items() if name not in ("id", "former_id")}
     logged = connection.execute(table.select().where(database.among(table.c.id, changes))).all()
     rows = [(one, serial, _as_json(_from_json(one, old)._replace(**changes[one]))) for one, serial, old in logged]
     database.upsert(connection, table, rows)
@@ -110,6 +110,9 @@ def undo_import(database: Database) -> Undone:
         removed, restored = _undo_orders(ledgers, undone.first_serial)
         _undo_orders_to_predict(database, connection, undone.first_serial)
         removed_products = _undo_products(connection, undone.first_serial)
+        links = schema.imported_links.c
+        linked = sa.select(links.alias).where(links.first_serial == undone.first_serial)
+        connection.execute(schema.aliases.delete().where(schema.aliases.c.alias.in_(linked)))
         for table in (*_LOGS, schema.layouts):
             connection.execute(table.delete().where(table.c.first_serial == undone.first_serial))
         settings = {name: getattr(undone, name) for name in SETTINGS}

@@ -1,13 +1,20 @@
 """What an order's status, or the kind of a row, says about whether something was bought."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from buyagain.vocabulary.lexicon import UNKNOWN, Lexicon, read_data, tokens
 
 _DATA = read_data(Path(__file__).with_suffix(".toml"))
 _STATUSES, _KINDS, _AVAILABILITY = (Lexicon(_DATA[name]) for name in ("status", "kind", "availability"))
 _YES, _NO = ({" ".join(tokens(word)) for word in _DATA["flag"][name].split(",")} for name in ("yes", "no"))
+
+Flags = TypeVar("Flags", np.bool_, NDArray[np.bool_])  # Of one order, or of each row of a file.
 
 
 class Meaning(StrEnum):
@@ -35,6 +42,40 @@ def meaning_of_status(word: str) -> Meaning | None:
     if "waiting" in concepts and may_wait_for_payment and not concepts & {"shipping", "fulfilled"}:
         return Meaning.PENDING
     return Meaning.PURCHASE if concepts and UNKNOWN not in concepts else None
+
+
+def meaning_of_payment(word: str) -> Meaning | None:
+    flag = as_flag(word)
+    return meaning_of_status(word) if flag is None else Meaning.PURCHASE if flag else Meaning.PENDING
+
+
+def meaning_of_shipment(word: str) -> Meaning | None:
+    """None where it adds nothing to the order's status."""
+    meaning = meaning_of_status(word)
+    is_unpaid = meaning in (Meaning.PENDING, Meaning.UNPAID) and is_about_payment(word)
+    return meaning if is_unpaid or meaning in (Meaning.CANCELLED, Meaning.RETURN) else None
+
+
+ORDER_READERS = {"status": meaning_of_status, "payment": meaning_of_payment, "fulfilment": meaning_of_shipment}
+
+
+def awaits_payment(found: Mapping[Meaning, Flags], is_paid: Flags) -> Flags:
+    """`found` says which meanings an order's words have, and `is_paid` whether any says that it was paid or sent."""
+    return found[Meaning.UNPAID] | (found[Meaning.PENDING] & ~is_paid)
+
+
+def meaning_of_order(words: Mapping[str, str | None], given: Mapping[str, str], unknown: Meaning) -> Meaning:
+    """A purchase, unpaid or cancelled, from its words by role. `given` has the shop's own meanings, by word."""
+    meanings = set()
+    for role, word in words.items():
+        if word:
+            meaning = given.get(word.casefold()) or given.get(f"wc-{word}") or ORDER_READERS[role](word)
+            meanings.add(meaning or (Meaning.PURCHASE if role == "fulfilment" else unknown))
+    if meanings & {Meaning.CANCELLED, Meaning.RETURN, Meaning.IGNORE}:
+        return Meaning.CANCELLED
+    is_paid = np.bool_(any(map(is_paid_or_sent, filter(None, words.values()))))
+    is_unpaid = awaits_payment({one: np.bool_(one in meanings) for one in Meaning}, is_paid)
+    return Meaning.UNPAID if is_unpaid else Meaning.PURCHASE
 
 
 def meaning_of_kind(word: str) -> Meaning | None:

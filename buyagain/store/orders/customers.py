@@ -33,13 +33,14 @@ def merge_customers(ledgers: Ledgers, owner: str, other: str) -> None:
     ledgers.save([folded, joined])
 
     ledgers.edit(
-        _former_customers(connection, other), lambda ledger: ledger.rewrite(partial(_redirected, other, owner))
+        former_customers(connection, other), lambda ledger: ledger.rewrite(partial(_redirected, other, owner))
     )
     for table in _TO_PREDICT:
         rows = connection.execute(table.delete().where(table.c.customer_id == other).returning(*table.c)).all()
         database.upsert(connection, table, [(owner, *row[1:]) for row in rows])
     move_reminders(database, connection, other, owner)
-    connection.execute(schema.aliases.update().where(schema.aliases.c.customer_id == other).values(customer_id=owner))
+    for table in (schema.aliases, schema.imported_links, schema.platform_orders):
+        connection.execute(table.update().where(table.c.customer_id == other).values(customer_id=owner))
     connection.execute(schema.aliases.insert().values(alias=other, customer_id=owner))
 
 
@@ -62,7 +63,7 @@ def erase_customer(ledgers: Ledgers, shop: Shop, customer_ids: Sequence[str]) ->
     found = dict.fromkeys(customer_ids, Tombstone(now, until))
     # Each order has a tombstone too, since it may be dated after the erasure or come again with another time.
     found |= _of_orders(orders, now)
-    former_ids = _former_customers(connection, owner)
+    former_ids = former_customers(connection, owner)
     if _could_be_one_person(former_ids):
         found |= _of_purchases(connection, orders, ledger.dated)
         found |= _of_orders(forget_moves_to(ledgers, owner), now)
@@ -81,7 +82,7 @@ def erase_customer(ledgers: Ledgers, shop: Shop, customer_ids: Sequence[str]) ->
 def forget_moves_to(ledgers: Ledgers, owner: str, order_ids: set[str] | None = None) -> list[Order]:
     """Removes the owner's orders from the ledgers of the customers that they came from, and gives them."""
     removed = []
-    for customer_id in _former_customers(ledgers.connection, owner):
+    for customer_id in former_customers(ledgers.connection, owner):
         ledger = ledgers.read_one(customer_id)
         theirs = [order for order in ledger.orders() if order.latest.moved_to == owner]
         theirs = [order for order in theirs if order_ids is None or order.latest.order_id in order_ids]
@@ -100,13 +101,13 @@ def delete_with_former_copies(ledgers: Ledgers, ledger: Ledger, order: Order) ->
     ledger.delete(order)
     ledgers.save([ledger])
     order_ids = {version.order_id for version in order.versions}
-    for former in ledgers.read(_former_customers(ledgers.connection, ledger.customer_id)).values():
+    for former in ledgers.read(former_customers(ledgers.connection, ledger.customer_id)).values():
         for copy in former.orders():
             if copy.latest.moved_to == ledger.customer_id and copy.latest.order_id in order_ids:
                 delete_with_former_copies(ledgers, former, copy)
 
 
-def _former_customers(connection: sa.Connection, owner: str) -> Sequence[str]:
+def former_customers(connection: sa.Connection, owner: str) -> Sequence[str]:
     c = schema.order_versions.c
     return connection.scalars(sa.select(c.customer_id).distinct().where(c.moved_to == owner)).all()
 

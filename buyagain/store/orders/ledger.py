@@ -71,15 +71,17 @@ class Ledger:
 
     def _grouped(self, returns: bool) -> list[Order]:
         versions = {digest: one for digest, one in self.versions.items() if (one.state == State.RETURN) == returns}
+        # What a webhook takes off an order is of that order alone, and never the same return as an export's.
+        refunds = [Order([versions.pop(digest)]) for digest, one in list(versions.items()) if returns and one.from_api]
         if not versions:
-            return []
+            return refunds
         for (as_of, serial), digests in sorted(self.confirmations.items(), reverse=True):
             for digest in in_chunks(digests, DIGEST_BYTES):
                 if (version := versions.get(digest)) and (version.as_of, version.serial) < (as_of, serial):
                     versions[digest] = version._replace(
                         as_of=as_of, serial=serial, first_serial=self.versions[digest].serial
                     )
-        return find_orders(self.customer_id, versions.values(), self.dated)
+        return find_orders(self.customer_id, versions.values(), self.dated) + refunds
 
     def find(self, sent_for: str, order_id: str, version: Version | None = None) -> Order | None:
         """The order that the API means by an id. A new version's time decides between several."""

@@ -22,7 +22,8 @@ def net_returns(orders: Sequence[Order], returns: Sequence[Order], dated: bool) 
         for key in frozenset().union(*(version.products for version in order.versions)):
             by_product[key] += [] if order.is_repeat else [order]
     bought = {order: _most_bought(order) for order in orders}
-    for credit in sorted((one.latest for one in returns if not one.is_repeat), key=attrgetter("placed_at", "order_id")):
+    credits = sorted((one.latest for one in returns if not one.is_repeat), key=attrgetter("placed_at", "order_id"))
+    for credit in (one for one in credits if not one.from_api):
         for key, quantity in quantities_of(credit.packed).items():
             for order in _purchases_for(credit, key, quantity, by_product[key], bought, dated):
                 if _corrects_the_price(credit, order.latest, key):
@@ -32,6 +33,18 @@ def net_returns(orders: Sequence[Order], returns: Sequence[Order], dated: bool) 
                 if (taken := min(quantity, left)) > 0:
                     order.returned[key] = order.returned.get(key, 0) + taken
                     quantity -= taken
+    for credit in (one for one in credits if one.from_api):
+        for order in (one for one in orders if one.is_served and one.answers_to(credit.order_id)):
+            if not dated or order.is_near(credit):
+                _take_off(order, credit, bought[order])
+
+
+def _take_off(order: Order, credit: Version, bought: dict[int, float]) -> None:
+    """A webhook's refunds. An export may have taken them off already, or hold them as returns, and they count once."""
+    baskets = [quantities_of(one.packed) for one in order.versions if one.from_api or one == order.latest]
+    for key, quantity in quantities_of(credit.packed).items():
+        if ordered := max(basket.get(key, 0) for basket in baskets):
+            order.returned[key] = max(order.returned.get(key, 0), bought[key] - ordered + quantity)
 
 
 def _purchases_for(

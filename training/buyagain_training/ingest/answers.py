@@ -23,6 +23,9 @@ class Answers(Formats):
     shared_ids: list[str] = field(default_factory=list)  # The product ids that stand for several products.
     has_variants: bool = False  # Variants were told apart, so a name without one is a product of its own.
     zero_is_customer: bool | None = None
+    # Webhooks read these two, to know customers as the export does. A catalogue has neither.
+    platform: str | None = None
+    has_customer_ids: bool | None = None
 
     @property
     def key(self) -> str:

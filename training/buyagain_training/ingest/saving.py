@@ -16,10 +16,12 @@ from buyagain.engine.kernel import Ints, Mask
 from buyagain.engine.lines import Lines
 from buyagain.errors import InputError
 from buyagain.limits import MAX_ORDER_LINES
+from buyagain.platforms.events import Account, Platform
 from buyagain.store.database import Database
 from buyagain.store.importing import Import, Outcome, importing
 from buyagain.store.orders.moves import ExportIds, Numbering
-from buyagain.store.orders.versions import State, Version
+from buyagain.store.orders.versions import NEVER, State, Version
+from buyagain.store.platforms.exported import ExportedId
 from buyagain.store.records import Calendar, OrderToPredict
 from buyagain_training.runtime.collector import collector_paused
 from buyagain_training.runtime.progress import step
@@ -44,6 +46,8 @@ class ShopData:
     skipped: dict[str, int] = field(default_factory=dict)  # rows left out, by reason
     answers: dict[str, dict[str, Any]] = field(default_factory=dict)  # What to remember, by layout.
     spellings: dict[str, list[str]] = field(default_factory=dict)  # Of the phone numbers, by their hashes.
+    platform: Platform | None = None
+    platform_ids: dict[str, str] = field(default_factory=dict)  # By order id, the one that webhooks have.
 
     def __post_init__(self) -> None:
         self.starts = np.searchsorted(self.lines.orders, np.arange(len(self.orders) + 1, dtype=np.int32))
@@ -59,7 +63,7 @@ class ShopData:
     def fingerprint(self) -> str:
         """It is the same when the same files are read in the same way."""
         digest = hashlib.sha256(repr((self.timezone, self.to_predict)).encode())
-        for frame in (self.products.drop("former_id", strict=False), self.orders):
+        for frame in (self.products.drop("former_id", "cart_id", "listing_id", strict=False), self.orders):
             digest.update(frame.with_columns(pl.col(pl.Enum).to_physical()).hash_rows().to_numpy().data)
         for column in self.lines:
             digest.update(np.ascontiguousarray(column).data)
@@ -89,7 +93,8 @@ def save(source: Source, database: Database) -> tuple[ShopData, Counter[Outcome]
                 source.description, data.fingerprint(), len(data.numbering), as_of, data.timezone
             )
             writes.remember_layouts(data.answers)
-            writes.spellings = data.spellings
+            writes.spellings, writes.platform = data.spellings, data.platform
+            writes.remember_order_ids(_exported_ids(data))
             keys = np.array(writes.put_products(data.products.iter_rows(named=True)), np.int32)
             for first, end in _chunks(data.orders):
                 versions = _versions(data, first, end, keys, first_serial)
@@ -98,8 +103,20 @@ def save(source: Source, database: Database) -> tuple[ShopData, Counter[Outcome]
             # Instacart's times are made up for each customer, so they are no evidence that two orders are one.
             if source.calendar != "weekdays":
                 writes.settle_moves(_export_ids(data))
+            if data.platform == "shopify":
+                # Matrixify's export knows customers by Shopify's numbers.
+                numbers = data.orders.filter(pl.col("customer_id").str.contains(r"^\d{1,20}$"))["customer_id"].unique()
+                writes.link_shopify_accounts(Account(number, [number]) for number in numbers)
             writes.put_orders_to_predict(data.to_predict)
     return data, writes.outcomes
+
+
+def _exported_ids(data: ShopData) -> list[ExportedId]:
+    if not data.platform_ids:
+        return []
+    orders = data.orders.filter(pl.col("state") != State.RETURN.value, pl.col("placed_at") != NEVER)
+    times = dict(orders.select("order_id", "placed_at").rows())
+    return [ExportedId(number, order_id, times.get(order_id)) for order_id, number in data.platform_ids.items()]
 
 
 def _chunks(orders: pl.DataFrame) -> Iterator[tuple[int, int]]:

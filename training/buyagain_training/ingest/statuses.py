@@ -9,8 +9,10 @@ import numpy as np
 
 from buyagain.engine.kernel import Mask
 from buyagain.vocabulary.statuses import (
+    ORDER_READERS,
     Meaning,
     as_flag,
+    awaits_payment,
     is_about_payment,
     is_paid_or_sent,
     meaning_of_kind,
@@ -68,7 +70,7 @@ def read_statuses(rows: Rows, given: dict[str, str], questions: Questions) -> St
             marked |= _rows_where(column, [one is meaning for one in meanings])
         is_paid |= _rows_where(column, [is_paid_or_sent(word) for word in words])
     cancelled = found[Meaning.CANCELLED] | _flags(rows.column("cancelled")) | _has_reason_to_cancel(rows)
-    unpaid = (found[Meaning.UNPAID] | (found[Meaning.PENDING] & ~is_paid)) & ~cancelled & ~refunded
+    unpaid = awaits_payment(found, is_paid) & ~cancelled & ~refunded
     # "Is return" marks a return, and "Returned" a purchase.
     flagged, flags_purchases = _flags(rows.column("returned")), _by_table(rows, _flags_purchases)
     in_table_of_returns = _by_table(rows, lambda mapping: mapping.table.is_of_returns)
@@ -117,10 +119,8 @@ def _readers(rows: Rows) -> dict[str, Callable[[str], Meaning | None]]:
     """By role, for those that the rows have."""
     kinds = rows.column("kind").values[1:_MAX_WORDS]
     readers = {
-        "status": meaning_of_status,
+        **ORDER_READERS,
         "line_status": _of_a_line,
-        "payment": _of_a_payment,
-        "fulfilment": _of_a_shipment,
         "kind": _of_a_row_beside_lines if any(map(names_a_line, kinds)) else meaning_of_kind,
     }
     return {role: reader for role, reader in readers.items() if role in rows.columns}
@@ -130,17 +130,6 @@ def _of_a_line(word: str) -> Meaning | None:
     """A line that is pending waits to be sent."""
     meaning = meaning_of_status(word)
     return Meaning.PURCHASE if meaning is Meaning.PENDING and not is_about_payment(word) else meaning
-
-
-def _of_a_payment(word: str) -> Meaning | None:
-    flag = as_flag(word)
-    return meaning_of_status(word) if flag is None else Meaning.PURCHASE if flag else Meaning.PENDING
-
-
-def _of_a_shipment(word: str) -> Meaning | None:
-    meaning = meaning_of_status(word)
-    is_unpaid = meaning in (Meaning.PENDING, Meaning.UNPAID) and is_about_payment(word)
-    return meaning if is_unpaid or meaning in (Meaning.CANCELLED, Meaning.RETURN) else None
 
 
 def _of_a_row_beside_lines(word: str) -> Meaning | None:

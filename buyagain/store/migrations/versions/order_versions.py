@@ -137,6 +137,8 @@ def _keep_no_samples() -> None:
     personal = {
         "order_versions": ["sent_for", "order_id", "packed", "moved_to"],
         "aliases": ["alias", "customer_id"],
+        "imported_links": ["alias", "customer_id"],
+        "platform_orders": ["customer_id", "facts"],
         "unsettled_customers": ["customer_id"],
         "reminders": ["customer_id", "product_ids"],
         "replaced_orders_to_predict": ["customer_id", "order_id"],
@@ -182,6 +184,22 @@ def _create_tables() -> None:
         sa.Column("alias", _ID, primary_key=True),
         sa.Column("customer_id", _ID, nullable=False, index=True),
         sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "imported_links",
+        sa.Column("alias", _ID, primary_key=True),
+        sa.Column("customer_id", _ID, nullable=False, index=True),
+        sa.Column("first_serial", sa.BigInteger, nullable=False),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "platform_orders",
+        sa.Column("platform_id", _ID, primary_key=True),
+        sa.Column("customer_id", _ID, nullable=False, index=True),
+        sa.Column("order_id", _ID, nullable=False, index=True),
+        sa.Column("other_id", _ID, nullable=False, index=True),
+        sa.Column("placed_at", sa.BigInteger),
+        sa.Column("facts", sa.Text),
     )
     op.create_table("unsettled_customers", sa.Column("customer_id", _ID, primary_key=True), sqlite_with_rowid=False)
     op.create_table(

@@ -10,8 +10,8 @@ import polars as pl
 from buyagain.engine.kernel import Ints, Mask
 from buyagain.errors import InputError
 from buyagain.ids import stored_id
+from buyagain.vocabulary.blanks import A_NAME, BLANKS
 
-_BLANKS = ["", "null", "nan", "n/a", "#n/a", "\\n", "<na>", "-"]
 NOBODY = ["guest", "anonymous", "walk-in", "walk in", "walkin", "unknown", "none", "na"]  # as a customer
 PHONE_START = r"^(\+|\(|tel:)"  # Only such ids can be phone numbers to `stored_id`.
 _WHOLE, _DECIMAL = r"^\d+[.,]0{1,2}$", r"^\d+[.,]\d*[1-9]\d*$"
@@ -84,8 +84,8 @@ def tidy(cell: pl.Expr) -> pl.Expr:
 
 
 def is_blank(text: pl.Expr) -> pl.Expr:
-    """Whether it is a program's word for nothing. "Nan" is a name, which no program writes for NaN."""
-    return text.str.to_lowercase().is_in(_BLANKS) & (text != "Nan")
+    """Whether it is a program's word for nothing."""
+    return text.str.to_lowercase().is_in(BLANKS) & (text != A_NAME)
 
 
 def as_text(values: pl.Series) -> pl.Series:

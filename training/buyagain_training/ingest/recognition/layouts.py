@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from buyagain.platforms.events import Platform
 from buyagain.vocabulary.lexicon import read_data
 from buyagain_training.ingest.parsing.columns import plain
 from buyagain_training.ingest.recognition.names import ORDER_ROLES
@@ -17,6 +18,7 @@ class Layout:
     name: str
     marks: list[str]
     sources: Sources
+    platform: Platform | None = None  # Where the same orders may also come by webhook.
     day_first: bool | None = None  # It counts where the dates themselves do not tell.
     in_cents: bool = False  # Its sums of money are in hundredths.
     other_decimals: dict[str, list[str]] = field(default_factory=dict)  # The exceptions, by their number of decimals.

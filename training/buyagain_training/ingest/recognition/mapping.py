@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from buyagain.errors import InputError
+from buyagain.ids import DIALLED, DUMMY_NUMBER, NOT_DIALLED
 from buyagain_training.ingest.parsing.columns import NOBODY, is_blank, plain, tidy
 from buyagain_training.ingest.readers.table import RAGGED, ROW, Table
 from buyagain_training.ingest.recognition.layouts import Layout, Sources
@@ -119,6 +120,6 @@ class Mapping:
 
 def as_phone_number(cell: pl.Expr) -> pl.Expr:
     """In the form that `stored_id` hashes. Null where it is no number, or a dummy such as 0000000000."""
-    digits = cell.str.strip_suffix(".0").str.replace("(0)", "", literal=True).str.replace_all(r"[^0-9+]", "")
-    is_number = digits.str.contains(r"^\+?\d{7,15}$") & ~digits.str.contains(r"^\+?(0+|1+|9+)$")
+    digits = cell.str.strip_suffix(".0").str.replace("(0)", "", literal=True).str.replace_all(NOT_DIALLED, "")
+    is_number = digits.str.contains(DIALLED) & ~digits.str.contains(DUMMY_NUMBER)
     return pl.when(is_number).then("tel:" + digits)

@@ -19,6 +19,13 @@ from buyagain_training.ingest.catalogues import listed_products
 from buyagain_training.ingest.options import Input, Options
 from buyagain_training.ingest.parsed_rows import parse_rows, remember
 from buyagain_training.ingest.parsing.zones import place
+from buyagain_training.ingest.platform_ids import (
+    follow_cart_ids,
+    note_conventions,
+    platform_ids,
+    platform_of,
+    with_cart_ids,
+)
 from buyagain_training.ingest.product_ids import Sales, settle_product_ids
 from buyagain_training.ingest.products import product_facts
 from buyagain_training.ingest.questions import Questions
@@ -77,13 +84,18 @@ class OrderFiles:
         groups = group_rows(parsed, kinds)
         sales = Sales(kinds.bought, kinds.describes_order, groups.orders, parsed.times.times, parsed.prices)
         self.product_ids = settle_product_ids(parsed.rows, sales, self._known, answers)
+        follow_cart_ids(parsed.rows, self._known, self.product_ids.former)
         for reading in readings:
             remember(answers, reading.answers)
+            note_conventions(reading, parsed.rows)
+        self._platform = platform_of(readings)
+        self._platform_ids = platform_ids(parsed.rows, self._platform)
 
         self._versions = versions = Versions(parsed, kinds, groups, self.screen)
         self._products, positions = product_facts(
             parsed.rows.columns, self.screen.kept, versions.is_line, parsed.times.times, listed
         )
+        self._products = with_cart_ids(self._products, parsed.rows, versions.is_line, parsed.times.times, self._known)
         self._lines = versions.lines(parsed, positions)
 
     def data(self, stored: Import | None) -> ShopData:
@@ -107,6 +119,8 @@ class OrderFiles:
             skipped=self.screen.counts(),
             answers={one.answers.key: one.answers.as_stored() for one in self.tables.readings},
             spellings=self._spellings,
+            platform=self._platform,
+            platform_ids=self._platform_ids,
         )
 
     def _export_times(self, zone: str | None, now: int) -> Longs:

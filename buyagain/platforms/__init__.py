@@ -1,0 +1,1 @@
+"""Reads the payloads of Shopify's and WooCommerce's webhooks as events, which `buyagain.store.platforms` applies."""
