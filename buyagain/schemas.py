@@ -404,6 +404,10 @@ class Order(Strict):
     )
 
 
+class EventReceipt(BaseModel):
+    status: Literal["applied", "unchanged", "outdated", "ignored", "logged"]
+
+
 class OrderReceipt(BaseModel):
     user_id: str = Field(examples=["1"])
     order_id: str = Field(examples=["2254736"])

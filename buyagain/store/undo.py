@@ -78,8 +78,9 @@ def preserve_across_undo(database: Database, connection: sa.Connection, products
     all_ids = {one: product.ids for _, product in stored for one in product.ids}
     changes: dict[str, dict[str, Any]] = defaultdict(dict)
     for fields in products:
+        is_renamed = "former_id" in fields
         for product_id in all_ids.get(fields["id"], ()):
-            changes[product_id] |= {name: value for name, value in fields.items() if name not in ("id", "former_id")}
+            changes[product_id] |= {name: value for name, value in fields.items() if name != "id" or is_renamed}
     logged = connection.execute(table.select().where(database.among(table.c.id, changes))).all()
     rows = [(one, serial, _as_json(_from_json(one, old)._replace(**changes[one]))) for one, serial, old in logged]
     database.upsert(connection, table, rows)

@@ -206,10 +206,7 @@ def import_(
     from buyagain_cli.commands import imports
 
     options = imports.options_from(context.params)
-    if paths:
-        imports.import_paths(_settings(), paths, options, dry_run, as_json, rejected)
-    else:
-        imports.import_catalogue(_settings(), options, dry_run, as_json)
+    imports.import_paths(_settings(), paths or [], options, dry_run, as_json, rejected)
 
 
 @app.command()

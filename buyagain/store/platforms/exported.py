@@ -29,12 +29,15 @@ def remember_order_ids(database: Database, connection: sa.Connection, ids: Seque
     """A refund or a deletion names its order by the platform's id alone. These rows are of no customer."""
     table = schema.platform_orders
     for some in in_chunks(ids, _CHUNK):
-        named = database.among(table.c.platform_id, [one.platform_id for one in some]) & (table.c.order_id != "")
-        done = set(connection.scalars(sa.select(table.c.platform_id).where(named)))
-        waiting = sa.select(table.c.platform_id, table.c.facts).where(table.c.order_id == "")
-        facts = dict(connection.execute(waiting).all())
-        new = (one for one in some if one.platform_id not in done)
-        rows = [(one.platform_id, "", one.order_id, "", one.placed_at, facts.get(one.platform_id)) for one in new]
+        query = table.select().where(database.among(table.c.platform_id, [one.platform_id for one in some]))
+        stored = {row.platform_id: row for row in connection.execute(query)}
+        rows = []
+        for platform_id, order_id, placed_at in some:
+            old = stored.get(platform_id)
+            row = platform_id, "", order_id, "", placed_at, old and old.facts
+            # Where an event has named the order, its word stands.
+            if not old or not (tuple(old) == row or (old.facts and old.order_id)):
+                rows.append(row)
         database.upsert(connection, table, rows)
 
 

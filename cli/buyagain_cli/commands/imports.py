@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,15 +15,23 @@ from buyagain.settings import Settings
 from buyagain.store.known_shop import KnownShop, known_shop
 from buyagain.store.opening import open_database
 from buyagain_cli.output.csv_files import write_frames
-from buyagain_cli.output.import_reports import catalogue_in_words, questions_in_words, summary_in_words, tables_in_words
+from buyagain_cli.output.import_reports import (
+    catalogue_in_words,
+    list_in_words,
+    questions_in_words,
+    summary_in_words,
+    tables_in_words,
+)
 from buyagain_training.ingest.options import Options
 from buyagain_training.ingest.questions import OpenQuestionsError
+from buyagain_training.ingest.readers.files import files_in
 from buyagain_training.ingest.recognition.tables import Tables
 from buyagain_training.ingest.saving import save
 from buyagain_training.ingest.sources.catalogue_file import CatalogueFile
 from buyagain_training.ingest.sources.complete_journey import CompleteJourney
 from buyagain_training.ingest.sources.opening import open_source
 from buyagain_training.ingest.sources.order_files import OrderFiles
+from buyagain_training.ingest.sources.shopify_lists import ShopifyList, kind_of_list, read_list
 from buyagain_training.ingest.summary import non_goods_in, summarise
 
 REJECTED = Path("buyagain-rejected.csv")
@@ -57,8 +65,48 @@ def import_paths(
     as_json: bool = False,
     rejected: Path | None = None,
 ) -> None:
+    """Shopify's lists of customers and products may be among the files. They are written last, each as an import."""
+    files = [file for path in paths for file in (files_in(path) if path.is_dir() else [path])]
+    catalogues = [options.catalogue] if isinstance(options.catalogue, Path) and not options.catalogue_columns else []
+    kinds = {path: kind for path in (*files, *catalogues) if (kind := kind_of_list(path))}
+    lists = [read_list(path, kind, options.encoding) for path, kind in kinds.items()]
+    if catalogues and catalogues[0] in kinds:
+        options = replace(options, catalogue=None)
+    has_orders = bool(paths) and not (files and set(files) <= kinds.keys())
+    if has_orders:
+        others = [path for path in paths if path not in kinds]
+        _import_orders(settings, others, options, dry_run, as_json, rejected, ignored=list(kinds))
+    elif options.catalogue:
+        _import_catalogue(settings, options, dry_run, as_json)
+    _import_lists(settings, lists, dry_run, as_json, is_alone=not has_orders and not options.catalogue)
+
+
+def _import_lists(settings: Settings, lists: list[ShopifyList], dry_run: bool, as_json: bool, is_alone: bool) -> None:
+    linked = 0
+    for one in lists:
+        if dry_run:
+            count = None
+        else:
+            with open_database(settings.database_url, create=True) as database:
+                linked += (count := one.save(database))
+        print(list_in_words(one, count), file=sys.stderr if as_json else sys.stdout, flush=True)
+    if as_json and is_alone:
+        counts = {"customers": 0, "orders": 0, "lines": 0, "products": sum(one.variants for one in lists)}
+        print(json.dumps(counts | {"linked_customers": linked}, indent=2))
+
+
+def _import_orders(
+    settings: Settings,
+    paths: list[Path],
+    options: Options,
+    dry_run: bool,
+    as_json: bool,
+    rejected: Path | None,
+    ignored: list[Path],
+) -> None:
     with _reading(settings, dry_run) as known:
-        source = open_source(paths, options, known, partial(_show, as_json), ignored=[REJECTED, rejected or REJECTED])
+        ignored = [*ignored, REJECTED, rejected or REJECTED]
+        source = open_source(paths, options, known, partial(_show, as_json), ignored)
     rejected = rejected or (None if dry_run else REJECTED)
     rejected = _write_rejected(source, rejected) if isinstance(source, OrderFiles) else None
     if dry_run:
@@ -72,7 +120,7 @@ def import_paths(
         print(summary_in_words(summary, source.calendar == "dates", rejected), flush=True)
 
 
-def import_catalogue(settings: Settings, options: Options, dry_run: bool, as_json: bool) -> None:
+def _import_catalogue(settings: Settings, options: Options, dry_run: bool, as_json: bool) -> None:
     with _reading(settings, dry_run) as known:
         catalogue = CatalogueFile(options, known, partial(_show, as_json))
     if not dry_run:

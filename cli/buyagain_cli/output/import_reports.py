@@ -10,6 +10,7 @@ from buyagain_cli.output.words import counted
 from buyagain_training.ingest.questions import OpenQuestionsError
 from buyagain_training.ingest.recognition.readings import Reading
 from buyagain_training.ingest.recognition.tables import Tables
+from buyagain_training.ingest.sources.shopify_lists import ShopifyList
 from buyagain_training.ingest.summary import ExampleItem, ExampleOrder, NonGood, Summary
 
 
@@ -68,6 +69,19 @@ def catalogue_in_words(
     lines = [f"Read {counted(products, 'product')}. Unavailable: {unavailable:,}."]
     lines += [_printable(f"Columns not used: {_listed(unused)}.")] if unused else []
     return "\n".join([*lines, *non_goods_in_words(non_goods), *["Dry run: nothing was imported."] * dry_run])
+
+
+def list_in_words(found: ShopifyList, linked: int | None) -> str:
+    """`linked` is None in a dry run."""
+    contents = counted(len(found.accounts), "customer") if found.accounts else counted(found.variants, "product")
+    text = f"Read {contents} from Shopify's {found.name}."
+    if linked is None:
+        text += " Dry run: nothing was imported."
+    elif found.accounts:
+        text += f" Linked {linked:,} to their orders. The others have none yet, or were linked already."
+    elif not any(listing.listing_id for listing in found.listings):
+        text += " It has no variant ids, which a cart needs. The storefront's products.json has them."
+    return _printable(text)
 
 
 def non_goods_in_words(non_goods: list[NonGood]) -> list[str]:
