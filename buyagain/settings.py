@@ -24,6 +24,9 @@ class Settings(BaseSettings):
     max_in_flight: int = Field(256, ge=1)
     keep_alive_seconds: int = Field(75, ge=1, le=86_400)  # Proxies and clients usually close theirs sooner.
     log_requests: bool = True
+    shopify_secret: str | None = Field(None, repr=False)
+    shopify_notifications_secret: str | None = Field(None, repr=False)  # For webhooks that are not the app's.
+    woocommerce_secret: str | None = Field(None, repr=False)
 
     def roles(self) -> dict[str, Role]:
         """Returns the role of each API key. A write key may also read."""

@@ -111,7 +111,5 @@ class Notice:
     text: str
 
 
-Change = (
-    OrderEvent | RefundEvent | OrderRemoval | ListingEvent | ParentEvent | ListingRemoval | AccountEvent | Erasure
-)
+Change = OrderEvent | RefundEvent | OrderRemoval | ListingEvent | ParentEvent | ListingRemoval | AccountEvent | Erasure
 Event = Change | Notice

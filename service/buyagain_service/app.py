@@ -15,7 +15,7 @@ from buyagain_service.http.auth import Auth
 from buyagain_service.http.errors import add_error_handlers
 from buyagain_service.http.fast_path import FastPath
 from buyagain_service.http.middleware import RequestMiddleware
-from buyagain_service.routes import baskets, console, due, operation, orders, products, suggestions
+from buyagain_service.routes import baskets, console, due, operation, orders, products, suggestions, webhooks
 from buyagain_service.routes.declaring import SECURITY_SCHEMES
 
 
@@ -59,6 +59,6 @@ def create_app(settings: Settings) -> FastAPI:
     app.state.settings = settings
     app.state.auth = auth
     auth.require("GET", "/openapi.json", role=None)
-    for module in (baskets, due, suggestions, products, orders, operation, console):
+    for module in (baskets, due, suggestions, products, orders, webhooks, operation, console):
         module.add_routes(app)
     return app

@@ -34,6 +34,7 @@ from buyagain_service.handlers.histories import (
 from buyagain_service.handlers.orders import OrderService
 from buyagain_service.handlers.products import ProductService
 from buyagain_service.handlers.recommender import Recommender
+from buyagain_service.handlers.webhooks import WebhookService
 from buyagain_service.shop_state import ShopState
 from buyagain_service.threads import ThreadPool
 
@@ -72,6 +73,7 @@ class AppState:
         self._accuracy = LiveAccuracy(shop_state, histories, self.recommender)
         self.orders = OrderService(database, writer, shop_state, self._accuracy, read_pool, write_pool)
         self.products = ProductService(writer, shop_state, write_pool)
+        self.webhooks = WebhookService(settings, writer, self.orders, shop_state, write_pool)
         self._cache = cache
         self.has_cache = cache is not None
         self.model_monitor = ModelMonitor(registry, shop_state)

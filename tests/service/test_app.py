@@ -65,7 +65,7 @@ def test_a_read_key_cannot_write(app_with, with_middleware):
         (method.upper(), path.format(user_id=one, order_id=one, product_id=one))
         for path, operations in app.openapi()["paths"].items()
         for method in operations
-        if method != "get" and path not in READING_POSTS
+        if method != "get" and path not in READING_POSTS and not path.startswith("/webhooks/")
         for one in ("u", "u%2Fcart%2Fnext", "healthz")  # An id must not pass for a part of another route.
     ]
     assert {("POST", "/users/u/merge"), ("PUT", "/products"), ("POST", "/undeclared")} <= set(writes)

@@ -35,14 +35,15 @@ def test_every_route_but_the_probes_needs_the_right_key(work):
         for path, operations in service.http.get("/openapi.json").json()["paths"].items():
             for method in operations:
                 url = path.format(user_id="u", order_id="o", product_id="p")
-                without_valid_key = None if path in ("/healthz", "/readyz") else 401
+                is_keyless = path in ("/healthz", "/readyz") or path.startswith("/webhooks/")
+                without_valid_key = None if is_keyless else 401
                 is_write = method in ("put", "delete") or path.endswith("/merge")
                 assert auth_error(method, url, {}) == without_valid_key, path
                 assert auth_error(method, url, {"X-API-Key": READ[:-1]}) == without_valid_key, path
                 assert auth_error(method, url, {"X-API-Key": READ}) == (403 if is_write else None), path
                 assert auth_error(method, url, {"Authorization": f"Bearer {WRITE}"}) is None, path
                 checked += 1
-        assert checked == 20
+        assert checked == 22
         with Client(service.url, READ) as client, pytest.raises(AccessError, match="write key"):
             client.erase_user("1")
         assert service.http.get("/healthz", headers={"Host": "shop.example"}).status_code == 200

@@ -32,9 +32,7 @@ def merge_customers(ledgers: Ledgers, owner: str, other: str) -> None:
     folded.versions, folded.confirmations = {}, {}
     ledgers.save([folded, joined])
 
-    ledgers.edit(
-        former_customers(connection, other), lambda ledger: ledger.rewrite(partial(_redirected, other, owner))
-    )
+    ledgers.edit(former_customers(connection, other), lambda ledger: ledger.rewrite(partial(_redirected, other, owner)))
     for table in _TO_PREDICT:
         rows = connection.execute(table.delete().where(table.c.customer_id == other).returning(*table.c)).all()
         database.upsert(connection, table, [(owner, *row[1:]) for row in rows])

@@ -41,11 +41,14 @@ class OrderService:
     async def put(self, user_id: str, order_id: str, order: Order) -> str:
         new_order = NewOrder.of(user_id, order_id, order, self._shop_state.shop.zone)
         status = await self._write(self._writer.put_order, new_order)
-        if status == "created":
-            self._accuracy.submit(new_order)
         if status in ("created", "replaced"):
-            await self._shop_state.note_sale([item.product_id for item in order.items], is_edit=status == "replaced")
+            await self.note_purchase(new_order, is_edit=status == "replaced")
         return status
+
+    async def note_purchase(self, order: NewOrder, is_edit: bool) -> None:
+        if not is_edit:
+            self._accuracy.submit(order)
+        await self._shop_state.note_sale([item.product_id for item in order.items], is_edit)
 
     async def delete(self, user_id: str, order_id: str) -> None:
         await self._write(self._writer.delete_order, stored_id(user_id), order_id)
@@ -60,11 +63,14 @@ class OrderService:
     async def _write(self, write: Callable[[*Arguments], WriteResult], *arguments: *Arguments) -> str:
         """Returns once the write is durable, and every later read either reflects it or is marked `degraded`."""
         result, epoch = await self._write_pool.run(write, *arguments)
+        await self.after_write(epoch)
+        return result
+
+    async def after_write(self, epoch: int) -> None:
         # Until the epoch is one lease old, another worker may still be reading the previous epoch's cache entries.
         lease_left = self._database.lease - self._shop_state.epoch_age(epoch)
         if lease_left > 0:
             await asyncio.sleep(lease_left)
-        return result
 
     async def customers(self, query: CustomerQuery) -> Json:
         found = await self._read_pool.run(self._database.customers_with_prefix, stored_id(query.prefix), query.limit)

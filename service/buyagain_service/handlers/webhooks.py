@@ -6,6 +6,7 @@ import hmac
 import logging
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from pydantic import ValidationError
@@ -20,6 +21,7 @@ from buyagain.store.live import Writer
 from buyagain.store.platforms.writer import Applied, apply_event
 from buyagain_service import metrics
 from buyagain_service.handlers.orders import OrderService
+from buyagain_service.shop_state import ShopState
 from buyagain_service.threads import ThreadPool
 
 log = logging.getLogger(__name__)
@@ -41,7 +43,10 @@ _SENDERS: dict[Platform, _Sender] = {
 
 
 class WebhookService:
-    def __init__(self, settings: Settings, writer: Writer, orders: OrderService, write_pool: ThreadPool) -> None:
+    def __init__(
+        self, settings: Settings, writer: Writer, orders: OrderService, shop_state: ShopState, write_pool: ThreadPool
+    ) -> None:
+        self._shop_state = shop_state
         self._writer = writer
         self._orders = orders
         self._write_pool = write_pool
@@ -94,6 +99,9 @@ class WebhookService:
             return "logged"
         applied = await self._store(platform, event)
         await self._orders.after_write(applied.epoch)
+        # This worker shows a changed product at once. The event is stored, so a failure here is none of its own.
+        with suppress(UnavailableError):
+            await self._shop_state.refresh_for_request()
         if applied.sale:
             await self._orders.note_purchase(applied.sale, is_edit=False)
         return applied.status

@@ -41,6 +41,7 @@ class Auth:
         # Keys are compared as digests, so that timing reveals neither a key's text nor its length.
         self._keys = [(hashlib.sha256(key.encode()).digest(), role) for key, role in roles.items()]
         self.public_paths: set[str] = set()
+        self._open_to_all: set[tuple[str, str]] = set()
         self._routes: dict[str, list[tuple[re.Pattern[str], Role | None]]] = defaultdict(list)  # By method.
 
     def require(self, method: str, path: str, role: Role | None) -> None:
@@ -51,6 +52,11 @@ class Auth:
         if role is None and method == "GET":
             self.public_paths.add(path)
 
+    def open_to_all(self, method: str, path: str) -> None:
+        """Makes a fixed path public also where there are no keys: through a proxy, and to the pages of any site."""
+        self.require(method, path, role=None)
+        self._open_to_all |= {(method, path), ("HEAD" if method == "GET" else method, path)}
+
     def _role_for(self, method: str, path: str) -> Role | None:
         """That of the first route to match. A route that declares none needs a write key, unless it is a GET."""
         method = "GET" if method == "HEAD" else method
@@ -59,7 +65,7 @@ class Auth:
 
     def check(self, scope: Scope, headers: Headers) -> Rejection | None:
         """Returns None if the request is allowed."""
-        if not self._keys:
+        if not self._keys and (scope["method"], scope["path"]) not in self._open_to_all:
             return _check_local_request(scope, headers, self.public_paths)
         needed = self._role_for(scope["method"], scope["path"])
         if needed is None:

@@ -20,7 +20,8 @@ log = logging.getLogger(__name__)
 
 _VALID_REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
 _BODY_TIMEOUT_SECONDS = 10
-_TOO_LARGE = f"the body is over the limit of {MAX_BODY_BYTES:,} bytes"
+# A platform's payload repeats each line in the order's shipments and refunds, with many fields that are not read.
+_MAX_WEBHOOK_BYTES = 8 * MAX_BODY_BYTES
 
 
 class RequestMiddleware:
@@ -59,7 +60,7 @@ class RequestMiddleware:
                 # Many requests finish without ever waiting. Yield once, so that the others that have arrived are
                 # counted as in flight. Otherwise they would queue up unseen, and the limit would never reject any.
                 await asyncio.sleep(0)
-                receive_body = receive if scope["method"] == "GET" else _with_body_limits(receive)
+                receive_body = receive if scope["method"] == "GET" else _with_body_limits(receive, _max_bytes(scope))
                 await self._app(scope, receive_body, send_with_headers)
             except Exception:
                 log.exception("A request failed")
@@ -78,8 +79,8 @@ class RequestMiddleware:
         """Returns None if the request may go on to its route."""
         if rejection := self._auth.check(scope, headers):
             return rejection
-        if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
-            return 413, _TOO_LARGE
+        if int(headers.get(b"content-length", 0)) > (limit := _max_bytes(scope)):
+            return 413, _too_large(limit)
         if self._in_flight >= self._settings.max_in_flight and scope["path"] not in self._exempt_paths:
             return 503, "the service is overloaded"
         return None
@@ -93,7 +94,15 @@ def _request_id(headers: Headers) -> str:
     return f"{random.getrandbits(64):016x}"
 
 
-def _with_body_limits(receive: Receive) -> Receive:
+def _max_bytes(scope: Scope) -> int:
+    return _MAX_WEBHOOK_BYTES if scope["path"].startswith("/webhooks/") else MAX_BODY_BYTES
+
+
+def _too_large(limit: int) -> str:
+    return f"the body is over the limit of {limit:,} bytes"
+
+
+def _with_body_limits(receive: Receive, max_bytes: int) -> Receive:
     """Limits the body's size and upload time. FastAPI's own limit would answer in plain text, not our error format."""
     size = 0
     deadline = asyncio.get_running_loop().time() + _BODY_TIMEOUT_SECONDS
@@ -106,8 +115,8 @@ def _with_body_limits(receive: Receive) -> Receive:
         except TimeoutError:
             raise HTTPException(408, f"the body did not arrive in {_BODY_TIMEOUT_SECONDS} s") from None
         size += len(message.get("body", b""))
-        if size > MAX_BODY_BYTES:
-            raise HTTPException(413, _TOO_LARGE)
+        if size > max_bytes:
+            raise HTTPException(413, _too_large(max_bytes))
         return message
 
     return limited_receive
