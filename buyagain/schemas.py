@@ -266,6 +266,7 @@ class CartSuggestion(Discovery):
         examples=[0.31],
     )
     new: bool = Field(description="Whether the customer has never bought it.")
+    quantity: float | None = Field(None, description="Only with `checkout`: what they usually buy, or else others do.")
 
 
 class CartSuggestions(_WithItems):
@@ -385,8 +386,12 @@ class OrderItem(Strict):
     department: Name | None = None
 
 
+class CartItem(OrderItem):
+    cart_id: Id | None = Field(None, description="If a product has this `cart_id`, it is the one that is meant.")
+
+
 class CartContents(Strict):
-    items: list[OrderItem] = Field(max_length=limits.MAX_ORDER_LINES, description="In the order they were added.")
+    items: list[CartItem] = Field(max_length=limits.MAX_ORDER_LINES, description="In the order they were added.")
 
 
 class Order(Strict):
