@@ -46,6 +46,10 @@ class Settings(BaseSettings):
     def _spell_origins_as_browsers_do(cls, origins: str) -> str:
         return ",".join(map(_origin_of, origins.replace(",", " ").split()))
 
+    @property
+    def takes_webhooks(self) -> bool:
+        return bool(self.shopify_secret or self.shopify_notifications_secret or self.woocommerce_secret)
+
     def origins(self) -> set[str]:
         return set(filter(None, self.allowed_origins.split(",")))
 

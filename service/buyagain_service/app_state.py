@@ -45,7 +45,7 @@ class AppState:
     def __init__(self, settings: Settings) -> None:
         """Loads and warms up the model, so that any problem is reported before the port opens."""
         start_without_blas()
-        database = open_database(settings.database_url)
+        database = open_database(settings.database_url, may_be_empty=settings.takes_webhooks)
         registry = ModelRegistry(settings.models_dir)
         is_sqlite = isinstance(database, Sqlite)
         if is_sqlite and settings.redis_url:

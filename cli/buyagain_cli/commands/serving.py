@@ -14,7 +14,7 @@ __all__ = ["bind_socket", "serve"]
 
 
 def serve(settings: Settings, listener: socket.socket, workers: int) -> None:
-    with open_database(settings.database_url) as database:
+    with open_database(settings.database_url, may_be_empty=settings.takes_webhooks) as database:
         # The example request is for a customer who has many orders.
         order_counts = database.customers_with_prefix("", 10)
         example_id, _ = max(order_counts, key=itemgetter(1), default=("1", 0))
