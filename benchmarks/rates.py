@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.bench import Bench
+from benchmarks.experiment_cost import compare_rates
 from benchmarks.load import ROUNDS, SECONDS, Load, wrk
 from tests.support.processes import Service
 
@@ -37,6 +38,8 @@ def measure(bench: Bench) -> None:
         for name in half_rates:
             load = median_of(name, rounds)
             print_row(name, load, load.rate / saturated[name])
+        for name, database_url in ((CACHED, production["database_url"]), ("SQLite", bench.sqlite_url)):
+            compare_rates(f"experiments, {name}", services[name].url, database_url, bench.basket_requests, ROUNDS)
 
 
 def compare(services: dict[str, Service], requests: Path, connections: int) -> dict[str, float]:

@@ -76,6 +76,11 @@ def measure(bench: Bench, settings: dict[str, str], shop: str, skipped: Sequence
         for audience in ("due", "quiet"):
             run(f"export --audience {audience}", _READING, "audience.csv", "--dry-run")
 
+    if run("experiment start", _READING):
+        run("experiment report", _READING)
+        if not run("experiment stop", _STARTUP):  # It must not hold anyone back in the later measurements.
+            cost_of([*BUYAGAIN, "experiment", "stop"], work, **settings)
+
     # The same export must come out in process and over HTTP. Only Instacart's data has orders for a Kaggle file.
     if shop in ("instacart", "tenfold"):
         export, options = "export --format kaggle", []

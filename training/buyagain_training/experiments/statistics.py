@@ -59,8 +59,8 @@ def estimate_effect(totals: Doubles, covariates: Doubles, is_treated: Mask) -> E
     control, difference = coefficients[:2].tolist()
     error = float(np.sqrt(covariance[1, 1]))
     # The smaller group's size is the cautious form of Welch's degrees of freedom.
-    distribution = stats.t(smaller_group - 1)
-    quantile = float(distribution.ppf((1 + CONFIDENCE) / 2))
+    degrees = smaller_group - 1
+    quantile = float(stats.t.ppf((1 + CONFIDENCE) / 2, degrees))
     return Effect(
         control=control,
         treatment=control + difference,
@@ -68,7 +68,7 @@ def estimate_effect(totals: Doubles, covariates: Doubles, is_treated: Mask) -> E
         difference_interval=(difference - quantile * error, difference + quantile * error),
         lift=difference / control if control > 0 else None,
         lift_interval=_fieller_interval(difference, control, quantile**2 * covariance[:2, :2]),
-        p_value=float(2 * distribution.sf(abs(difference) / error)) if error else float(difference == 0),
+        p_value=float(2 * stats.t.sf(abs(difference) / error, degrees)) if error else float(difference == 0),
         cap=cap_of(totals),
     )
 
