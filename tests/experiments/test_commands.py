@@ -172,13 +172,13 @@ def test_what_counts_for_whom(empty):
         "idle,5,2023-01-01T10:00Z,tea,1,3",
         "new,6,2024-06-05T10:00Z,jam,9,5",
         "late,7,2024-07-05T10:00Z,jam,1,5",
-        "guest,8,2024-06-06T10:00Z,tea,1,3",
+        "alias,8,2024-06-06T10:00Z,tea,1,3",
         "erased,9,2024-05-06T10:00Z,tea,1,3",
         header=HEADER,
     )
     empty.writer.put_products([{"id": "figs", "price": 7.0}])
     empty.put("new", "10", "2024-06-10T10:00+00:00", "jam*2 figs salt")  # These lines have no prices of their own.
-    empty.merge("old", "guest")
+    empty.merge("old", "alias")
     empty.erase("erased")
     sales = read_sales(empty.database)
     period = Period(sales, PAST.started_at, PAST.planned_end)

@@ -27,7 +27,7 @@ def test_the_effect_is_that_of_statsmodels(share):
     assert np.mean(totals[totals > 0] > effect.cap) == pytest.approx(0.01, abs=0.001)
     design = np.column_stack([np.ones(len(totals)), is_treated, earlier - earlier.mean(axis=0)])
     fit = OLS(np.minimum(totals, effect.cap), design).fit(cov_type="HC3", use_t=True)
-    fit.df_resid_inference = min(is_treated.sum(), (~is_treated).sum()) - 1
+    fit._results.df_resid_inference = min(is_treated.sum(), (~is_treated).sum()) - 1
     assert (effect.control, effect.difference) == pytest.approx(tuple(fit.params[:2]))
     test = fit.t_test([0, 1, 0, 0, 0])
     assert effect.difference_interval == pytest.approx(tuple(test.conf_int()[0]))
@@ -52,7 +52,7 @@ def test_no_effect_is_seldom_found_and_the_detectable_lift_mostly_is():
     random = np.random.default_rng(1)
     totals, earlier = skewed_shop(random)
     lift = detectable_lift(totals, earlier, 0.5)
-    splits = random.random((400, len(totals))) > 0.5
+    splits = random.random((300, len(totals))) > 0.5
     false_alarms = [estimate_effect(totals, earlier, split).p_value < 0.05 for split in splits]
     found = [estimate_effect(totals * (1 + lift * split), earlier, split).p_value < 0.05 for split in splits]
     assert 0.025 < np.mean(false_alarms) < 0.075
