@@ -8,7 +8,7 @@ import numpy as np
 
 from buyagain.engine.history import DAY
 from buyagain.engine.kernel import Doubles, Longs, Mask
-from buyagain_training.experiments.sales import Metric, Sales
+from buyagain_training.experiments.sales import Metric, Sales, sums_by
 from buyagain_training.experiments.statistics import capped
 
 _DAYS_BEFORE = 0, 14, 28, 56, 112, 364  # The bounds of the earlier periods, counted back from the start.
@@ -60,5 +60,5 @@ class Period:
 
     def _totals(self, metric: Metric, chosen: Longs) -> Doubles:
         sales = self._sales
-        totals = np.bincount(sales.customers[chosen], sales.amounts[metric][chosen], len(sales.customer_ids))
-        return np.asarray(totals[self.members], np.float64)
+        totals = sums_by(sales.customers[chosen], sales.amounts[metric][chosen], len(sales.customer_ids))
+        return totals[self.members]

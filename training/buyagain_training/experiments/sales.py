@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
+from numpy.typing import ArrayLike
 
 from buyagain.engine.history import unpack
 from buyagain.engine.kernel import Doubles, Floats, Ints, Longs, Mask
@@ -37,7 +38,7 @@ class Sales(NamedTuple):
         return next(iter(self.amounts))
 
     def dated_times(self) -> Longs:
-        return self.times[self.times != UNDATED]
+        return np.asarray(self.times[self.times != UNDATED])
 
 
 class _Lines(NamedTuple):
@@ -57,6 +58,11 @@ class _Chunk(NamedTuple):
     unpriced: _Lines
 
 
+def sums_by(positions: ArrayLike, values: ArrayLike, size: int) -> Doubles:
+    """Adds up the values at each position from 0 to `size`."""
+    return np.bincount(positions, values, size).astype(np.float64, copy=False)
+
+
 def read_sales(database: Database) -> Sales:
     real_times = None if database.shop().calendar in ("dates", None) else _times_from_api(database)
     customer_ids: list[str] = []
@@ -72,7 +78,7 @@ def read_sales(database: Database) -> Sales:
     usual_prices, revenues, unpriced_lines = prices.usual(), [], 0
     for chunk in chunks:
         values = usual_prices[chunk.unpriced.products] * chunk.unpriced.quantities
-        revenues.append(chunk.revenue + np.bincount(chunk.unpriced.orders, np.nan_to_num(values), len(chunk.times)))
+        revenues.append(chunk.revenue + sums_by(chunk.unpriced.orders, np.nan_to_num(values), len(chunk.times)))
         unpriced_lines += int(np.isnan(values).sum())
     order_counts = np.concatenate([chunk.order_counts for chunk in chunks])
     lines = np.concatenate([chunk.lines for chunk in chunks])
@@ -117,8 +123,8 @@ class _Prices:
 
     def add(self, products: Longs, paid: Doubles, units: Doubles) -> None:
         size = len(self._catalogue.products)
-        self._paid = np.pad(self._paid, (0, size - len(self._paid))) + np.bincount(products, paid, size)
-        self._units = np.pad(self._units, (0, size - len(self._units))) + np.bincount(products, units, size)
+        self._paid = np.pad(self._paid, (0, size - len(self._paid))) + sums_by(products, paid, size)
+        self._units = np.pad(self._units, (0, size - len(self._units))) + sums_by(products, units, size)
 
     def usual(self) -> Doubles:
         """By product key, the mean price that was paid, or else the catalogue's, or else NaN."""
@@ -149,8 +155,8 @@ def _read_chunk(histories: dict[str, bytes], prices: _Prices, real_times: set[tu
     return _Chunk(
         order_counts=order_counts,
         times=times,
-        lines=np.bincount(line_orders, is_goods, order_count),
-        reordered_lines=np.bincount(line_orders, is_reorder, order_count),
-        revenue=np.bincount(line_orders[priced], paid[priced], order_count),
+        lines=sums_by(line_orders, is_goods, order_count),
+        reordered_lines=sums_by(line_orders, is_reorder, order_count),
+        revenue=sums_by(line_orders[priced], paid[priced], order_count),
         unpriced=_Lines(line_orders[unpriced].astype(np.int32), orders.products[unpriced], orders.quantities[unpriced]),
     )
