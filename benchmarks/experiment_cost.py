@@ -10,6 +10,7 @@ import statistics
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import cycle, islice
 from pathlib import Path
 from urllib.parse import quote
 
@@ -29,7 +30,7 @@ CASES = {
     "50% get nothing": (0.5, "nothing"),
     "50% get their most bought": (0.5, "most-bought"),
 }
-_CONNECTIONS, _CUSTOMERS = 32, 2_048
+_CONNECTIONS, _REQUESTS = 32, 2_048
 
 
 @contextmanager
@@ -64,7 +65,7 @@ def compare_rates(title: str, url: str, database_url: str, requests: Path, round
 
 async def compare_cpu_times(settings: Settings, round_count: int) -> None:
     app = create_app(settings)
-    customer_ids = list(sample_histories(settings.database_url))[:_CUSTOMERS]
+    customer_ids = islice(cycle(sample_histories(settings.database_url)), _REQUESTS)
     paths = [f"/users/{quote(customer_id, safe='')}/next-basket" for customer_id in customer_ids]
     about = {"type": "http", "method": "GET", "http_version": "1.1", "query_string": b"", "client": ("127.0.0.1", 1)}
     about |= {"headers": [(b"host", b"localhost")], "root_path": ""}
@@ -106,4 +107,5 @@ if __name__ == "__main__":
             compare_rates("SQLite, by wrk", service.url, database_url, requests, arguments.rounds)
     else:
         settings = Settings(database_url=database_url, models_dir=work / "models")
+        # The request logs are part of the cost, and go to standard error.
         asyncio.run(compare_cpu_times(settings, arguments.rounds))

@@ -27,10 +27,9 @@ async def cart_next(
 ) -> Response:
     """What the customer is likely to add to this cart or, with `checkout`, to have forgotten."""
     prediction_request = PredictionRequest(user_id, query.at, query.exclude)
-    product_ids = [item.product_id for item in body.items]
-    result = await get_state(request).recommender.recommend(
-        suggestions.next_in_cart, prediction_request, product_ids, query
-    )
+    state = get_state(request)
+    product_ids = list(map(state.shop_state.catalogue.id_in_cart, body.items))
+    result = await state.recommender.recommend(suggestions.next_in_cart, prediction_request, product_ids, query)
     return JsonResponse(result)
 
 
@@ -40,6 +39,8 @@ async def anonymous_cart_next(request: Request, body: CartContents, query: Annot
 
 
 def add_routes(app: FastAPI) -> None:
-    add_route(app, "GET /users/{user_id:id}/discover", discover, Discoveries, role="read", fast=True)
-    add_route(app, "POST /users/{user_id:id}/cart/next", cart_next, CartSuggestions, role="read", fast=True)
+    add_route(app, "GET /users/{user_id:id}/discover", discover, Discoveries, role="read", fast=True, shopper=True)
+    add_route(
+        app, "POST /users/{user_id:id}/cart/next", cart_next, CartSuggestions, role="read", fast=True, shopper=True
+    )
     add_route(app, "POST /cart/next", anonymous_cart_next, CartSuggestions, role="read", fast=True)
