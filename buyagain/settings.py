@@ -29,6 +29,8 @@ class Settings(BaseSettings):
     keep_alive_seconds: int = Field(75, ge=1, le=86_400)  # Proxies and clients usually close theirs sooner.
     log_requests: bool = True
     shopify_secret: str | None = Field(None, repr=False)
+    shopify_notifications_secret: str | None = Field(None, repr=False)  # For webhooks that are not the app's.
+    woocommerce_secret: str | None = Field(None, repr=False)
     token_secret: str | None = Field(None, repr=False)
     allowed_origins: str = ""
 
@@ -43,6 +45,10 @@ class Settings(BaseSettings):
     @classmethod
     def _spell_origins_as_browsers_do(cls, origins: str) -> str:
         return ",".join(map(_origin_of, origins.replace(",", " ").split()))
+
+    @property
+    def takes_webhooks(self) -> bool:
+        return bool(self.shopify_secret or self.shopify_notifications_secret or self.woocommerce_secret)
 
     def origins(self) -> set[str]:
         return set(filter(None, self.allowed_origins.split(",")))
