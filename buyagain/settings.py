@@ -81,7 +81,7 @@ class DemoSettings(Settings):
             "models_dir": folder / "models",
         }
         # A token that was signed with the configured secret would also be good at the real shop.
-        return cls(**settings.model_dump() | own | {"token_secret": secrets.token_hex(32)})
+        return cls.model_validate(settings.model_dump() | own | {"token_secret": secrets.token_hex(32)})
 
     @property
     def has_store(self) -> bool:

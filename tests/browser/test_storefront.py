@@ -135,6 +135,7 @@ def test_on_shopify_it_adds_whole_numbers_and_reloads_unless_something_failed(pa
     liquid = snippet("liquid").replace("{% if customer %}", "").replace("{% endif %}", "")
     visit(page, shop, SHOPIFY + liquid)
     expect(card(page, "Ham")).to_contain_text("3,00 €Qty 1")
+    expect(page.get_by_role("link")).to_have_attribute("href", f"{shop.url}/de/products/tea")
     assert add_all(page) == ["JAM"]
     assert shop.cart == {101: 2, 102: 1}
     expect(card(page, HOSTILE)).to_contain_text("Ausverkauft.")

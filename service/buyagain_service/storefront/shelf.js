@@ -112,13 +112,16 @@
     signal.addEventListener("abort", () => observer.disconnect());
   }
 
-  // Carts. Each has `add`, and may have `contents`, `round`, `watch` and `afterAdding`.
+  // Carts. Each has `add`, and may have `contents`, `round`, `link`, `watch` and `afterAdding`.
 
   class ShopifyCart {
     round = wholeNumber;
 
     #url = (path) => (window.Shopify?.routes?.root ?? "/") + path;
     #get = async (path, query = {}) => jsonOf(await send(withQuery(this.#url(path), query)));
+
+    /** A bare path would take the shopper out of the language and market that they have chosen. */
+    link = (address) => (address?.startsWith("/products/") ? this.#url(address.slice(1)) : address);
 
     async contents() {
       const { items } = await this.#get("cart.js");
@@ -535,7 +538,7 @@
       const round = this.#cart?.round ?? (this.hasAttribute("whole") ? wholeNumber : Number);
       const item = { ...answered, quantity: round(answered.quantity ?? 1) };
       const name = item.name || item.product_id;
-      const url = safeUrl(item.url);
+      const url = safeUrl(this.#cart?.link?.(item.url) ?? item.url);
       const product = element(
         url ? "a" : "div",
         { class: "buyagain-product", title: name, ...(url && { href: url }) },
