@@ -74,6 +74,12 @@ At = Annotated[
 ]
 ModelVersion = Annotated[str, Field(examples=["20250131-183000-5f2c"])]
 Degraded = Annotated[bool, Field(description="Present only when the database is down and the history may be stale.")]
+Group = Literal["treatment", "control"]
+Control = Literal["nothing", "most-bought"]
+InGroup = Annotated[
+    Group | None,
+    Field(description="Only while an experiment runs, for a customer who has ordered. `control` is held back."),
+]
 
 
 class Strict(BaseModel):
@@ -141,6 +147,7 @@ class _NamedProduct(BaseModel):
     price: float | None = Field(None, description="The shop's present price of one.", examples=[1.5])
     url: str | None = Field(None, examples=["https://shop.example/soda"])
     image_url: str | None = Field(None, examples=["https://shop.example/soda.jpg"])
+    cart_id: str | None = Field(None, description="The id that the shop's cart takes.", examples=["44051"])
 
 
 class Explanation(BaseModel):
@@ -181,8 +188,9 @@ class Basket(_WithItems):
         None, description="Only with `curve`: the expected F1 of a basket of 1 product, of 2, and so on."
     )
     rule: str | None = Field(
-        None, description="Only if a baseline chose the items, because the model did not beat it: that baseline's name."
+        None, description="Only if a baseline chose the items in the model's place: that baseline's name."
     )
+    group: InGroup = None
     degraded: Degraded = False
 
 
@@ -247,6 +255,7 @@ class Discoveries(_WithItems):
     user_id: str = Field(examples=["1"])
     items: list[Discovery] = Field(description="Likeliest first.")
     model_version: ModelVersion
+    group: InGroup = None
     degraded: Degraded = False
 
 
@@ -257,6 +266,7 @@ class CartSuggestion(Discovery):
         examples=[0.31],
     )
     new: bool = Field(description="Whether the customer has never bought it.")
+    quantity: float | None = Field(None, description="Only with `checkout`: what they usually buy, or else others do.")
 
 
 class CartSuggestions(_WithItems):
@@ -265,6 +275,7 @@ class CartSuggestions(_WithItems):
         description="Likeliest first. Without a history, those that go with the cart come before mere best sellers."
     )
     model_version: ModelVersion
+    group: InGroup = None
     degraded: Degraded = False
 
 
@@ -308,6 +319,7 @@ class Due(_WithItems):
     usual_gap_days: int | None = Field(description="Null until they have ordered on two days.", examples=[9])
     items: list[DueItem] = Field(description="Likeliest first.")
     model_version: ModelVersion
+    group: InGroup = None
     degraded: Degraded = False
 
 
@@ -320,6 +332,9 @@ class ProductUpdate(Strict):
     price: float | None = Field(None, strict=True, ge=0, le=limits.MAX_AMOUNT, description="Of one.", examples=[1.5])
     url: Url | None = Field(None, examples=["https://shop.example/soda"])
     image_url: Url | None = Field(None, examples=["https://shop.example/soda.jpg"])
+    cart_id: Id | None = Field(
+        None, description="Shopify's variant id, or WooCommerce's product or variation id.", examples=["44051"]
+    )
     available: bool | None = Field(
         None, strict=True, description="False while it cannot be bought. True offers it even if it has stopped selling."
     )
@@ -371,8 +386,12 @@ class OrderItem(Strict):
     department: Name | None = Field(None, examples=["beverages"])
 
 
+class CartItem(OrderItem):
+    cart_id: Id | None = Field(None, description="If a product has this `cart_id`, it is the one that is meant.")
+
+
 class CartContents(Strict):
-    items: list[OrderItem] = Field(max_length=limits.MAX_ORDER_LINES, description="In the order they were added.")
+    items: list[CartItem] = Field(max_length=limits.MAX_ORDER_LINES, description="In the order they were added.")
 
 
 class Order(Strict):
@@ -388,6 +407,10 @@ class Order(Strict):
     updated_at: Time | None = Field(
         None, description="When the shop last edited the order. An older version never replaces a newer one."
     )
+
+
+class EventReceipt(BaseModel):
+    status: Literal["applied", "unchanged", "outdated", "ignored", "logged"]
 
 
 class OrderReceipt(BaseModel):

@@ -54,6 +54,9 @@ products = Table(
     Column("image_url", Text),
     Column("listed_at", BigInteger),
     Column("stocked_at", BigInteger),
+    Column("cart_id", Id, index=True),
+    Column("listing_id", Id, index=True),
+    Column("is_stock_in_doubt", Boolean),
 )
 
 # An order that the API has created has its time of arrival as its sequence. One from a file has a small number.
@@ -134,6 +137,28 @@ aliases = Table(
     sqlite_with_rowid=False,
 )
 
+# The aliases that imports have added, for an undo.
+imported_links = Table(
+    "imported_links",
+    metadata,
+    Column("alias", Id, primary_key=True),
+    Column("customer_id", Id, nullable=False, index=True),
+    Column("first_serial", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# See buyagain.store.platforms.known_orders.
+platform_orders = Table(
+    "platform_orders",
+    metadata,
+    Column("platform_id", Id, primary_key=True),
+    Column("customer_id", Id, nullable=False, index=True),
+    Column("order_id", Id, nullable=False, index=True),
+    Column("other_id", Id, nullable=False, index=True),
+    Column("placed_at", BigInteger),
+    Column("facts", Text),  # As JSON. It is null where only an export has named the order.
+)
+
 # Customers who were written to while an import ran on Postgres. The import settles their orders again as it ends.
 unsettled_customers = Table(
     "unsettled_customers",
@@ -208,6 +233,19 @@ reminders = Table(
     Column("listed_at", BigInteger, primary_key=True),
     Column("product_ids", Text, nullable=False),  # As JSON. Keys would not survive a restore.
     sqlite_with_rowid=False,
+)
+
+# The columns are the fields of buyagain.store.experiments.Experiment. No customer's group is stored.
+experiments = Table(
+    "experiments",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("key", LargeBinary, nullable=False),
+    Column("share", Double, nullable=False),
+    Column("control", Text, nullable=False),
+    Column("started_at", BigInteger, nullable=False),
+    Column("planned_end", BigInteger, nullable=False),
+    Column("stopped_at", BigInteger),
 )
 
 # Erasure empties every table that has this column.

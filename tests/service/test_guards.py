@@ -35,7 +35,8 @@ def test_every_route_but_the_probes_needs_the_right_key(work):
         for path, operations in service.http.get("/openapi.json").json()["paths"].items():
             for method in operations:
                 url = path.format(user_id="u", order_id="o", product_id="p")
-                without_valid_key = None if path in ("/healthz", "/readyz") else 401
+                is_keyless = path in ("/healthz", "/readyz") or path.startswith("/webhooks/")
+                without_valid_key = None if is_keyless else 401
                 is_write = method in ("put", "delete") or path.endswith("/merge")
                 assert auth_error(method, url, {}) == without_valid_key, path
                 assert auth_error(method, url, {"X-API-Key": READ[:-1]}) == without_valid_key, path

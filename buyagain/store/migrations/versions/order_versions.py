@@ -36,9 +36,11 @@ def upgrade() -> None:
 def _extend_products(now: int) -> None:
     """Revision 1 could not tell a flag that the shop had set to true from one that it had never set."""
     kinds = {"former_id": _ID, "price": sa.Double(), "url": sa.Text(), "image_url": sa.Text()}
+    kinds |= {"cart_id": _ID, "listing_id": _ID, "is_stock_in_doubt": sa.Boolean()}
     for name, kind in (kinds | {"listed_at": sa.BigInteger(), "stocked_at": sa.BigInteger()}).items():
         op.add_column("products", sa.Column(name, kind))
-    op.create_index("ix_products_former_id", "products", ["former_id"])
+    for name in ("former_id", "cart_id", "listing_id"):
+        op.create_index(f"ix_products_{name}", "products", [name])
     op.execute(f"UPDATE products SET stocked_at = {now} WHERE NOT available")
     op.execute("UPDATE products SET available = nullif(available, TRUE), recommendable = nullif(recommendable, TRUE)")
 
@@ -135,6 +137,8 @@ def _keep_no_samples() -> None:
     personal = {
         "order_versions": ["sent_for", "order_id", "packed", "moved_to"],
         "aliases": ["alias", "customer_id"],
+        "imported_links": ["alias", "customer_id"],
+        "platform_orders": ["customer_id", "facts"],
         "unsettled_customers": ["customer_id"],
         "reminders": ["customer_id", "product_ids"],
         "replaced_orders_to_predict": ["customer_id", "order_id"],
@@ -181,6 +185,22 @@ def _create_tables() -> None:
         sa.Column("customer_id", _ID, nullable=False, index=True),
         sqlite_with_rowid=False,
     )
+    op.create_table(
+        "imported_links",
+        sa.Column("alias", _ID, primary_key=True),
+        sa.Column("customer_id", _ID, nullable=False, index=True),
+        sa.Column("first_serial", sa.BigInteger, nullable=False),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "platform_orders",
+        sa.Column("platform_id", _ID, primary_key=True),
+        sa.Column("customer_id", _ID, nullable=False, index=True),
+        sa.Column("order_id", _ID, nullable=False, index=True),
+        sa.Column("other_id", _ID, nullable=False, index=True),
+        sa.Column("placed_at", sa.BigInteger),
+        sa.Column("facts", sa.Text),
+    )
     op.create_table("unsettled_customers", sa.Column("customer_id", _ID, primary_key=True), sqlite_with_rowid=False)
     op.create_table(
         "tombstones",
@@ -195,6 +215,16 @@ def _create_tables() -> None:
         sa.Column("listed_at", sa.BigInteger, primary_key=True),
         sa.Column("product_ids", sa.Text, nullable=False),
         sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "experiments",
+        sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("key", sa.LargeBinary, nullable=False),
+        sa.Column("share", sa.Double, nullable=False),
+        sa.Column("control", sa.Text, nullable=False),
+        sa.Column("started_at", sa.BigInteger, nullable=False),
+        sa.Column("planned_end", sa.BigInteger, nullable=False),
+        sa.Column("stopped_at", sa.BigInteger),
     )
     op.create_table("other_secrets", sa.Column("secret", sa.LargeBinary, primary_key=True))
     op.create_table(
