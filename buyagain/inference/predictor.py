@@ -159,6 +159,7 @@ class Predictor:
     def warm(self) -> None:
         """Loads or compiles every kernel that a response needs, so that the first request is not slow."""
         self.next_basket(PredictionRequest(""), b"", BasketOptions(explain=True, curve=True, include_new=True))
+        self.next_basket(PredictionRequest("", control="most-bought"), b"", BasketOptions())
         self.offer(0).substitutes.most_similar(0, 1)
         without_products(b"", self.catalogue.offered)
         # A request with an empty history does not call these three kernels.

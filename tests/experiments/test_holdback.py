@@ -10,6 +10,10 @@ import pytest
 from typer.testing import CliRunner
 
 from buyagain.client import BasketRequest, Client
+from buyagain.engine.basket.baselines import personal_top_n
+from buyagain.engine.history import END_OF_TIME, unpack
+from buyagain.inference.control import control_ranking
+from buyagain.inference.policy import Policy
 from buyagain.store.experiments import start_experiment, stop_experiment
 from buyagain.store.opening import open_database
 from buyagain_cli.main import app
@@ -106,6 +110,17 @@ def test_an_export_can_give_the_most_bought_products(store):
     ]
     (row,) = [row for row in export("--audience", "due") if row["user_id"] == customer]
     assert (row["products"], row["group"]) == ("Figs; Salt; Rice", "control")
+
+
+def test_the_most_bought_products_are_those_of_the_baseline(dated):
+    recommendable = dated.dataset.catalogue.recommendable
+    policy = Policy.for_past_orders(recommendable)
+    for history in dated.dataset.histories:
+        expected = personal_top_n(unpack(history))
+        ranking, size = control_ranking("most-bought", policy, history, END_OF_TIME)
+        assert (ranking.keys.tolist(), size) == (expected.ranked.tolist(), expected.size)
+        ranking, _ = control_ranking("most-bought", policy, history, END_OF_TIME, expected.ranked[[0, 0]])
+        assert ranking.keys.tolist() == expected.ranked[1:].tolist()
 
 
 def test_every_route_follows_a_start_and_a_stop_at_once(served):
