@@ -34,6 +34,7 @@ from buyagain_service.handlers.histories import (
 from buyagain_service.handlers.orders import OrderService
 from buyagain_service.handlers.products import ProductService
 from buyagain_service.handlers.recommender import Recommender
+from buyagain_service.handlers.webhooks import WebhookService
 from buyagain_service.shop_state import ShopState
 from buyagain_service.threads import ThreadPool
 
@@ -44,7 +45,7 @@ class AppState:
     def __init__(self, settings: Settings) -> None:
         """Loads and warms up the model, so that any problem is reported before the port opens."""
         start_without_blas()
-        database = open_database(settings.database_url)
+        database = open_database(settings.database_url, may_be_empty=settings.takes_webhooks)
         registry = ModelRegistry(settings.models_dir)
         is_sqlite = isinstance(database, Sqlite)
         if is_sqlite and settings.redis_url:
@@ -72,6 +73,7 @@ class AppState:
         self._accuracy = LiveAccuracy(shop_state, histories, self.recommender)
         self.orders = OrderService(database, writer, shop_state, self._accuracy, read_pool, write_pool)
         self.products = ProductService(writer, shop_state, write_pool)
+        self.webhooks = WebhookService(settings, writer, self.orders, shop_state, write_pool)
         self._cache = cache
         self.has_cache = cache is not None
         self.model_monitor = ModelMonitor(registry, shop_state)
