@@ -175,7 +175,7 @@ class Product(BaseModel):
 
     def as_event(self, unknown_time: int) -> ListingEvent:
         # A change of stock may move only its variant's time.
-        times = [instant(one.updated_at) for one in (self, *self.variants) if one.updated_at]
+        times = map(instant, filter(None, [self.updated_at, *(one.updated_at for one in self.variants)]))
         is_complete = len(self.variants) >= max(len(self.variant_gids), 1) and all(one.id for one in self.variants)
         variants = [self._as_variant(one) for one in self.variants]
         return ListingEvent(self.id or "", max(times, default=unknown_time), variants, is_complete)

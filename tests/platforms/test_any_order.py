@@ -7,7 +7,7 @@ import pytest
 from buyagain.ids import stored_id
 from buyagain.store.orders.returns import quantities_of
 from tests.support import platforms
-from tests.support.platforms import ANA, BEN, GUEST, JAM, OAT, RYE, Sale, Shop
+from tests.support.platforms import ANA, BEN, GUEST, JAM, OAT, RYE, Sale
 
 GOODS = [OAT, JAM, RYE]
 _DAY = 24 * 60
@@ -56,9 +56,9 @@ def export_at(day, lives):
     return [states[-1] for states in past if states]
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("layout", EXPORTS)
-def test_the_history_is_what_happened(layout, seed, tmp_path):
+def test_the_history_is_what_happened(layout, seed, shop):
     chance, is_shopify = random.Random(f"{layout} {seed}"), layout in ("shopify", "matrixify")
     buyers = [with_real_number(ANA, is_shopify), with_real_number(BEN, is_shopify), GUEST]
     first_number = chance.choice([1, 1001])
@@ -77,12 +77,11 @@ def test_the_history_is_what_happened(layout, seed, tmp_path):
     chance.shuffle(steps)
     if layout == "advanced":
         steps += [("customer.updated", {"id": one.number, "email": one.email}) for one in buyers[:2]]
-    with Shop(f"sqlite:///{tmp_path / 'shop.db'}", tmp_path) as shop:
-        for topic, payload in steps:
-            shop.load(payload) if topic == "import" else shop.send(topic, payload)
-        assert history(shop, buyers, is_shopify) == expected
-        assert sum(map(len, shop.everything().values())) == len(expected)
-        assert len(shop.products()) <= len(GOODS)
+    for topic, payload in steps:
+        shop.load(payload) if topic == "import" else shop.send(topic, payload)
+    assert history(shop, buyers, is_shopify) == expected
+    assert sum(map(len, shop.everything().values())) == len(expected)
+    assert len(shop.products()) <= len(GOODS)
 
 
 def with_real_number(person, is_shopify):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from buyagain.platforms import shopify, woocommerce
+from buyagain.store import schema
 from buyagain.store.platforms.writer import apply_event
 from tests.support.store import Store
 
@@ -268,6 +269,13 @@ def woo_product(goods, day=1, **changes):
 
 
 class Shop(Store):
+    def emptied(self):
+        with self.database.exclusive_transaction() as connection:
+            for table in set(schema.metadata.sorted_tables) - {schema.shop}:
+                connection.execute(table.delete())
+            connection.execute(schema.shop.update().values(timezone=None, calendar=None, anchor=None, last_export_at=0))
+        return self
+
     def send(self, topic, payload):
         """Only Shopify's topics have a slash."""
         platform, readers = ("shopify", shopify.READERS) if "/" in topic else ("woocommerce", woocommerce.READERS)

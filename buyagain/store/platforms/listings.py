@@ -84,8 +84,8 @@ class Listings:
                 self._retire(old, time)
         # Of variants that share a SKU, the one that has the stored product's name must get it.
         for variant in sorted(event.variants, key=lambda one: not _is_named_alike(self.find(one), one)):
-            if old := self.find(variant) or self._new(variant):
-                self._describe(old, variant, time)
+            if product := self.find(variant) or self._new(variant):
+                self._describe(product, variant, time)
 
     def describe_parent(self, event: ParentEvent) -> None:
         time = min(event.updated_at, clock.now())

@@ -1,6 +1,7 @@
 """Versions of orders, aliases, and what an import needs to be undone."""
 
 import time
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
@@ -35,8 +36,8 @@ def upgrade() -> None:
 
 def _extend_products(now: int) -> None:
     """Revision 1 could not tell a flag that the shop had set to true from one that it had never set."""
-    kinds = {"former_id": _ID, "price": sa.Double(), "url": sa.Text(), "image_url": sa.Text()}
-    kinds |= {"cart_id": _ID, "listing_id": _ID, "is_stock_in_doubt": sa.Boolean()}
+    kinds: dict[str, sa.types.TypeEngine[Any]] = {"former_id": _ID, "price": sa.Double(), "url": sa.Text()}
+    kinds |= {"image_url": sa.Text(), "cart_id": _ID, "listing_id": _ID, "is_stock_in_doubt": sa.Boolean()}
     for name, kind in (kinds | {"listed_at": sa.BigInteger(), "stocked_at": sa.BigInteger()}).items():
         op.add_column("products", sa.Column(name, kind))
     for name in ("former_id", "cart_id", "listing_id"):

@@ -124,7 +124,7 @@ def _rows(path: Path, kind: Kind, names: dict[str, str], encoding: str | None) -
     if kind == "customers":
         columns["id"] = columns["id"].changed(lambda ids: as_ids(ids, "customer"))
     cells = {field: column.values.gather(column.codes).to_list() for field, column in columns.items()}
-    amounts = {field: columns[field] for field in ("price", "quantity") if field in sources}
+    amounts = {field: columns[field] for field in sources if field in ("price", "quantity")}
     for field, numbers in read_amounts(amounts, None, None)[0].items() if amounts else ():
         cells[field] = [round(number, 4) if math.isfinite(number) else None for number in numbers.tolist()]
     whole = zip(rows.ragged, *cells.values(), strict=True)
@@ -142,8 +142,10 @@ def _storefront(path: Path) -> list[shopify.Product]:
         raise InputError(f"{path.name} is over the limit of {MAX_WHOLE_BYTES:,} bytes for a JSON document")
     products = _Storefront.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf")).products
     # Its times are those of the last edit, and its stock is as of the download.
-    for one in (*products, *(variant for product in products for variant in product.variants)):
-        one.updated_at = None
+    for product in products:
+        product.updated_at = None
+        for variant in product.variants:
+            variant.updated_at = None
     return products
 
 
