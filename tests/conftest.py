@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
+from filelock import FileLock
 from hypothesis import Phase, settings
 
 from buyagain.client import Client
@@ -66,10 +67,18 @@ def folder(tmp_path_factory, orders):
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory, folder):
     """A working folder after `import` and `train`. Tests that change anything take `work`."""
-    path = tmp_path_factory.mktemp("trained")
-    imported, training = buyagain("import", folder, cwd=path), buyagain("train", cwd=path)
-    assert imported.returncode == training.returncode == 0, imported.stderr + training.stderr
-    return SimpleNamespace(path=path, url=f"sqlite:///{path / 'buyagain.db'}", output=training.stdout)
+    path, base = tmp_path_factory.mktemp("trained"), tmp_path_factory.getbasetemp()
+    # Parallel workers have their folders side by side. The first to come here trains, and the others copy its work.
+    first = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "trained-once"
+    with FileLock(first.with_suffix(".lock")):
+        if not first.with_suffix(".txt").exists():
+            first.mkdir(exist_ok=True)
+            imported, training = buyagain("import", folder, cwd=first), buyagain("train", cwd=first)
+            assert imported.returncode == training.returncode == 0, imported.stderr + training.stderr
+            first.with_suffix(".txt").write_text(training.stdout)
+    shutil.copytree(first, path, dirs_exist_ok=True)
+    output = first.with_suffix(".txt").read_text()
+    return SimpleNamespace(path=path, url=f"sqlite:///{path / 'buyagain.db'}", output=output)
 
 
 @pytest.fixture

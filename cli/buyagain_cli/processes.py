@@ -1,5 +1,7 @@
 """Runs a command's work in this process or in a child, and turns a failure into a message and an exit code."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -13,11 +15,16 @@ from multiprocessing.process import BaseProcess
 from buyagain.errors import BuyagainError
 
 _STOP_SECONDS = 10
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def run_to_exit(work: Callable[[], object]) -> None:
     """The one place where a failure becomes a message and an exit code."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts are cleared away
+    # The libraries make a million objects as they load. By default Python searches them for cycles again and again,
+    # and once more as it exits, which is a quarter of a short command's time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     try:
         work()
     except BuyagainError as error:

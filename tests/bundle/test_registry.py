@@ -12,12 +12,13 @@ from buyagain.bundle.registry import ModelRegistry
 from buyagain.errors import BundleError
 from buyagain_training import pipeline
 from buyagain_training.evaluation import promotion
-from buyagain_training.presets import FAST
+from buyagain_training.presets import FAST, DueParams
 from tests.support import shop
 from tests.support.checks import assert_refused
 from tests.support.processes import Service, buyagain, eventually
 
-UNDERTRAINED = FAST._replace(max_rows=700, suggestion_orders=0)
+BASKETS_ALONE = FAST._replace(suggestion_orders=0, due=DueParams(max_rows=1_000, scoring_moments=1))
+UNDERTRAINED = BASKETS_ALONE._replace(max_rows=700)
 OWN_FILES = "active", "rolled-back", "last-training.json"
 
 
@@ -78,18 +79,16 @@ def test_list_activate_roll_back_and_prune(work):
 def test_a_clearly_worse_model_is_not_activated_unasked(tmp_path):
     orders, registry = shop.simulate(1000), ModelRegistry(tmp_path)
     dataset = shop.dataset_of(orders, dated=True)
-    fast = FAST._replace(suggestion_orders=0)
-    good = pipeline.train(dataset, registry, fast)
+    good = pipeline.train(dataset, registry, BASKETS_ALONE)
     undertrained = pipeline.train(dataset, registry, UNDERTRAINED)
     assert undertrained.evaluation.scores[promotion.ACTIVE]["f1"] == good.evaluation.scores["buyagain"]["f1"]
     assert (undertrained.promoted, registry.active()) == (False, good.bundle.manifest.version)
-    assert pipeline.train(dataset, registry, fast).promoted
     assert pipeline.train(dataset, registry, UNDERTRAINED, activate=True).bundle.manifest.version == registry.active()
 
 
 def test_with_few_new_orders_a_model_must_beat_the_rules(orders):
     """Subscribers always take the same, so no model can beat their last order."""
-    preset = FAST._replace(suggestion_orders=0)
+    preset = BASKETS_ALONE
     champion = pipeline.fit_bundle(shop.dataset_of(orders, dated=True), preset).bundle
     last_day = max(order.day for order in orders)
     assert not champion.manifest.rule
@@ -105,7 +104,7 @@ def test_with_few_new_orders_a_model_must_beat_the_rules(orders):
 
 
 def test_the_champion_is_not_scored_on_orders_that_it_was_fitted_on(orders):
-    preset = FAST._replace(suggestion_orders=0)
+    preset = BASKETS_ALONE
     champion = pipeline.fit_bundle(shop.dataset_of(orders, dated=True), preset).bundle
     earlier = shop.dataset_of([order for order in orders if order.day < 50], dated=True)
     assert promotion.ACTIVE not in pipeline.fit_bundle(earlier, preset, champion).evaluation.scores

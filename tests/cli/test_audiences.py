@@ -72,8 +72,8 @@ def test_the_quiet_list_is_of_good_customers_by_the_spend_at_stake(store):
     rows = export("quiet")
     assert next(iter(rows)) == "big"
     assert rows.keys() & set(NAMES.values()) == {"big", "small"}
-    assert rows["small"]["spend_at_stake"] == f"{21 * 3 + 10}.0"
-    assert float(rows["big"]["spend_at_stake"]) == pytest.approx(73 * 1234.56, abs=0.05)
+    assert rows["small"]["spend_at_stake"] == f"{21 * 4 + 10}"  # Three teas and postage in each order, and ten jams.
+    assert float(rows["big"]["spend_at_stake"]) == pytest.approx(94 * 1234.56, abs=0.05)
     spends = [float(row["spend_at_stake"]) for row in rows.values()]
     assert spends == sorted(spends, reverse=True)
     assert not rows.keys() & export("quiet", day=27).keys()

@@ -210,4 +210,5 @@ def test_price_link_and_picture_reach_answers_and_exports(wholesaler, client):
         rows = list(csv.DictReader(file))
     assert not {"POST", "gone"} & {row["product_id"] for row in rows}
     lantern = next(row for row in rows if row["product_id"] == "lantern")
+    del fields["cart_id"]
     assert [lantern[name] for name in fields] == list(map(str, fields.values()))

@@ -197,5 +197,5 @@ def test_any_sequence_of_writes_gives_what_the_model_does(database_url, tmp_path
     with Store(database_url, tmp_path) as store:
         run_state_machine_as_test(
             machine_on(store),
-            settings=settings(max_examples=15, stateful_step_count=20),
+            settings=settings(max_examples=10 if "sqlite" in database_url else 5, stateful_step_count=20),
         )

@@ -17,7 +17,12 @@ import psutil
 import psycopg
 import redis
 
+from tests.support.forking import ForkedCommand
+
 BUYAGAIN = [sys.executable, "-m", "buyagain_cli"]
+_SERVE = *BUYAGAIN, "serve"
+# The benchmarks measure a command's start and its memory, so only the tests fork it.
+_MAY_FORK = "PYTEST_VERSION" in os.environ
 
 
 def free_port():
@@ -54,8 +59,13 @@ def environment(**settings):
 
 
 def buyagain(*arguments, cwd, **settings):
-    command = [*BUYAGAIN, *map(str, arguments)]
-    return subprocess.run(command, cwd=cwd, env=environment(**settings), capture_output=True, text=True, timeout=900)
+    arguments, env = list(map(str, arguments)), environment(**settings)
+    if not _MAY_FORK:
+        return subprocess.run([*BUYAGAIN, *arguments], cwd=cwd, env=env, capture_output=True, text=True, timeout=900)
+    with tempfile.TemporaryDirectory() as folder:
+        outputs = Path(folder, "stdout"), Path(folder, "stderr")
+        returncode = ForkedCommand(arguments, cwd, env, *outputs).wait(900)
+        return subprocess.CompletedProcess(arguments, returncode, *(path.read_text() for path in outputs))
 
 
 class Server:
@@ -92,10 +102,12 @@ class Server:
     def log(self):
         return (self.folder / "log").read_text()
 
+    def launch(self, log_path):
+        with log_path.open("a") as log:
+            return subprocess.Popen(self.command, stdout=log, stderr=log, **{"cwd": self.folder, **self.options})
+
     def start(self):
-        with (self.folder / "log").open("a") as log:
-            options = {"cwd": self.folder, **self.options}
-            self.process = subprocess.Popen(self.command, stdout=log, stderr=log, **options)
+        self.process = self.launch(self.folder / "log")
 
         def has_started():
             assert self.process.poll() is None, self.log
@@ -230,8 +242,9 @@ class Redis(Server):
 class Service(Server):
     startup_errors = (httpx.TransportError,)
 
-    def __init__(self, *arguments, cwd=None, program=(*BUYAGAIN, "serve"), **settings):
+    def __init__(self, *arguments, cwd=None, program=_SERVE, **settings):
         super().__init__()
+        self._is_forked = _MAY_FORK and program == _SERVE and "--workers" not in arguments
         self.command = [*program, "--port", str(self.port), *map(str, arguments)]
         self.options = {"env": environment(**settings), "cwd": cwd or self.folder}
         self.url = f"http://127.0.0.1:{self.port}"
@@ -240,6 +253,11 @@ class Service(Server):
     def __exit__(self, *_):
         self.http.close()
         super().__exit__()
+
+    def launch(self, log_path):
+        if not self._is_forked:
+            return super().launch(log_path)
+        return ForkedCommand(self.command[len(BUYAGAIN) :], stdout=log_path, stderr=log_path, **self.options)
 
     def is_up(self):
         return self.http.get("/healthz").is_success

@@ -65,7 +65,7 @@ def export_baskets(settings: Settings, out: Path, origin: Origin, file_format: s
     except ValidationError as error:
         raise InputError(f"--{describe_validation_error(error.errors())}") from None
     query.at = query.at or datetime.now(UTC)  # Every chunk is predicted for the same time.
-    write = {"csv": csv_files.write_frames, "parquet": basket_tables.write_parquet}[file_format]
+    write = csv_files.write_frames if file_format == "csv" else basket_tables.write_parquet
     customers_written = 0
 
     def tables(results: Iterable[tuple[int, "pl.DataFrame"]], advance: Advance) -> Iterator["pl.DataFrame"]:
