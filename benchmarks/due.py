@@ -64,7 +64,7 @@ def order_probabilities(model, repeats, spans, tenures, days):
 def measure(dataset, preset):
     split, params = choose_split(dataset), PRESETS[preset].due._replace(scoring_moments=_MOMENTS)
     scores = fit_due(dataset, split, params).scores
-    print_due_scores(scores, in_full=True)
+    print_due_scores(scores)
 
     dataset = dataset.whole()
     cut, end, chosen = end_of_training(split), end_of_data(dataset), scored_customers(dataset)

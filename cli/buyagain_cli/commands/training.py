@@ -15,7 +15,7 @@ from buyagain.settings import Settings
 from buyagain.store.opening import Address, open_database
 from buyagain_cli.output import notices
 from buyagain_cli.output.due_scores import print_due_limits
-from buyagain_cli.output.scores import print_scores
+from buyagain_cli.output.scores import print_brief_scores, print_findings, print_scores
 from buyagain_training import pipeline
 from buyagain_training.data.loading import read_dataset
 from buyagain_training.distributed import open_cluster
@@ -62,13 +62,13 @@ def train(
             dataset, ModelRegistry(settings.models_dir), limited, activate, 60 * tuning_minutes, backend, options
         )
     manifest = bundle.manifest
+    print_findings(evaluation)
     if objection is None:
         state = "It is now the active model."
     else:
         reason = f", because {objection}" if activate is not False else ""
         state = f"It is NOT active{reason}.\nTo serve it, run `buyagain models activate {manifest.version}`."
     print(f"Wrote {settings.models_dir / manifest.version}. {state}")
-    print(f"Annoy finds {manifest.search.recall:.1%} of the 10 nearest products that exact search does.")
     if tuning_minutes:
         tuned = ", ".join(f"{name} {value:.3g}" for name, value in (manifest.tuned or {}).items())
         outcome = f"chose {tuned}" if tuned else "none beat the preset"
@@ -80,15 +80,14 @@ def train(
     print_due_limits(bundle.due)
     if stale_data_end:
         print(notices.stale_data_notice(stale_data_end))
-    print_scores(evaluation, in_full=False)
+    print_brief_scores(evaluation)
     _print_refit(manifest)
+    print("For charts, run `buyagain report report.html`. For every score, run `buyagain evaluate`.", flush=True)
 
 
 def _print_refit(manifest: Manifest) -> None:
     if manifest.refitted_until:
-        print(
-            "These scores are of a fit without the held-out orders. The model that is served has learnt from them too."
-        )
+        print("The model was scored before it saw the held-out orders, and has since learnt from them too.")
 
 
 def _print_model_limits(manifest: Manifest) -> None:
@@ -114,7 +113,8 @@ def evaluate(settings: Settings, as_json: bool, k: int) -> None:
     print(f"Model {manifest.version}." + ("" if same_data else " The orders have changed since it was trained."))
     if has_ensemble(bundle) and evaluation.orders and ENSEMBLE not in evaluation.scores:
         print("Its ensemble is left out: that needs PyTorch, and the database that it was trained on.")
-    print_scores(evaluation, in_full=True)
+    print_scores(evaluation)
+    print(f"Annoy, the index of related products, finds {manifest.search.recall:.1%} of the true ten nearest.")
     _print_refit(manifest)
 
 
@@ -146,7 +146,7 @@ def backtest(settings: Settings, cutoffs: list[str], preset_name: str | None, as
         return
     for evaluation in evaluations:
         print(f"A {preset.name} model, trained for this on the orders before {evaluation.split.time:%Y-%m-%d}.")
-        print_scores(evaluation, in_full=True)
+        print_scores(evaluation)
 
 
 def compare(settings: Settings, only: list[str], as_json: bool, k: int) -> None:

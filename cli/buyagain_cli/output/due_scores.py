@@ -9,19 +9,17 @@ def print_due_limits(model: DueModel | None) -> None:
     if model is None:
         print("The orders have no real dates, so the predictions of who is due are off.")
         return
-    for what, hazards in (("when customers order", model.orders), ("what they run out of", model.products)):
+    for what, hazards in (("when customers order", model.orders), ("what customers run out of", model.products)):
         if not len(hazards.forest.splits):
-            print(f"No forest beat the simple model of {what}, so that model is served.")
+            print(f"The simple model of {what} did as well as a larger one, so it is served.")
 
 
-def print_due_scores(scores: DueScores, in_full: bool) -> None:
+def print_due_scores(scores: DueScores) -> None:
     if not scores["orders"]:
         print("The held-out orders span less than a week, so the predictions of who is due have no scores.\n")
         return
-    for window in scores["orders"] if in_full else scores["orders"][:1]:
-        _print_window(window, in_full)
-    if not in_full:
-        return
+    for window in scores["orders"]:
+        _print_window(window)
     if ranges := scores["next_order"]:
         print(
             f"The range of the next order's date held it in {ranges['coverage']:.1%} of {ranges['cases']:,} cases, "
@@ -32,17 +30,16 @@ def print_due_scores(scores: DueScores, in_full: bool) -> None:
         _print_reminders(reminders)
 
 
-def _print_window(window: WindowScores, in_full: bool) -> None:
+def _print_window(window: WindowScores) -> None:
     print(f"An order within {window['days']} days followed in {window['ordered']:.1%} of {window['cases']:,} cases.")
     rows = {
         method: [_format(value) for value in (scores["log_loss"], scores["auc"], scores["calibration_error"])]
         for method, scores in window["methods"].items()
     }
     print_table("", ["log loss", "AUC", "calibration"], rows)
-    if in_full:
-        bins = window["calibration"]["bins"]
-        rows = {f"{row['predicted']:.3f}": [f"{row['actual']:.3f}", f"{row['count']:,}"] for row in bins}
-        print_table("predicted chance", ["ordered", "cases"], rows)
+    bins = window["calibration"]["bins"]
+    rows = {f"{row['predicted']:.3f}": [f"{row['actual']:.3f}", f"{row['count']:,}"] for row in bins}
+    print_table("predicted chance", ["ordered", "cases"], rows)
 
 
 def _print_reminders(reminders: ReminderScores) -> None:
