@@ -145,11 +145,11 @@ def test_the_console_asks_for_a_key_and_shows_live_accuracy(page, work):
 def charts_of(page, file):
     """Opens a report, checks that it loads nothing else, and returns each chart's traces by its title."""
     page.goto(file.as_uri())
-    expect(page.locator("figure:has(.main-svg)")).to_have_count(page.locator("figure").count())
+    expect(page.locator("figure:has(.main-svg)")).to_have_count(page.locator("[data-figure]").count())
     assert page.requests == [file.as_uri()]
     return page.evaluate("""Object.fromEntries([...document.querySelectorAll("figure")].map((figure) => [
         figure.querySelector("h4").textContent,
-        figure.querySelector("[data-figure]")._fullData.map(({x, y}) => ({x: [...x ?? []], y: [...y ?? []]}))]))""")
+        figure.querySelector("[data-figure]")?._fullData.map(({x, y}) => ({x: [...x ?? []], y: [...y ?? []]}))]))""")
 
 
 def test_the_reports_charts_match_the_data(page, store, orders, tmp_path):
@@ -168,8 +168,9 @@ def test_the_reports_charts_match_the_data(page, store, orders, tmp_path):
         seen |= lines
     (trace,) = charts["Reorder rate by hour"]
     assert trace["y"] == pytest.approx(reorders_by_hour[trace["x"]] / lines_by_hour[trace["x"]])
-    assert max(charts["F1 against the baselines"][0]["x"]) == store.client.model().scores["buyagain"]["f1"]
-    expect(page.locator(".ytick", has_text="<script>window.ran=1").first).to_be_visible()
+    served = page.locator("figure", has_text="against simple rules").locator("li b").first
+    expect(served).to_have_text(f"{store.client.model().scores['buyagain']['f1']:.3f}")
+    expect(page.locator("li span", has_text="<script>window.ran=1").first).to_be_visible()
     assert_refused(buyagain("report", "no/such/report.html", cwd=store.path), "cannot write")
 
 

@@ -1,6 +1,6 @@
-"""Plotly figures in one style."""
+"""The report's two kinds of chart: Plotly figures in one style, and named bars, which the page draws itself."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import Any, NamedTuple
 
@@ -10,24 +10,51 @@ from numpy.typing import ArrayLike
 
 GREEN, GREY, ORANGE = "#17744a", "#98a39c", "#c2700a"
 PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#6a3d9a", "#8c8c00", "#6b4226", "#e7298a"]
-MAX_HOVER_LENGTH = 120
-_MAX_LABEL_LENGTH = 34
+_MAX_UNIT_TICKS = 8
+
+
+class Bar(NamedTuple):
+    name: str
+    value: str  # As it is shown.
+    length: float  # As a share of the longest bar's.
+    colour: str
 
 
 class Chart(NamedTuple):
+    """Has a figure or bars. Named bars are HTML, since Plotly cannot wrap a long name on a narrow screen."""
+
     title: str
     caption: str
-    figure: go.Figure
+    figure: go.Figure | None = None
+    bars: Sequence[Bar] = ()
 
 
-def as_label(name: str, max_length: int = _MAX_LABEL_LENGTH) -> str:
+def named_bars(names: Sequence[str], values: ArrayLike, number_format: str = ",") -> list[Bar]:
+    numbers = np.asarray(values).tolist()
+    longest = max(numbers, default=0) or 1
+    return [
+        Bar(name, format(number, number_format), number / longest, GREEN)
+        for name, number in zip(names, numbers, strict=True)
+    ]
+
+
+def method_bars(values: Mapping[str, float], number_format: str, ours: str, labels: Mapping[str, str]) -> list[Bar]:
+    """Puts our method first and in colour, and the others after it in grey."""
+    methods = sorted(values, key=lambda method: method != ours)
+    names = [labels.get(method, method) for method in methods]
+    bars = named_bars(names, [values[method] for method in methods], number_format)
+    return [bar if method == ours else bar._replace(colour=GREY) for method, bar in zip(methods, bars, strict=True)]
+
+
+def as_label(name: str, max_length: int) -> str:
     """Shortens a name, and escapes it, since Plotly reads some HTML in a label."""
     shortened = name if len(name) <= max_length else f"{name[: max_length - 1]}…"
     return escape(shortened, quote=False)
 
 
 def new_figure(traces: Iterable[Any], x_title: str | None, y_title: str | None, height: int = 300) -> go.Figure:
-    axis = {"gridcolor": "#eceeea", "zeroline": False, "automargin": True, "fixedrange": True, "title_standoff": 8}
+    axis = {"gridcolor": "#eceeea", "zeroline": False, "automargin": True, "fixedrange": True}
+    axis |= {"title_standoff": 8, "ticklabelstandoff": 5}
     layout = go.Layout(
         template="none",
         height=height,
@@ -41,34 +68,17 @@ def new_figure(traces: Iterable[Any], x_title: str | None, y_title: str | None, 
     return go.Figure(list(traces), layout)
 
 
-def vertical_bars(labels: Sequence[str], counts: ArrayLike, x_title: str | None, y_title: str) -> go.Figure:
-    bars = go.Bar(x=list(labels), y=np.asarray(counts), marker_color=GREEN, hovertemplate="%{x}: %{y:,}<extra></extra>")
-    return new_figure([bars], x_title, y_title).update_xaxes(type="category", showgrid=False, nticks=8, tickangle=0)
+def columns(x: ArrayLike, labels: Sequence[str], counts: ArrayLike, x_title: str | None, y_title: str) -> go.Figure:
+    """`labels` name the columns under the pointer."""
+    hover = {"customdata": list(labels), "hovertemplate": "%{customdata}: %{y:,}<extra></extra>"}
+    trace = go.Bar(hover, x=np.asarray(x), y=np.asarray(counts), marker_color=GREEN)
+    return new_figure([trace], x_title, y_title).update_xaxes(showgrid=False)
 
 
-def horizontal_bars(
-    names: Sequence[str],
-    values: ArrayLike,
-    x_title: str,
-    number_format: str = ",",
-    max_label_length: int = _MAX_LABEL_LENGTH,
-    **bar_options: Any,
-) -> go.Figure:
-    """Draws the bars from the top down."""
-    # The bars are placed by number, since Plotly would merge two products that share a name.
-    positions = list(range(len(names)))
-    bars = go.Bar(
-        {"marker_color": GREEN} | bar_options,
-        y=positions,
-        x=np.asarray(values),
-        orientation="h",
-        customdata=[as_label(name, MAX_HOVER_LENGTH) for name in names],
-        hovertemplate=f"%{{customdata}}: %{{x:{number_format}}}<extra></extra>",
-    )
-    figure = new_figure([bars], x_title, None, height=max(22 * len(names) + 60, 300))
-    labels = [f"{as_label(name, max_label_length)} " for name in names]
-    figure.update_yaxes(tickvals=positions, ticktext=labels, showgrid=False, range=[len(names) - 0.5, -0.5])
-    return figure.update_xaxes(tickformat=".0%" if "%" in number_format else None)
+def with_whole_ticks(figure: go.Figure) -> go.Figure:
+    """For an x axis of counts. Plotly fits its ticks to the screen, but would put fractions on a short axis."""
+    is_short = np.ptp(figure.data[0].x) < _MAX_UNIT_TICKS
+    return figure.update_xaxes(dtick=1) if is_short else figure
 
 
 def line(x: ArrayLike, y: ArrayLike, name: str = "", colour: str = GREEN, **scatter_options: Any) -> go.Scatter:

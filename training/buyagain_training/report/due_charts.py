@@ -2,46 +2,54 @@
 
 from collections.abc import Iterator, Mapping
 
-from buyagain_training.evaluation.due import MODEL, DueScores, ReminderScores, WindowScores
-from buyagain_training.report.drawing import GREEN, GREY, Chart, horizontal_bars
+from buyagain_training.evaluation.due import MODEL, POISSON_GAMMA, SIMPLE, USUAL_GAP, DueScores, WindowScores
+from buyagain_training.report.drawing import Chart, method_bars
 from buyagain_training.report.model_charts import calibration_chart
 
+_METHOD_LABELS = {
+    SIMPLE: "buyagain's simple model alone",
+    POISSON_GAMMA: "A steady rate of buying (Poisson-Gamma)",
+    USUAL_GAP: "When the usual gap between purchases ends",
+}
 
-def due_numbers(scores: DueScores | None) -> dict[str, str]:
-    ranges = scores["next_order"] if scores else None
-    return {"Next orders within their 80% range": f"{ranges['coverage']:.0%}"} if ranges else {}
+
+def due_numbers(scores: DueScores) -> dict[str, str]:
+    numbers = {}
+    if scores["orders"]:
+        window = scores["orders"][0]
+        numbers[f"Customers who order within {window['days']} days"] = f"{window['ordered']:.0%}"
+    if ranges := scores["next_order"]:
+        numbers["Next orders that came within the predicted dates"] = f"{ranges['coverage']:.0%}"
+        numbers["The usual span of those dates"] = f"{ranges['median_days']:.0f} days"
+    return numbers
 
 
-def due_charts(scores: DueScores | None) -> Iterator[Chart]:
-    if not scores:
-        return
+def due_charts(scores: DueScores) -> Iterator[Chart]:
+    if reminders := scores["reminders"]:
+        bought = f"The share of the products that were bought within {reminders['days']} days"
+        caption = f"{bought}, when each method picks {reminders['rule_reminders']:,}, as the usual gap does."
+        yield from _bars("Reminders that were right", caption, reminders["precision_at_rule"], ".0%")
+        caption = f"{bought}, when each method picks only {reminders['reminders']:,}: one a customer on average."
+        yield from _bars("The surest reminders", caption, reminders["precision"], ".0%")
     for window in scores["orders"]:
-        yield from _window_charts(window)
-    if scores["reminders"]:
-        yield from _reminder_charts(scores["reminders"])
+        aucs = {name: method["auc"] for name, method in window["methods"].items() if name != SIMPLE}
+        caption = "How often a customer who ordered was ranked above one who did not (AUC). Guessing gives 50%."
+        yield from _bars(f"Who will order within {window['days']} days", caption, aucs, ".0%")
 
 
-def _window_charts(window: WindowScores) -> Iterator[Chart]:
-    event, methods = f"an order within {window['days']} days", window["methods"]
-    losses = {name: scores["log_loss"] for name, scores in methods.items()}
-    caption = f"How wrong the probabilities were, in {window['cases']:,} cases. Lower is better."
-    yield from _bars(f"Log loss for {event}", caption, losses, "log loss", ".3f")
-    aucs = {name: scores["auc"] for name, scores in methods.items()}
-    caption = "How often a customer who ordered was ranked above one who did not."
-    yield from _bars(f"AUC for {event}", caption, aucs, "AUC", ".3f")
-    yield from calibration_chart(f"chance of {event}", "customers ordered", window["calibration"]["bins"])
+def due_details(scores: DueScores) -> Iterator[Chart]:
+    for window in scores["orders"]:
+        yield from _window_details(window)
 
 
-def _reminder_charts(reminders: ReminderScores) -> Iterator[Chart]:
-    caption = f"The share of reminded products that were bought within {reminders['days']} days."
-    yield from _bars("Reminders, one for each customer on average", caption, reminders["precision"], "bought", ".0%")
-    title = "Reminders, as many as the usual-gap rule sends"
-    yield from _bars(title, caption, reminders["precision_at_rule"], "bought", ".0%")
+def _window_details(window: WindowScores) -> Iterator[Chart]:
+    event = f"an order within {window['days']} days"
+    yield from calibration_chart(f"The chance of {event}", "customers ordered", window["calibration"]["bins"])
+    losses = {name: method["log_loss"] for name, method in window["methods"].items()}
+    caption = f"How wrong the chances were, in {window['cases']:,} cases. Lower is better."
+    yield from _bars(f"Log loss for {event}", caption, losses, ".3f")
 
 
-def _bars(title: str, caption: str, values: Mapping[str, float | None], axis: str, form: str) -> Iterator[Chart]:
+def _bars(title: str, caption: str, values: Mapping[str, float | None], number_format: str) -> Iterator[Chart]:
     if known := {name: value for name, value in values.items() if value is not None}:
-        colours = [GREEN if name == MODEL else GREY for name in known]
-        yield Chart(
-            title, caption, horizontal_bars(list(known), list(known.values()), axis, form, marker_color=colours)
-        )
+        yield Chart(title, caption, bars=method_bars(known, number_format, MODEL, _METHOD_LABELS))

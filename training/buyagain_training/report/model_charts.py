@@ -17,17 +17,19 @@ from buyagain.inference.catalogue import Catalogue
 from buyagain.store.records import Product
 from buyagain_training.evaluation.calibration import Bin
 from buyagain_training.evaluation.due import DueScores
-from buyagain_training.evaluation.scoring import EVALUATION_FILE, MODEL, MODEL_ALONE
+from buyagain_training.evaluation.findings import F1_IN_WORDS, RULES_IN_WORDS, basket_finding
+from buyagain_training.evaluation.promotion import ACTIVE
+from buyagain_training.evaluation.scoring import ENSEMBLE, EVALUATION_FILE, MODEL, MODEL_ALONE
 from buyagain_training.report.drawing import (
     GREEN,
     GREY,
-    MAX_HOVER_LENGTH,
     ORANGE,
     PALETTE,
     Chart,
     as_label,
-    horizontal_bars,
     line,
+    method_bars,
+    named_bars,
     new_figure,
 )
 
@@ -35,7 +37,16 @@ _Z_95 = 1.96  # A 95% interval reaches this many standard errors to each side.
 _MAX_FEATURES = 20
 _MIN_MAP_PRODUCTS, _MAX_MAP_PRODUCTS = 20, 1_200
 _MIN_BIN_COUNT = 10
-_CALIBRATED_EVENTS = {"reorder model": "products were bought", "None model": "orders held no reorder"}
+_MAX_HOVER_LENGTH, _MAX_LEGEND_LENGTH = 120, 24
+_CALIBRATIONS = {
+    "reorder model": ("The chance that a product is bought", "products were bought"),
+    "None model": ("The chance that an order has no reorder", "orders held no reorder"),
+}
+_METHOD_LABELS = {name: words.capitalize() for name, words in RULES_IN_WORDS.items()} | {
+    MODEL_ALONE: "The model, which is not served",
+    ENSEMBLE: "buyagain's ensemble, for exports",
+    ACTIVE: "The model that was active before",
+}
 
 
 class ModelCharts:
@@ -45,18 +56,18 @@ class ModelCharts:
         self._scores = {name: scores for name, scores in self._evaluation["scores"].items() if scores["f1"] is not None}
         self.due_scores: DueScores | None = self._evaluation.get("due")
 
+    def finding(self) -> str:
+        return basket_finding(self._evaluation["scores"], self._bundle.manifest.rule)
+
     def headline_numbers(self) -> dict[str, str]:
         if not self._scores:
             return {}
         model = self._scores[MODEL]
-        baseline_f1 = max(self._scores[name]["f1"] for name in BASELINES)
-        numbers = {"F1 on held-out orders": f"{model['f1']:.3f}", "The best simple rule": f"{baseline_f1:.3f}"}
-        if baseline_f1:
-            numbers["Gain over that rule"] = f"{model['f1'] / baseline_f1 - 1:+.0%}"
-        return numbers | {
-            "Predicted products that are bought": f"{model['precision']:.0%}",
-            "Reorders that are predicted": f"{model['recall']:.0%}",
-            "Held-out orders": f"{self._evaluation['orders']:,}",
+        return {
+            "Reorders that the basket finds": f"{model['recall']:.0%}",
+            "Products in it that are bought": f"{model['precision']:.0%}",
+            "Products in a basket": f"{model['basket_size']:.1f}",
+            "Orders with a reorder that were scored": f"{self._evaluation['orders_with_a_reorder']:,}",
         }
 
     def accuracy(self) -> Iterator[Chart]:
@@ -64,44 +75,44 @@ class ModelCharts:
             yield self._against_baselines()
             if len(self._evaluation["by_history"]) > 1:
                 yield self._by_history()
-            yield self._by_threshold()
-        for name, event in _CALIBRATED_EVENTS.items():
+
+    def details(self) -> Iterator[Chart]:
+        for name, (title, event) in _CALIBRATIONS.items():
             report = self._evaluation["calibration"].get(name, {"bins": []})
-            yield from calibration_chart(name, event, report["bins"])
+            yield from calibration_chart(title, event, report["bins"])
+        if self._scores:
+            yield self._by_threshold()
 
     def internals(self) -> Iterator[Chart]:
         yield from self._feature_importance()
         yield from self._product_map()
 
     def _against_baselines(self) -> Chart:
-        scores = self._scores
-        names = sorted((name for name in scores if name != ALWAYS_NONE), key=lambda name: -scores[name]["f1"])
-        figure = horizontal_bars(
-            names,
-            [scores[name]["f1"] for name in names],
-            "F1",
-            ".3f",
-            marker_color=[GREEN if name == MODEL else GREY for name in names],
-            error_x={"array": [_Z_95 * (scores[name]["f1_error"] or 0) for name in names], "color": "#1d2420"},
-        )
-        caption = "F1 is 1 when the basket is exactly the order's reorders. Bars show 95% intervals."
-        return Chart("F1 against the baselines", caption, figure)
+        f1s = {name: scores["f1"] for name, scores in self._scores.items() if name != ALWAYS_NONE}
+        caption = f"The mean F1 of each. {F1_IN_WORDS}"
+        if error := self._scores[MODEL]["f1_error"]:
+            caption += f" With 95% confidence, buyagain's is right to within {_Z_95 * error:.3f}."
+        return Chart("The baskets against simple rules", caption, bars=method_bars(f1s, ".3f", MODEL, _METHOD_LABELS))
 
     def _by_history(self) -> Chart:
         bands = self._evaluation["by_history"]
+        band_labels = [band.replace(" to ", "\N{EN DASH}") for band in bands]
         lines = []
         for name, colour in zip((MODEL, *BASELINES), (GREEN, ORANGE, GREY), strict=True):
             f1s = [band[name]["f1"] for band in bands.values()]
             margins = [_Z_95 * (band[name]["f1_error"] or 0) for band in bands.values()]
-            lines.append(line(list(bands), f1s, name, colour, error_y={"array": margins, "thickness": 1, "width": 3}))
-        figure = new_figure(lines, "earlier orders", "F1").update_xaxes(type="category").update_yaxes(hoverformat=".3f")
-        return Chart("F1 by length of history", "On held-out orders with a reorder, with 95% intervals.", figure)
+            errors = {"array": margins, "thickness": 1, "width": 3}
+            lines.append(line(band_labels, f1s, _METHOD_LABELS.get(name, name), colour, error_y=errors))
+        figure = new_figure(lines, "the customer's earlier orders", "F1")
+        figure.update_xaxes(type="category").update_yaxes(hoverformat=".3f", rangemode="tozero")
+        caption = "The same scores, by how well the shop knew the customer. The whiskers are 95% intervals."
+        return Chart("New customers and regulars", caption, figure)
 
     def _by_threshold(self) -> Chart:
         thresholds, f1s = zip(*self._evaluation["by_threshold"], strict=True)
         # The thresholds apply to the model's probabilities, so they are compared with it even if a baseline is served.
         model_f1 = self._scores.get(MODEL_ALONE, self._scores[MODEL])["f1"]
-        maximised = line([thresholds[0], thresholds[-1]], [model_f1, model_f1], "F1 maximisation", mode="lines")
+        maximised = line([thresholds[0], thresholds[-1]], [model_f1, model_f1], "sized by expected F1", mode="lines")
         figure = new_figure([maximised, line(thresholds, f1s, "one threshold for all", GREY)], "threshold", "F1")
         caption = (
             f"Sizing each basket by its expected F1 gives {model_f1:.3f}. "
@@ -118,8 +129,11 @@ class ModelCharts:
         title_by_name = {feature.name: feature.title for feature in REORDER_FEATURES}
         titles = [title_by_name[booster.feature_name()[column]] for column in top]
         shares = gains[top] / gains.sum()
-        figure = horizontal_bars(titles, shares, "share of the trees' gain", ".1%", max_label_length=48)
-        yield Chart("What the model goes by", "Features that overlap share their credit by chance.", figure)
+        caption = (
+            "Each feature's share of the trees' gain. “It” is a product, and “they” are the customer. "
+            "Features that overlap share their credit by chance."
+        )
+        yield Chart("What the model goes by", caption, bars=named_bars(titles, shares, ".1%"))
 
     def _product_map(self) -> Iterator[Chart]:
         items, catalogue = self._bundle.items, self._catalogue
@@ -132,7 +146,7 @@ class ModelCharts:
         products = [catalogue.products[catalogue.keys[items.product_ids[row]]] for row in rows]
         figure = new_figure(_scatter_by_group(products, points), None, None, height=500)
         figure.update_xaxes(visible=False).update_yaxes(visible=False)
-        caption = f"The {len(rows):,} best sellers, by t-SNE of their vectors. Near products turn up in like baskets."
+        caption = f"The {len(rows):,} best sellers, placed by t-SNE. Neighbours turn up in similar baskets."
         yield Chart("A map of the products", caption, figure)
 
 
@@ -145,13 +159,13 @@ def _scatter_by_group(products: list[Product], points: np.ndarray) -> Iterator[g
     shown_groups = [group if group in colours else None for group in groups]
     for group, colour in colours.items():
         if members := [index for index, shown in enumerate(shown_groups) if shown == group]:
-            names = [as_label(products[index].name or products[index].id, MAX_HOVER_LENGTH) for index in members]
+            names = [as_label(products[index].name or products[index].id, _MAX_HOVER_LENGTH) for index in members]
             style = {"mode": "markers", "marker": {"color": colour, "size": 6, "opacity": 0.8}, "hoverinfo": "text"}
             x, y = points[members].T
-            yield go.Scatter(style, x=x, y=y, hovertext=names, name=as_label(group or "other", 24))
+            yield go.Scatter(style, x=x, y=y, hovertext=names, name=as_label(group or "other", _MAX_LEGEND_LENGTH))
 
 
-def calibration_chart(name: str, event: str, all_bins: list[Bin]) -> Iterator[Chart]:
+def calibration_chart(title: str, event: str, all_bins: list[Bin]) -> Iterator[Chart]:
     """Yields nothing if no bin has enough cases."""
     if not (bins := [bin_ for bin_ in all_bins if bin_["count"] >= _MIN_BIN_COUNT]):
         return
@@ -163,6 +177,7 @@ def calibration_chart(name: str, event: str, all_bins: list[Bin]) -> Iterator[Ch
     ideal = line([0, 1], [0, 1], colour=GREY, mode="lines", line_dash="dot", hoverinfo="skip")
     observed = line(predicted, actual, error_y=errors, customdata=counts, hovertemplate=hover)
     figure = new_figure([ideal, observed], "predicted", "actual")
-    figure.update_xaxes(tickformat=".0%", range=[0, 1]).update_yaxes(tickformat=".0%", range=[0, 1])
-    caption = f"How often {event}, by the chance given. The dotted line is perfect."
-    yield Chart(f"Calibration of the {name}", caption, figure)
+    axis = {"tickformat": ".0%", "range": [-0.03, 1.03], "dtick": 0.25}
+    figure.update_xaxes(axis).update_yaxes(axis)
+    caption = f"How often {event}, by the chance that was given. On the dotted line, the chances are exactly right."
+    yield Chart(title, caption, figure)

@@ -11,9 +11,10 @@ import plotly.graph_objects as go
 from buyagain.engine.history import DAY, HOUR
 from buyagain.engine.kernel import Longs
 from buyagain.engine.reorder.columns import Clock
+from buyagain.store.records import Product
 from buyagain_training.data.dataset import Dataset
 from buyagain_training.item_features.cart_order import has_cart_order
-from buyagain_training.report.drawing import GREEN, Chart, horizontal_bars, line, new_figure, vertical_bars
+from buyagain_training.report.drawing import GREEN, Chart, columns, line, named_bars, new_figure, with_whole_ticks
 
 _WEEKDAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
 _MAX_RANKED = 15
@@ -25,7 +26,7 @@ _INSTACART_MAX_GAP = 30  # Instacart's data gives any longer gap as this many da
 
 
 class _LineCounts(NamedTuple):
-    """Counts of order lines for each product, aisle or department."""
+    """Counts of order lines for each product, category or department."""
 
     names: Sequence[str]
     lines: Longs
@@ -58,7 +59,7 @@ class ShopCharts:
         }
         if is_repeat.any():
             numbers["Lines that are reorders"] = f"{self._reorders.sum() / self._repeat_lines.sum():.0%}"
-            numbers["Orders with no reorder"] = f"{(self._reorders[is_repeat] == 0).mean():.1%}"
+            numbers["Orders with no reorder"] = f"{(self._reorders[is_repeat] == 0).mean():.0%}"
         return numbers
 
     def orders(self) -> Iterator[Chart]:
@@ -66,7 +67,7 @@ class ShopCharts:
         if self._clock == Clock.hours:
             yield _week_heatmap(weekdays, self._hours)
         elif self._clock == Clock.days:
-            figure = vertical_bars(_WEEKDAYS, np.bincount(weekdays, minlength=7), None, "orders")
+            figure = columns(_WEEKDAYS, _WEEKDAYS, np.bincount(weekdays, minlength=7), None, "orders")
             yield Chart("Orders by weekday", "The orders have no time of day.", figure)
         if self._has_gaps:
             yield _histogram("Days between orders", self._gaps[self._is_repeat], "days", "orders", self._max_gap)
@@ -77,9 +78,9 @@ class ShopCharts:
         for level, (names, lines, _, _) in self._counts_by_level.items():
             top = _top(lines, lines > 0)
             title = "Top products" if level == "product" else f"Sales by {level}"
-            share = lines[top].sum() / lines.sum()
-            caption = f"{len(top)} of {np.count_nonzero(lines):,}, with {share:.0%} of all lines."
-            yield Chart(title, caption, horizontal_bars([names[index] for index in top], lines[top], "order lines"))
+            percent = 100 * lines[top].sum() // lines.sum()  # Rounded down, so that only all of them make 100%.
+            caption = f"In order lines. These {len(top)} of {np.count_nonzero(lines):,} have {percent}% of all lines."
+            yield Chart(title, caption, bars=named_bars([names[index] for index in top], lines[top]))
 
     def reorders(self) -> Iterator[Chart]:
         yield from self._highest_reorder_rates()
@@ -99,9 +100,9 @@ class ShopCharts:
             rates = reorders / np.maximum(repeat_lines, 1)
             top = _top(rates, repeat_lines >= min_lines)
             if len(top):
-                figure = horizontal_bars([names[index] for index in top], rates[top], "lines that are reorders", ".1%")
-                caption = f"The highest, of those with at least {min_lines:,} lines."
-                yield Chart(f"Reorder rate by {level}", caption, figure)
+                bars = named_bars([names[index] for index in top], rates[top], ".0%")
+                caption = f"The highest shares of lines that are reorders, of those with at least {min_lines:,} lines."
+                yield Chart(f"Reorder rate by {level}", caption, bars=bars)
 
     def _reorder_rate_by_cart_position(self) -> Iterator[Chart]:
         dataset = self._dataset
@@ -135,25 +136,28 @@ class ShopCharts:
 
     @cached_property
     def _counts_by_level(self) -> dict[str, _LineCounts]:
-        """The counts by product, and by department and by aisle if more than one of those has sales."""
+        """The counts by product, and by department and by category if more than one of those has sales."""
         dataset, products = self._dataset, self._dataset.catalogue.products
         keys = dataset.orders.products
         name_uses = Counter(product.name for product in products)
         by_product = _LineCounts(
-            names=[
-                product.name if product.name and name_uses[product.name] == 1 else f"{product.id} {product.name or ''}"
-                for product in products
-            ],
+            names=[_product_label(product, name_uses[product.name] > 1) for product in products],
             lines=np.bincount(keys, minlength=len(products)),
             repeat_lines=np.bincount(keys[np.repeat(self._is_repeat, dataset.sizes)], minlength=len(products)),
             reorders=np.bincount(keys[self._line_is_reorder], minlength=len(products)),
         )
         by_group = {
             "department": _grouped(by_product, [product.department for product in products]),
-            "aisle": _grouped(by_product, [product.category for product in products]),
+            "category": _grouped(by_product, [product.category for product in products]),
         }
         varied = {level: counts for level, counts in by_group.items() if np.count_nonzero(counts.lines) > 1}
         return {"product": by_product, **varied}
+
+
+def _product_label(product: Product, name_is_shared: bool) -> str:
+    if not product.name:
+        return f"Product {product.id}"
+    return f"{product.name} ({product.id})" if name_is_shared else product.name
 
 
 def _grouped(by_product: _LineCounts, labels: list[str | None]) -> _LineCounts:
@@ -188,7 +192,8 @@ def _histogram(title: str, values: Longs, x_title: str, y_title: str, end: int |
     if values.max() > end:
         labels[-1] = f"{lows[-1]}+"
         caption += f" The last column is {lows[-1]} or more."
-    return Chart(title, caption, vertical_bars(labels, counts, x_title, y_title))
+    middles = np.array(lows) + (width - 1) / 2
+    return Chart(title, caption, with_whole_ticks(columns(middles, labels, counts, x_title, y_title)))
 
 
 def _percentile_99(values: Longs) -> int:
@@ -218,4 +223,4 @@ def _rate_chart(
     """Yields the chart, unless it would have fewer than two points."""
     if len(x) > 1:
         figure = new_figure([line(x, rates, hovertemplate="%{x}: %{y:.1%}<extra></extra>")], x_title, y_title)
-        yield Chart(title, caption, figure.update_yaxes(tickformat=".0%", rangemode="tozero"))
+        yield Chart(title, caption, with_whole_ticks(figure).update_yaxes(tickformat=".0%", rangemode="tozero"))
