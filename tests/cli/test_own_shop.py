@@ -75,7 +75,7 @@ def test_run_on_a_shops_own_file(orders, tmp_path):
     with Service(*arguments, program=(*BUYAGAIN, "run"), cwd=tmp_path) as service, Client(service.url) as client:
         assert re.search("customer +E-Mail", service.log)
         assert service.log.count("Note: the orders end on 2020-") == 2
-        assert "no categories, departments, prices" in service.log
+        assert "no categories, departments or prices" in service.log
         basket = client.next_basket("user1@SHOP.example", at="2020-06-01")
         assert basket.user_id == "user1@SHOP.example"
         assert [item.quantity for item in basket.items] == [int(item.product_id) / 10 for item in basket.items] != []

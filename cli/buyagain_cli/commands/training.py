@@ -16,6 +16,7 @@ from buyagain.store.opening import Address, open_database
 from buyagain_cli.output import notices
 from buyagain_cli.output.due_scores import print_due_limits
 from buyagain_cli.output.scores import print_brief_scores, print_findings, print_scores
+from buyagain_cli.output.words import one_of
 from buyagain_training import pipeline
 from buyagain_training.data.loading import read_dataset
 from buyagain_training.distributed import open_cluster
@@ -93,7 +94,7 @@ def _print_refit(manifest: Manifest) -> None:
 def _print_model_limits(manifest: Manifest) -> None:
     """Tells the user which features and suggestion models the data could not support."""
     if missing := notices.missing_traits(manifest.traits):
-        print(f"The orders have no {', '.join(missing)}, so those features are off.")
+        print(f"The orders have no {one_of(missing)}, so those features are off.")
     for forest in SUGGESTION_FORESTS:
         if forest not in manifest.features:
             print(f"There is too little to fit a {forest} model on, so its probabilities are rough guesses.")

@@ -11,6 +11,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{plural}"
 
 
+def one_of(names: list[str]) -> str:
+    """Returns a phrase such as "dates, quantities or prices"."""
+    *others, last = names
+    return f"{', '.join(others)} or {last}" if others else last
+
+
 def percent(share: float) -> str:
     """For a share that someone chose, such as 0.125, which must not be rounded."""
     return f"{100 * share:g}%"

@@ -51,7 +51,7 @@ def reminder_finding(scores: due.DueScores | None) -> str | None:
         return None
     bought = reminders["precision_at_rule"]
     return (
-        f"Of {reminders['rule_reminders']:,} products that it would have reminded customers of, "
+        f"Of {reminders['rule_reminders']:,} products that the model would have reminded customers of, "
         f"{bought[due.MODEL]:.0%} were bought within {reminders['days']} days. "
         f"For as many reminders at the end of each product's usual gap, it was {bought[due.USUAL_GAP]:.0%}."
     )
