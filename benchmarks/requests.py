@@ -14,7 +14,7 @@ CUSTOMERS = 20_000
 BATCH = 100
 GUEST_PREFIX = "benchmark-guest-"  # Orders are written only for customers whose ids start with this.
 NEXT_BASKET = "GET /users/{}/next-basket"
-_FIXED_PATHS = ("/users?prefix=1", "/products?search=an", "/model", "/healthz", "/readyz", "/metrics", "/")
+_FIXED_PATHS = ("/users?prefix=1", "/products?search=an", "/model", "/activity", "/healthz", "/readyz", "/metrics", "/")
 
 
 def sample_histories(database_url: str) -> dict[str, bytes]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import date, datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
 from buyagain import limits
 from buyagain.display import html_of
@@ -115,6 +115,7 @@ class BasketOptions(Filters):
     curve: bool = Field(False, description="Give the expected F1 of each size of basket.")
     include_new: bool = Field(False, description="Rank products that the customer has never bought among the others.")
     substitutes: bool = Field(True, description="Offer a substitute for a usual product that is unavailable.")
+    replay: bool = Field(False, description="For a past `at`: ignore today's stock, and any running experiment.")
 
     @model_validator(mode="after")
     def _reject_none_with_include_new(self) -> Self:
@@ -323,6 +324,46 @@ class Due(_WithItems):
     degraded: Degraded = False
 
 
+AudienceName = Literal["due", "quiet"]
+
+
+class AudienceOptions(Filters):
+    within: int = Field(7, ge=1, le=limits.MAX_WINDOW_DAYS, description="The length of the window, in days.")
+    limit: int = Field(5, ge=1, le=limits.MAX_SUGGESTIONS, description="At most this many products for each customer.")
+    at: Time | None = Field(None, description="When the window starts. Defaults to now.")
+
+
+class AudienceQuery(AudienceOptions):
+    """What an export asks for."""
+
+    audience: AudienceName
+    customers: int | None = Field(None, ge=1)
+
+
+class AudiencePreviewQuery(AudienceOptions):
+    customers: int = Field(20, ge=1, le=limits.MAX_SUGGESTIONS, description="At most this many customers.")
+
+
+class AudienceMember(_WithItems):
+    """`Due` describes the fields that it shares."""
+
+    user_id: str = Field(examples=["1"])
+    order_probability: float
+    next_order: NextOrder | None
+    status: DueStatus
+    days_since_last: int
+    usual_gap_days: int | None
+    spend_at_stake: float | None = Field(description="What they spent in the year up to their last order.")
+    items: list[DueItem] = Field(description="Likeliest first.")
+    group: InGroup = None
+
+
+class AudiencePreview(BaseModel):
+    total: int = Field(description="How many customers the whole list has.")
+    users: list[AudienceMember] = Field(description="The first of them, in the order of an export.")
+    model_version: ModelVersion
+
+
 class ProductUpdate(Strict):
     """A field that is left out keeps its value. Null clears it, and leaves a flag for buyagain to infer again."""
 
@@ -437,6 +478,7 @@ class HistoryQuery(Strict):
 class StoredItem(_NamedProduct):
     quantity: float = Field(description="Less any that was returned.")
     price: float | None = Field(None, description="What was paid for one.")
+    recommendable: bool = Field(True, description="False for postage and whatever else is never offered.")
 
 
 class StoredOrder(_WithItems):
@@ -466,12 +508,18 @@ class Customers(BaseModel):
 
 
 class ProductQuery(Filters):
-    search: Search = Field("", description="An id, or words that must all be in the name.")
+    search: Search = Field("", description="An id, or words that must each start a word of the name.")
+    held_back: HeldBack | None = Field(None, description="Only the products that are held back for this reason.")
     limit: int = Field(20, ge=1, le=limits.MAX_SUGGESTIONS)
+    offset: int = Field(0, ge=0, lt=2**31, description="Products to skip.")
 
 
 class Products(BaseModel):
     items: list[Product] = Field(description="Best sellers first.")
+
+
+class ProductPage(Products):
+    next_offset: int | None = Field(None, description="The `offset` of the next page; null on the last.")
 
 
 class ActiveModel(BaseModel):
@@ -494,6 +542,27 @@ class ActiveModel(BaseModel):
 
 class Status(BaseModel):
     status: str = Field(examples=["ok"])
+    model_version: ModelVersion
+
+
+# A model is `not_activated` if it was clearly worse than the active one, after a rollback, or on request.
+# `no_new_orders` only ever takes the place of `failed`, where the next attempt found nothing to do.
+Outcome = Literal["activated", "not_activated", "no_new_orders", "failed"]
+
+
+class LastTraining(BaseModel):
+    outcome: Outcome
+    ended_at: AwareDatetime
+
+
+class Activity(BaseModel):
+    now: datetime = Field(description="On the shop's clock, like `last_order_at`.")
+    database_up: bool = Field(description="Whether the database answers and takes writes.")
+    has_dates: bool = Field(description="Whether the imported orders have real dates.")
+    last_order_at: datetime | None
+    last_training: LastTraining | None
+    rolled_back: bool = Field(description="Whether a rollback keeps new models from being activated.")
+    held_back: dict[HeldBack, int] = Field(description="How many products are not offered now, by reason.")
     model_version: ModelVersion
 
 

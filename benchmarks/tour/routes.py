@@ -97,6 +97,7 @@ def _check_every_route_is_covered(service: Service, routes: list[str]) -> None:
         f"{method.upper()} {re.sub(r'{.*?}', '{}', path)}" for path, methods in paths.items() for method in methods
     }
     served.discard("GET /users/{}/due")  # Only a shop with real dates has requests for it.
+    served -= {"GET /audiences/due", "GET /audiences/quiet", "GET /experiment"}  # Each is one long job, not a rate.
     served -= {"POST /webhooks/shopify", "POST /webhooks/woocommerce"}  # They are off without their secrets.
     if missing := served - {route.partition("?")[0] for route in routes}:
         sys.exit(f"benchmarks/requests.py lacks {', '.join(missing)}")

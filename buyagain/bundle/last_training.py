@@ -4,22 +4,13 @@ import errno
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
 
-from pydantic import AwareDatetime, BaseModel, ValidationError
+from pydantic import ValidationError
 
 from buyagain.files import locked, replacing
+from buyagain.schemas import LastTraining, Outcome
 
 _FILE = "last-training.json"
-
-# A model is `not_activated` if it was clearly worse than the active one, after a rollback, or on request.
-# `no_new_orders` only ever takes the place of `failed`, where the next attempt found nothing to do.
-Outcome = Literal["activated", "not_activated", "no_new_orders", "failed"]
-
-
-class LastTraining(BaseModel):
-    outcome: Outcome
-    ended_at: AwareDatetime
 
 
 def record_training(models_dir: Path, outcome: Outcome) -> None:

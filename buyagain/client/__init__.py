@@ -8,8 +8,11 @@ Every failure is a `buyagain.errors.BuyagainError`.
 """
 
 from buyagain.client.clients import AsyncClient, Client
+from buyagain.experiment_schemas import ExperimentReport
 from buyagain.schemas import (
     ActiveModel,
+    Activity,
+    AudiencePreview,
     Basket,
     BasketRequest,
     BoughtWith,
@@ -28,7 +31,9 @@ from buyagain.schemas import (
 
 __all__ = [
     "ActiveModel",
+    "Activity",
     "AsyncClient",
+    "AudiencePreview",
     "Basket",
     "BasketRequest",
     "BoughtWith",
@@ -37,6 +42,7 @@ __all__ = [
     "Customer",
     "Discoveries",
     "Due",
+    "ExperimentReport",
     "MergeReceipt",
     "OrderItem",
     "OrderReceipt",

@@ -16,10 +16,13 @@ from pydantic import BaseModel, ValidationError
 from buyagain import kaggle_csv, schemas
 from buyagain.display import Results
 from buyagain.errors import InputError, UnavailableError
+from buyagain.experiment_schemas import ExperimentReport
 from buyagain.ids import as_id, as_ids
 from buyagain.limits import MAX_BATCH, MAX_BODY_BYTES
 from buyagain.schemas import (
     ActiveModel,
+    Activity,
+    AudiencePreview,
     Basket,
     BasketRequest,
     BoughtWith,
@@ -63,6 +66,7 @@ class Options(Filters, total=False):
     curve: bool
     include_new: bool
     substitutes: bool
+    replay: bool
 
 
 class ProductFields(TypedDict, total=False):
@@ -98,6 +102,27 @@ def due(
     query = _query(at, exclude, within=within, limit=limit, **filters)
     response = yield Request("GET", _path("users", user_id, "due"), query)
     return _parse(Due, response)
+
+
+def audience(
+    audience: schemas.AudienceName,
+    *,
+    within: int | None = None,
+    at: datetime | None = None,
+    customers: int | None = None,
+    limit: int | None = None,
+    **filters: Unpack[Filters],
+) -> Call[AudiencePreview]:
+    """Counts the customers who are "due" or "quiet", and returns the first. In a large shop it takes minutes."""
+    query = _query(at, within=within, customers=customers, limit=limit, **filters)
+    response = yield from _when_ready(Request("GET", _path("audiences", audience), query))
+    return _parse(AudiencePreview, response)
+
+
+def experiment() -> Call[ExperimentReport]:
+    """Reports on the latest experiment. Raises `NotFoundError` if there has been none."""
+    response = yield from _when_ready(Request("GET", "/experiment"))
+    return _parse(ExperimentReport, response)
 
 
 def discover(
@@ -231,9 +256,11 @@ def product(product_id: str) -> Call[Product]:
     return _parse(Product, response)
 
 
-def find_products(search: str = "", *, limit: int | None = None, **filters: Unpack[Filters]) -> Call[list[Product]]:
-    """Finds products by id, or by words in their name."""
-    response = yield Request("GET", "/products", _query(search=search, limit=limit, **filters))
+def find_products(
+    search: str = "", *, limit: int | None = None, held_back: schemas.HeldBack | None = None, **filters: Unpack[Filters]
+) -> Call[list[Product]]:
+    """Finds products by id, or by the starts of words in their name."""
+    response = yield Request("GET", "/products", _query(search=search, limit=limit, held_back=held_back, **filters))
     return Results(_parse(schemas.Products, response).items)
 
 
@@ -263,6 +290,12 @@ def model() -> Call[ActiveModel]:
     return _parse(ActiveModel, response)
 
 
+def activity() -> Call[Activity]:
+    """Says whether orders and trainings are arriving, and how many products are held back."""
+    response = yield Request("GET", "/activity")
+    return _parse(Activity, response)
+
+
 def health() -> Call[Status]:
     """Succeeds as long as the service's process is alive."""
     response = yield Request("GET", "/healthz")
@@ -286,6 +319,13 @@ def unexpected_response_error(response: httpx.Response) -> UnavailableError:
     host = response.url.netloc.decode()
     status = f"{response.status_code} {response.reason_phrase}"
     return UnavailableError(f"the answer from {host} ({status}) is not a buyagain service's")
+
+
+def _when_ready(request: Request) -> Call[httpx.Response]:
+    """The service holds a request for two seconds before it answers 202, so this needs no pause of its own."""
+    while (response := (yield request)).status_code == httpx.codes.ACCEPTED:
+        pass
+    return response
 
 
 def _parse(schema: type[Model], response: httpx.Response) -> Model:

@@ -84,6 +84,8 @@ class Catalogue:
         self.offered: NDArray[np.bool_] = np.zeros(1, np.bool_)  # This means both available and recommendable.
         self.recommendable = self.offered
         self.in_stock = self.offered  # The shop has said so itself, so no silence counts against it.
+        self.refused = self.offered  # The shop itself has said that it is not recommendable.
+        self.exists = self.offered  # This is false for key 0 and for a removed product.
         self.update(products)
 
     def update(self, products: Iterable[tuple[int, Product]]) -> None:
@@ -103,6 +105,9 @@ class Catalogue:
         offered = recommendable & np.array([product.available is not False for product in changed.values()], np.bool_)
         in_stock = [product.available is True for product in changed.values()]
         self.in_stock = self._updated_copy(self.in_stock, keys, in_stock)
+        refused = [product.recommendable is False for product in changed.values()]
+        self.refused = self._updated_copy(self.refused, keys, refused)
+        self.exists = self._updated_copy(self.exists, keys, [bool(product.id) for product in changed.values()])
         self.aisles = self._updated_copy(self.aisles, keys, aisles)
         self.departments = self._updated_copy(self.departments, keys, departments)
         self.offered = self._updated_copy(self.offered, keys, offered)

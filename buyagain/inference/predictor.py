@@ -118,19 +118,20 @@ class Predictor:
             self.tables, self._restocked_rows = self.tables._replace(statistics=frozen(statistics)), restocked_rows
         self._offers: dict[Hashable, Offer] = {}
 
-    def offer(self, time: int, filters: Filters = NO_FILTERS) -> Offer:
+    def offer(self, time: int, filters: Filters = NO_FILTERS, replay: bool = False) -> Offer:
         """What may be shown at that time. Most requests share a few of these, so they are kept."""
         offers = self._offers
-        key = self.silence.period_of(time), tuple(filters.category), tuple(filters.only)
+        key = self.silence.period_of(time), tuple(filters.category), tuple(filters.only), replay
         if (offer := offers.get(key)) is None:
             if len(offers) >= _MAX_OFFERS:
                 offers.clear()
-            offer = offers[key] = self._make_offer(time, filters)
+            offer = offers[key] = self._make_offer(time, filters, replay)
         return offer
 
-    def _make_offer(self, time: int, filters: Filters) -> Offer:
+    def _make_offer(self, time: int, filters: Filters, replay: bool) -> Offer:
         catalogue, manifest, items = self.catalogue, self.bundle.manifest, self.bundle.items
-        recommendable, offered = catalogue.recommendable, catalogue.offered
+        recommendable = catalogue.recommendable
+        offered = recommendable if replay else catalogue.offered  # What is out of stock today may not have been then.
         if (wanted := catalogue.matching(filters)) is not None:
             recommendable, offered = frozen(recommendable & wanted), frozen(offered & wanted)
         replaceable = recommendable & ~offered
@@ -196,8 +197,8 @@ class Predictor:
     ) -> Json:
         """Returns a `Basket` as a dict. If another model's `ranking` is given, no baseline overrules it."""
         time, offset = self.time_of(request, history)
-        goods, offer = self.goods_in(history), self.offer(time, options)
-        if request.control:
+        goods, offer = self.goods_in(history), self.offer(time, options, options.replay)
+        if request.control and not options.replay:
             ranking, usual_size = control_ranking(request.control, offer.policy, goods, time, self.excluded(request))
             served = control_basket(ranking, usual_size, options)
         else:

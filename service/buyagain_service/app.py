@@ -24,6 +24,7 @@ from buyagain_service.routes import (
     operation,
     orders,
     products,
+    reports,
     storefront,
     suggestions,
     webhooks,
@@ -72,7 +73,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.state.auth = auth
     app.state.shoppers = Shoppers(settings)
     auth.require("GET", "/openapi.json", role=None)
-    for module in (baskets, due, suggestions, products, orders, webhooks, operation, console, storefront):
+    for module in (baskets, due, reports, suggestions, products, orders, webhooks, operation, console, storefront):
         module.add_routes(app)
     if isinstance(settings, DemoSettings) and settings.has_store:
         demo_store.add_routes(app)

@@ -25,6 +25,8 @@ from buyagain_service.background.live_accuracy import LiveAccuracy
 from buyagain_service.background.model_monitor import ModelMonitor, load_initial_bundle, log_served_model
 from buyagain_service.background.order_monitor import OrderMonitor
 from buyagain_service.background.write_monitor import WritePool
+from buyagain_service.handlers.audiences import AudienceService
+from buyagain_service.handlers.experiments import ExperimentService
 from buyagain_service.handlers.histories import (
     CachedHistoryReader,
     HistoryReader,
@@ -74,11 +76,18 @@ class AppState:
         self.orders = OrderService(database, writer, shop_state, self._accuracy, read_pool, write_pool)
         self.products = ProductService(writer, shop_state, write_pool)
         self.webhooks = WebhookService(settings, writer, self.orders, shop_state, write_pool)
+        self.audiences = AudienceService(database, shop_state, self.recommender)
+        self.experiments = ExperimentService(settings.database_url, database, shop_state, read_pool)
         self._cache = cache
         self.has_cache = cache is not None
         self.model_monitor = ModelMonitor(registry, shop_state)
         self.order_monitor = OrderMonitor(database, shop_state)
         self._cache_monitor = CacheMonitor(cache, writer, shop_state) if cache else None
+
+    @property
+    def database_up(self) -> bool:
+        """Whether the database answers and takes writes."""
+        return self.shop_state.lease_valid and not (self.shop_state.is_read_only or self.writes.are_failing)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

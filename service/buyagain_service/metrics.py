@@ -19,8 +19,8 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from buyagain.bundle.last_training import LastTraining, Outcome
 from buyagain.bundle.manifest import Manifest
+from buyagain.schemas import LastTraining, Outcome
 
 # With several workers, this environment variable names a folder. Each worker keeps its metrics in files there, and a
 # scrape adds them up.

@@ -13,12 +13,13 @@ from buyagain.chunks import in_chunks
 from buyagain.clock import to_datetime, to_engine_time
 from buyagain.errors import InputError
 from buyagain.files import replacing
+from buyagain.inference.audiences import Audience, Member
 from buyagain.inference.catalogue import Catalogue
 from buyagain.inference.due import due_model_of
 from buyagain.inference.predictor import Predictor
 from buyagain.inference.silence import read_silence
 from buyagain.limits import MAX_BATCH
-from buyagain.schemas import describe_validation_error
+from buyagain.schemas import AudienceQuery, describe_validation_error
 from buyagain.settings import Settings
 from buyagain.store import reminders
 from buyagain.store.database import Database
@@ -27,7 +28,7 @@ from buyagain.store.opening import open_database
 from buyagain_cli.output import csv_files, notices
 from buyagain_cli.output.words import counted
 from buyagain_training.audiences.contacts import Contacts, read_contacts
-from buyagain_training.audiences.lists import Audience, AudienceQuery, Member
+from buyagain_training.audiences.tables import audience_table
 from buyagain_training.runtime.collector import collector_paused
 from buyagain_training.runtime.progress import note, step
 
@@ -71,7 +72,9 @@ def export_audience(settings: Settings, delivery: Delivery, **options: object) -
             experiment = running_experiment(database)
             audience = Audience(predictor, query, schedule.at, schedule.offset, experiment)
             members = audience.best(_candidates(database, predictor, audience, query, schedule, contacts))
-            table = contacts.joined_to(audience.table(members)) if contacts else audience.table(members)
+            table = audience_table(members, query.limit, predictor.version, has_groups=experiment is not None)
+            if contacts:
+                table = contacts.joined_to(table)
             if delivery.as_parquet:
                 table.write_parquet(file)
             else:

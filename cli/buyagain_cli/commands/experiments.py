@@ -10,7 +10,7 @@ from buyagain.store.database import Database
 from buyagain.store.opening import open_database
 from buyagain_cli.output import experiment_plans, experiment_results, notices
 from buyagain_training.experiments.planning import plan_experiment
-from buyagain_training.experiments.results import Schedule, measure_experiment
+from buyagain_training.experiments.results import measure_experiment, schedule_of
 from buyagain_training.experiments.sales import read_sales
 
 _MIN_SHARE, _MAX_SHARE = 0.01, 0.99
@@ -35,7 +35,7 @@ def start(settings: Settings, share: float, control: Control, weeks: int, dry_ru
         if not as_json:
             experiment_plans.print_plan(plan, shop.calendar in ("dates", None), stale_since)
         started = None if dry_run else experiments.start_experiment(database, share, control, weeks)
-    schedule = Schedule.of(started, shop.zone) if started else None
+    schedule = schedule_of(started, shop.zone) if started else None
     if as_json:
         about = {"experiment": schedule and schedule.model_dump(mode="json")}
         print(json.dumps(about | plan.model_dump(mode="json"), indent=2))
@@ -47,16 +47,17 @@ def report(settings: Settings, number: int | None, as_json: bool) -> None:
     with open_database(settings.database_url) as database:
         experiment = _find(database, number)
         results = measure_experiment(read_sales(database), experiment, database.shop().zone)
+    explained = experiment_results.explained(results)
     if as_json:
-        print(results.model_dump_json(indent=2))
+        print(explained.model_dump_json(indent=2))
     else:
-        experiment_results.print_results(results)
+        experiment_results.print_report(explained)
 
 
 def stop(settings: Settings) -> None:
     with open_database(settings.database_url, may_be_empty=True) as database:
         stopped = experiments.stop_experiment(database)
-        schedule = Schedule.of(stopped or _find(database, None), database.shop().zone)
+        schedule = schedule_of(stopped or _find(database, None), database.shop().zone)
     if stopped:
         print(f"Stopped experiment {schedule.number}. Every customer gets the recommendations again.")
         print(f"It was planned until {schedule.planned_end:%Y-%m-%d %H:%M}, so its report will give no verdict.")

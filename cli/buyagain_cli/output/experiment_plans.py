@@ -2,11 +2,11 @@
 
 from datetime import datetime
 
+from buyagain.experiment_schemas import Schedule
 from buyagain_cli.output.experiment_results import METRIC_NAMES, describe_groups
 from buyagain_cli.output.tables import print_table
 from buyagain_cli.output.words import counted, percent, print_paragraph
 from buyagain_training.experiments.planning import USEFUL_LIFT, Option, Plan
-from buyagain_training.experiments.results import Schedule
 from buyagain_training.experiments.statistics import MIN_BUYERS, POWER
 
 

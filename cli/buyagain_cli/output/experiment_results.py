@@ -1,9 +1,8 @@
 """What `experiment report` prints. It is written for the shop's manager."""
 
+from buyagain.experiment_schemas import ExperimentReport, Metric, MetricResult, Results, Schedule
 from buyagain_cli.output.tables import print_table
 from buyagain_cli.output.words import counted, percent, print_paragraph
-from buyagain_training.experiments.results import MetricResult, Results, Schedule
-from buyagain_training.experiments.sales import Metric
 from buyagain_training.experiments.statistics import CONFIDENCE, MIN_BUYERS
 
 METRIC_NAMES: dict[Metric, str] = {"revenue": "revenue", "orders": "orders", "reordered_lines": "reordered lines"}
@@ -16,11 +15,24 @@ def describe_groups(schedule: Schedule) -> str:
     return f"It holds back {percent(schedule.share)} of the customers, who get {shown} in place of recommendations."
 
 
-def print_results(results: Results) -> None:
+def explained(results: Results) -> ExperimentReport:
+    """Adds the sentences, which the console shows too."""
     schedule = results.experiment
     period = f"from {schedule.started_at:%Y-%m-%d} to {schedule.stopped_at or schedule.planned_end:%Y-%m-%d}"
-    print_paragraph(f"Experiment {schedule.number}, {period}. {describe_groups(schedule)}")
-    print_paragraph(_verdict(results) if results.verdict else f"No verdict{_why_no_verdict(results)}")
+    # With a handful of buyers the intervals do not hold, and a lift of several hundred per cent would only mislead.
+    has_buyers = min(group.buyers for group in results.groups.values()) >= MIN_BUYERS // 2
+    return ExperimentReport(
+        **dict(results),
+        description=f"Experiment {schedule.number}, {period}. {describe_groups(schedule)}",
+        conclusion=_verdict(results).strip() if results.verdict else f"No verdict{_why_no_verdict(results)}",
+        warnings=_warnings(results),
+        is_comparable=has_buyers and results.metrics[results.main_metric] is not None,
+    )
+
+
+def print_report(results: ExperimentReport) -> None:
+    print_paragraph(results.description)
+    print_paragraph(results.conclusion)
 
     treatment, control = results.groups["treatment"], results.groups["control"]
     rows = {
@@ -34,14 +46,13 @@ def print_results(results: Results) -> None:
     else:
         print_paragraph(f"Warning: a fair draw would not give groups of these sizes (p = {results.split_p_value:.1g}).")
     _print_metrics(results)
-    for warning in _warnings(results):
+    for warning in results.warnings:
         print_paragraph(warning)
 
 
-def _print_metrics(results: Results) -> None:
+def _print_metrics(results: ExperimentReport) -> None:
     main = results.metrics[results.main_metric]
-    # With a handful of buyers the intervals do not hold, and a lift of several hundred per cent would only mislead.
-    if main is None or min(group.buyers for group in results.groups.values()) < MIN_BUYERS // 2:
+    if main is None or not results.is_comparable:
         print_paragraph("Too few customers have ordered during the experiment to compare the groups.")
         return
     rows = {METRIC_NAMES[metric]: _cells(result) for metric, result in results.metrics.items()}

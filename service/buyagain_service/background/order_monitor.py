@@ -1,5 +1,6 @@
 """Knows when the latest order was placed, which shows whether orders still reach the service."""
 
+import asyncio
 import time
 
 from buyagain import clock
@@ -21,6 +22,7 @@ class OrderMonitor:
         self._rescan_at = 0.0
         self._checked_at = 0
         self.last_order_time: int | None = None
+        self.has_checked = asyncio.Event()
 
     async def check(self) -> None:
         """Reads only the API's new orders, unless an import or an undo may have changed any."""
@@ -34,3 +36,4 @@ class OrderMonitor:
         elif latest := await self._pool.run(self._database.last_order_time_since, self._checked_at - _OVERLAP):
             self.last_order_time = max(latest, self.last_order_time or latest)
         self._checked_at = checked_at
+        self.has_checked.set()

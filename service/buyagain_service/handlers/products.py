@@ -6,9 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from buyagain.engine.kernel import Ints, Longs
-from buyagain.inference.listings import keys_by_sales, search_products, stored_products
+from buyagain.inference.listings import keys_by_sales, stored_products
 from buyagain.inference.predictor import Json, Predictor
-from buyagain.schemas import ListQuery, Product, ProductQuery, Products, ProductUpdate, ProductUpdates
+from buyagain.inference.search import search_products
+from buyagain.schemas import ListQuery, Product, ProductPage, ProductQuery, Products, ProductUpdate, ProductUpdates
 from buyagain.store.live import Writer
 from buyagain_service.shop_state import ShopState
 from buyagain_service.threads import ThreadPool
@@ -40,16 +41,17 @@ class ProductService:
         await self._shop_state.refresh_for_request()
         return stored_products(self._shop_state.predictor, map(self._shop_state.catalogue.key_of, product_ids))
 
-    async def find(self, query: ProductQuery) -> Products:
+    async def find(self, query: ProductQuery) -> ProductPage:
         """Scans the catalogue in chunks, best sellers first, and lets other requests run between the chunks."""
         catalogue = self._shop_state.catalogue
         if self._shop_state.lease_valid and not all(one in catalogue.keys for one in query.only):
             await self._shop_state.refresh_for_request()  # An order may have just added the product.
         matches: list[int] = []
-        for matches_so_far in search_products(catalogue, self._keys_by_sales(), query):
+        for matches_so_far in search_products(self._shop_state.predictor, self._keys_by_sales(), query):
             matches = matches_so_far
             await asyncio.sleep(0)
-        return Products(items=stored_products(self._shop_state.predictor, matches))
+        items = stored_products(self._shop_state.predictor, matches[: query.limit])
+        return ProductPage(items=items, next_offset=query.offset + query.limit if len(matches) > query.limit else None)
 
     def _keys_by_sales(self) -> Longs:
         predictor = self._shop_state.predictor

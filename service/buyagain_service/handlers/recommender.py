@@ -24,7 +24,7 @@ Result = TypeVar("Result")
 
 _LONG_HISTORY_BYTES = 64 * 1024  # On a longer history the model would block the event loop for milliseconds.
 _CHUNK_SIZE = 32  # A batch request reads this many histories at a time.
-_TIME_SLICE_SECONDS = 0.0005  # A batch request runs for this long before it lets other requests run.
+TIME_SLICE_SECONDS = 0.0005  # A batch request runs for this long before it lets other requests run.
 _MAX_BATCHES = 8
 
 
@@ -53,7 +53,7 @@ class Recommender:
         if self._batch_slots.locked():
             raise BusyError(f"{_MAX_BATCHES} batches are running already")
         baskets = []
-        yield_at = time.monotonic() + _TIME_SLICE_SECONDS
+        yield_at = time.monotonic() + TIME_SLICE_SECONDS
         async with self._batch_slots:
             for chunk in in_chunks(requests, _CHUNK_SIZE):
                 histories, degraded = await self._read([stored_id(request.user_id) for request in chunk])
@@ -63,7 +63,7 @@ class Recommender:
                     baskets.append(_mark_if_degraded(basket, degraded))
                     if time.monotonic() > yield_at:
                         await asyncio.sleep(0)
-                        yield_at = time.monotonic() + _TIME_SLICE_SECONDS
+                        yield_at = time.monotonic() + TIME_SLICE_SECONDS
         return baskets
 
     async def kaggle_file(self, requests: Sequence[PredictionRequest], options: BasketOptions) -> str:

@@ -1,15 +1,20 @@
 """Health checks, metrics and information about the served model."""
 
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import numpy as np
 from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from buyagain.clock import to_datetime
 from buyagain.errors import UnavailableError
 from buyagain.inference import listings
-from buyagain.schemas import ActiveModel, Status
+from buyagain.schemas import ActiveModel, Activity, Status
 from buyagain_service.app_state import get_state
 from buyagain_service.metrics import Gauges, render
 from buyagain_service.routes.declaring import add_route
+from buyagain_service.threads import with_timeout
 
 
 async def health(request: Request) -> Status:
@@ -32,10 +37,9 @@ async def metrics(request: Request) -> Response:
     """The metrics of all workers together, in Prometheus's text format."""
     state = get_state(request)
     last_order_time = state.order_monitor.last_order_time
-    takes_writes = not (state.shop_state.is_read_only or state.writes.are_failing)
     gauges = Gauges(
         model=state.shop_state.predictor.bundle.manifest,
-        database_up=state.shop_state.lease_valid and takes_writes,
+        database_up=state.database_up,
         cache_up=state.histories.uses_cache if state.has_cache else None,
         last_order_at=None if last_order_time is None else to_datetime(last_order_time),
         last_training=state.model_monitor.last_training,
@@ -49,7 +53,27 @@ async def active_model(request: Request) -> ActiveModel:
     return listings.active_model(get_state(request).shop_state.predictor.bundle.manifest)
 
 
+async def activity(request: Request) -> Activity:
+    """Whether orders and trainings are arriving, and how many products are held back. It needs no database."""
+    state = get_state(request)
+    with suppress(UnavailableError):  # A worker that has just started does not know the latest order yet.
+        await with_timeout(state.order_monitor.has_checked.wait())
+    shop, predictor = state.shop_state.shop, state.shop_state.predictor
+    zone, last_order_time = shop.zone or UTC, state.order_monitor.last_order_time
+    return Activity(
+        now=datetime.now(zone),
+        database_up=state.database_up,
+        has_dates=shop.calendar in ("dates", None),
+        last_order_at=None if last_order_time is None else to_datetime(last_order_time).astimezone(zone),
+        last_training=state.model_monitor.last_training,
+        rolled_back=state.model_monitor.rolled_back,
+        held_back={reason: int(np.count_nonzero(mask)) for reason, mask in listings.held_back_masks(predictor).items()},
+        model_version=predictor.version,
+    )
+
+
 def add_routes(app: FastAPI) -> None:
+    add_route(app, "GET /activity", activity, Activity, role="read")
     add_route(app, "GET /model", active_model, ActiveModel, role="read")
     add_route(app, "GET /healthz", health, Status, role=None)
     add_route(app, "GET /readyz", ready, Status, role=None)

@@ -9,6 +9,7 @@ from buyagain.schemas import (
     BoughtWith,
     ListQuery,
     Product,
+    ProductPage,
     ProductQuery,
     Products,
     ProductUpdate,
@@ -30,7 +31,7 @@ async def bought_with(request: Request, product_id: ProductId, query: Annotated[
     return JsonResponse(await get_state(request).products.related(suggestions.bought_with, product_id, query))
 
 
-async def find_products(request: Request, query: Annotated[ProductQuery, Query()]) -> Products:
+async def find_products(request: Request, query: Annotated[ProductQuery, Query()]) -> ProductPage:
     """Finds products by id or name, whether or not they are on offer."""
     return await get_state(request).products.find(query)
 
@@ -53,7 +54,7 @@ async def put_products(request: Request, updates: ProductUpdates) -> Products:
 def add_routes(app: FastAPI) -> None:
     add_route(app, "GET /products/{product_id:id}/similar", similar, SimilarProducts, role="read", fast=True)
     add_route(app, "GET /products/{product_id:id}/bought-with", bought_with, BoughtWith, role="read", fast=True)
-    add_route(app, "GET /products", find_products, Products, role="read")
+    add_route(app, "GET /products", find_products, ProductPage, role="read")
     add_route(app, "PUT /products", put_products, Products, role="write")
     add_route(app, "GET /products/{product_id:id}", get_product, Product, role="read")
     add_route(app, "PUT /products/{product_id:id}", put_product, Product, role="write")

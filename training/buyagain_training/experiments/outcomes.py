@@ -8,7 +8,8 @@ import numpy as np
 
 from buyagain.engine.history import DAY
 from buyagain.engine.kernel import Doubles, Longs, Mask
-from buyagain_training.experiments.sales import Metric, Sales, sums_by
+from buyagain.experiment_schemas import Metric
+from buyagain_training.experiments.sales import Sales, sums_by
 from buyagain_training.experiments.statistics import capped
 
 _DAYS_BEFORE = 0, 14, 28, 56, 112, 364  # The bounds of the earlier periods, counted back from the start.

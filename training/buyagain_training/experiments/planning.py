@@ -4,9 +4,10 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from buyagain.experiment_schemas import Metric
 from buyagain.store.experiments import WEEK
 from buyagain_training.experiments.outcomes import Period
-from buyagain_training.experiments.sales import Metric, Sales
+from buyagain_training.experiments.sales import Sales
 from buyagain_training.experiments.statistics import MIN_BUYERS, detectable_lift
 
 # An experiment that cannot detect this much is likely to end with no clear answer.

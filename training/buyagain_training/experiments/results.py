@@ -1,22 +1,20 @@
 """Measures an experiment, and decides whether it may have a verdict."""
 
 from datetime import datetime, tzinfo
-from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel
 
 from buyagain import clock
 from buyagain.engine.history import DAY
 from buyagain.engine.kernel import Longs, Mask
-from buyagain.schemas import Control, Group
+from buyagain.experiment_schemas import GroupSize, Metric, MetricResult, NoVerdict, Results, Schedule, Verdict
+from buyagain.schemas import Group
 from buyagain.store.experiments import WEEK, Experiment
 from buyagain_training.experiments.outcomes import Period
-from buyagain_training.experiments.sales import Metric, Sales
+from buyagain_training.experiments.sales import Sales
 from buyagain_training.experiments.statistics import (
     CONFIDENCE,
     MIN_BUYERS,
-    Interval,
     estimate_effect,
     split_p_value,
 )
@@ -25,58 +23,11 @@ _UNEVEN_P_VALUE = 0.001
 # A time without orders looks like a missing export if it lasts this long, and twice as long as any in the weeks before.
 _MIN_GAP, _WEEKS_OF_USUAL_GAPS = 3 * DAY, 12
 
-Verdict = Literal["more", "less", "unclear"]
-NoVerdict = Literal["running", "stopped early", "orders missing", "uneven split", "too few customers"]
 
-
-class Schedule(BaseModel):
-    """An experiment as the commands show it, with its times on the shop's clock."""
-
-    number: int
-    share: float
-    control: Control
-    started_at: datetime
-    planned_end: datetime
-    stopped_at: datetime | None
-
-    @classmethod
-    def of(cls, experiment: Experiment, zone: tzinfo | None) -> "Schedule":
-        times = {name: getattr(experiment, name) for name in ("started_at", "planned_end", "stopped_at")}
-        local_times = {name: time and _on_clock(time, zone) for name, time in times.items()}
-        return cls.model_validate(experiment._asdict() | local_times)
-
-
-class GroupSize(BaseModel):
-    customers: int
-    newcomers: int
-    buyers: int
-
-
-class MetricResult(BaseModel):
-    """`Effect` describes the fields."""
-
-    control: float
-    treatment: float
-    difference: float
-    difference_interval: Interval
-    lift: float | None
-    lift_interval: Interval | None
-    p_value: float | None  # It is withheld along with the verdict.
-    cap: float
-
-
-class Results(BaseModel):
-    experiment: Schedule
-    verdict: Verdict | None
-    no_verdict_because: NoVerdict | None
-    main_metric: Metric
-    metrics: dict[Metric, MetricResult | None]
-    groups: dict[Group, GroupSize]
-    split_p_value: float
-    split_is_even: bool
-    last_order_at: datetime | None
-    gap_in_orders: tuple[datetime, datetime] | None
-    unpriced_share: float
+def schedule_of(experiment: Experiment, zone: tzinfo | None) -> Schedule:
+    times = {name: getattr(experiment, name) for name in ("started_at", "planned_end", "stopped_at")}
+    local_times = {name: time and _on_clock(time, zone) for name, time in times.items()}
+    return Schedule.model_validate(experiment._asdict() | local_times)
 
 
 def treated_customers(sales: Sales, experiment: Experiment) -> Mask:
@@ -101,7 +52,7 @@ def measure_experiment(sales: Sales, experiment: Experiment, zone: tzinfo | None
         metrics[metric] = MetricResult(**effect._asdict() | ({"p_value": None} if obstacle else {})) if effect else None
     gap = _unusual_gap(times, experiment)
     return Results(
-        experiment=Schedule.of(experiment, zone),
+        experiment=schedule_of(experiment, zone),
         verdict=None if obstacle else _verdict(metrics[sales.main_metric]),
         no_verdict_because=obstacle,
         main_metric=sales.main_metric,

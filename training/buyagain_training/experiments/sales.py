@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
@@ -10,12 +10,11 @@ from numpy.typing import ArrayLike
 
 from buyagain.engine.history import unpack
 from buyagain.engine.kernel import Doubles, Floats, Ints, Longs, Mask
+from buyagain.experiment_schemas import Metric
 from buyagain.inference.catalogue import Catalogue
 from buyagain.store import schema
 from buyagain.store.database import Database
 from buyagain_training.runtime.progress import step
-
-Metric = Literal["revenue", "orders", "reordered_lines"]
 
 UNDATED = -(2**62)  # This stands for the time of an order that has no real date, so that it falls in no period.
 _CHUNK_SIZE = 5_000

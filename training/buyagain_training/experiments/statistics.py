@@ -6,6 +6,7 @@ import numpy as np
 from scipy import optimize, stats
 
 from buyagain.engine.kernel import Doubles, Mask
+from buyagain.experiment_schemas import Interval
 
 CONFIDENCE = 0.95
 POWER = 0.8
@@ -15,8 +16,6 @@ MIN_BUYERS = 30
 _CAP_QUANTILE = 0.99
 _MIN_ROWS_FOR_COVARIATE = 20  # One that is zero for all but a few customers would only fit those few.
 _MAX_LIFT = 10.0
-
-Interval = tuple[float, float]
 
 
 class Effect(NamedTuple):

@@ -28,13 +28,15 @@ from buyagain.engine.reorder.features import candidate_features
 from buyagain.errors import BundleError, InputError, NotFoundError
 from buyagain.ids import as_id, as_ids, as_imported, stored_id
 from buyagain.inference import listings, suggestions
+from buyagain.inference.audiences import Audience
 from buyagain.inference.catalogue import Catalogue
 from buyagain.inference.due import due
 from buyagain.inference.predictor import PredictionRequest, Predictor
+from buyagain.inference.search import search_products
 from buyagain.inference.silence import SalesWatch
 from buyagain.limits import MAX_BATCH
 from buyagain.store.live import NewOrder, Writer
-from buyagain_training.audiences.lists import Audience, AudienceQuery
+from buyagain_training.audiences.tables import audience_table
 from buyagain_training.basket_tables import basket_table
 from buyagain_training.evaluation.scoring import MODEL
 from buyagain_training.library.contributions import contributions_of
@@ -237,10 +239,10 @@ class Model:
     ) -> Frame:
         """The list that `buyagain export --audience` writes, without contacts or a pause."""
         options = {"audience": audience, "within": within, "customers": customers, "limit": limit}
-        query = _query(AudienceQuery, **filters, **options, at=as_time(at))
+        query = _query(schemas.AudienceQuery, **filters, **options, at=as_time(at))
         chosen = Audience(self._predictor, query, *to_engine_time(query.at, self._predictor.zone))
         members = chosen.best(starmap(chosen.member, self._database.all_histories()))
-        return as_kind(chosen.table(members), self._shop.kind)
+        return as_kind(audience_table(members, query.limit, self._predictor.version), self._shop.kind)
 
     @_answering
     def discover(
@@ -323,13 +325,17 @@ class Model:
 
     @_answering
     def find_products(
-        self, search: str = "", *, limit: int | None = None, **filters: Unpack[Filters]
+        self,
+        search: str = "",
+        *,
+        limit: int | None = None,
+        held_back: schemas.HeldBack | None = None,
+        **filters: Unpack[Filters],
     ) -> list[schemas.Product]:
         """Products whose id or name matches the search."""
-        catalogue, keys = self._predictor.catalogue, listings.keys_by_sales(self._predictor)
-        query = _query(schemas.ProductQuery, **filters, search=search, **_if_given(limit))
-        *_, found = listings.search_products(catalogue, keys, query)
-        return Results(listings.stored_products(self._predictor, found))
+        query = _query(schemas.ProductQuery, **filters, search=search, held_back=held_back, **_if_given(limit))
+        *_, found = search_products(self._predictor, listings.keys_by_sales(self._predictor), query)
+        return Results(listings.stored_products(self._predictor, found[: query.limit]))
 
     @_answering
     def put_product(self, product_id: Id, **fields: Unpack[ProductFields]) -> schemas.Product:

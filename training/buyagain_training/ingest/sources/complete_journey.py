@@ -37,7 +37,12 @@ class CompleteJourney(OrderFiles):
         wall = time + offset_in(time, _ZONE) * 60 * SECOND + weeks * WEEK
         orders, _ = place(data.orders.with_columns(wall=wall, offset=pl.lit(None, pl.Int64)), _ZONE, None)
         orders = orders.with_columns(as_of=time.max())
-        return replace(data, products=_with_prices(data), orders=orders, timezone=_ZONE)
+        return replace(data, products=_with_ids_in_names(_with_prices(data)), orders=orders, timezone=_ZONE)
+
+
+def _with_ids_in_names(products: pl.DataFrame) -> pl.DataFrame:
+    """The data names only a type and a size, which many products share. No model or vocabulary reads the digits."""
+    return products.with_columns(name=pl.col("name") + " (" + pl.col("id") + ")")
 
 
 def _with_prices(data: ShopData) -> pl.DataFrame:

@@ -3,15 +3,11 @@
 from collections.abc import Collection, Iterable
 from heapq import nlargest
 from operator import attrgetter
-from typing import Any, Literal, NamedTuple
-
-import polars as pl
-from pydantic import Field
+from typing import NamedTuple
 
 from buyagain.inference.due import Outlook, likeliest_products, outlook_of, quantities_and_explanations
-from buyagain.inference.predictor import Predictor
-from buyagain.limits import MAX_SUGGESTIONS, MAX_WINDOW_DAYS
-from buyagain.schemas import Control, Filters, Time
+from buyagain.inference.predictor import Json, Predictor, as_item
+from buyagain.schemas import AudienceQuery, Control, Group
 from buyagain.store.experiments import Experiment
 from buyagain.store.records import Product
 
@@ -20,38 +16,8 @@ _MIN_WAIT_DAYS = 3  # Whoever has just ordered needs no reminder, however soon t
 _MIN_VISITS_OF_GOOD_CUSTOMER = 3
 _MAX_QUIET_DAYS = 365  # After that a customer is not quiet but gone.
 
-_CUSTOMER_COLUMNS = {
-    "user_id": pl.String,
-    "status": pl.String,
-    "order_probability": pl.Float64,
-    "next_order_date": pl.Date,
-    "days_since_last": pl.Int64,
-    "usual_gap_days": pl.Int64,
-    "spend_at_stake": pl.Float64,
-    "products": pl.String,
-    "model_version": pl.String,
-}
-_PRODUCT_COLUMNS = {
-    "id": pl.String,
-    "name": pl.String,
-    "probability": pl.Float64,
-    "quantity": pl.Float64,
-    "reason": pl.String,
-    "price": pl.Float64,
-    "url": pl.String,
-    "image_url": pl.String,
-}
 
-
-class AudienceQuery(Filters):
-    audience: Literal["due", "quiet"]
-    within: int = Field(7, ge=1, le=MAX_WINDOW_DAYS)
-    customers: int | None = Field(None, ge=1)
-    limit: int = Field(5, ge=1, le=MAX_SUGGESTIONS)  # Of products a customer.
-    at: Time | None = None
-
-
-class _Reminder(NamedTuple):
+class Reminder(NamedTuple):
     product: Product
     probability: float
     quantity: float
@@ -61,8 +27,23 @@ class _Reminder(NamedTuple):
 class Member(NamedTuple):
     priority: tuple[float, float]  # The highest is listed first.
     customer_id: str
-    product_ids: list[str]
-    cells: list[Any]  # Their row of the table.
+    summary: Json  # The fields of a `Due` that are about the customer.
+    spend_at_stake: float | None
+    reminders: list[Reminder]
+    group: Group | None
+
+    @property
+    def product_ids(self) -> list[str]:
+        return [one.product.id for one in self.reminders]
+
+    def as_json(self) -> Json:
+        """Returns an `AudienceMember` as a dict."""
+        items = [
+            as_item(product) | {"probability": probability, "quantity": quantity, "reason": reason}
+            for product, probability, quantity, reason in self.reminders
+        ]
+        member = {"user_id": self.customer_id, **self.summary, "spend_at_stake": self.spend_at_stake, "items": items}
+        return member | {"group": self.group} if self.group else member
 
 
 class Audience:
@@ -103,10 +84,10 @@ class Audience:
         rhythm, probability = outlook.rhythm, outlook.timing.probability(query.within)
         # Without prices, the number of their visits stands for what they are worth.
         priority = (probability, rhythm.year_spend) if is_due else (rhythm.year_spend, rhythm.visits)
-        cells = self._cells(customer_id, outlook, kept) + ([group] if group else [])
-        return Member(priority, customer_id, [one.product.id for one in kept], cells)
+        spend_at_stake = round(rhythm.year_spend, 2) or None
+        return Member(priority, customer_id, outlook.summary(query.within), spend_at_stake, kept, group)
 
-    def _reminders(self, outlook: Outlook, control: Control | None) -> list[_Reminder]:
+    def _reminders(self, outlook: Outlook, control: Control | None) -> list[Reminder]:
         predictor, query = self._predictor, self._query
         offered = predictor.offer(self._at, query).policy.offered
         keys, probabilities = likeliest_products(predictor, outlook, query.within, offered, query.limit, control)
@@ -117,27 +98,8 @@ class Audience:
         columns = zip(keys.tolist(), probabilities.tolist(), quantities.tolist(), explanations, strict=True)
         products = predictor.catalogue.products
         return [
-            _Reminder(products[key], probability, quantity, why["text"]) for key, probability, quantity, why in columns
+            Reminder(products[key], probability, quantity, why["text"]) for key, probability, quantity, why in columns
         ]
-
-    def _cells(self, customer_id: str, outlook: Outlook, reminders: list[_Reminder]) -> list[Any]:
-        summary = outlook.summary(self._query.within)
-        names = dict.fromkeys(one.product.name or one.product.id for one in reminders)
-        cells = [
-            customer_id,
-            summary["status"],
-            summary["order_probability"],
-            summary["next_order"] and summary["next_order"]["date"],
-            summary["days_since_last"],
-            summary["usual_gap_days"],
-            round(outlook.rhythm.year_spend, 2) or None,
-            "; ".join(names) or None,
-            self._predictor.version,
-        ]
-        for product, probability, quantity, reason in reminders:
-            cells += [product.id, product.name, probability, quantity, reason]
-            cells += [product.price, product.url, product.image_url]
-        return cells + [None] * (len(_PRODUCT_COLUMNS) * (self._query.limit - len(reminders)))
 
     def _is_due(self, outlook: Outlook) -> bool:
         """Their usual gap must end in the window or have ended, but not so long ago that they are quiet."""
@@ -156,10 +118,3 @@ class Audience:
         if self._query.customers:
             return nlargest(self._query.customers, found, key=attrgetter("priority"))
         return sorted(found, key=attrgetter("priority"), reverse=True)
-
-    def table(self, members: Iterable[Member]) -> pl.DataFrame:
-        """Returns a row for each customer, since that is what mailing tools import."""
-        numbers = range(1, self._query.limit + 1)
-        products = {f"product_{number}_{name}": kind for number in numbers for name, kind in _PRODUCT_COLUMNS.items()}
-        columns = _CUSTOMER_COLUMNS | products | ({"group": pl.String} if self._experiment else {})
-        return pl.DataFrame([one.cells for one in members], pl.Schema(columns), orient="row")
