@@ -559,6 +559,7 @@ class Activity(BaseModel):
     now: datetime = Field(description="On the shop's clock, like `last_order_at`.")
     database_up: bool = Field(description="Whether the database answers and takes writes.")
     has_dates: bool = Field(description="Whether the imported orders have real dates.")
+    has_intervals: bool = Field(description="Whether they have at least the days between a customer's orders.")
     last_order_at: datetime | None
     last_training: LastTraining | None
     rolled_back: bool = Field(description="Whether a rollback keeps new models from being activated.")

@@ -1,9 +1,25 @@
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from buyagain.client import Client
+from tests.support import shop
+from tests.support.console import HOSTILE
+from tests.support.processes import Service
+
 expect.set_options(timeout=20_000)
+
+
+@pytest.fixture(scope="package")
+def store(tmp_path_factory, trained):
+    """A running service without real dates, in which some products have HTML and scripts in their names."""
+    path = shutil.copytree(trained.path, tmp_path_factory.mktemp("store") / "work")
+    with Service(cwd=path) as service, Client(service.url) as client:
+        hostile = range(2, shop.PRODUCTS, 8)
+        client.put_products({"product_id": one, "name": f"{HOSTILE} {one}", "category": HOSTILE} for one in hostile)
+        yield SimpleNamespace(path=path, url=service.url, client=client, log=lambda: service.log)
 
 
 @pytest.fixture(scope="package")

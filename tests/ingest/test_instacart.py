@@ -18,6 +18,7 @@ from buyagain.store import schema
 from buyagain.store.importing import Import
 from buyagain.store.migrating import VERSION_TABLE
 from buyagain.store.opening import open_database
+from buyagain.vocabulary.non_goods import non_good_kind
 from buyagain_training.ingest.sources.complete_journey import CompleteJourney
 from tests.support import shop
 from tests.support.exports import import_source
@@ -189,9 +190,13 @@ def test_another_programs_tables_are_left_alone(url):
 def test_the_demo_data(few, url):
     with open_database(url, create=True) as database:
         summary = import_source(CompleteJourney(), database)
+        named = {product.id: product for _, product in database.products() if product.name}
         times = unpack(b"".join(history for _, history in database.all_histories()))
     assert (summary.customers, summary.orders, summary.lines) == (2_469, 155_518, 1_460_438)
     assert summary.skipped_by_reason == {"quantity zero or less": 8_869}
+    assert len({product.name for product in named.values()}) == len(named)
+    fuel = named["6534178"].name
+    assert (fuel, non_good_kind(fuel)) == ("GASOLINE-REG UNLEADED (6534178)", "fuel")
     assert clock.now() - 8 * DAY < times.times.max() < clock.now()
     assert set(times.offsets.tolist()) == {-240, -300}
     with pytest.raises(InputError, match="another shop"):

@@ -130,7 +130,7 @@ def test_finding_customers_and_products(replicas, orders):
     assert found == [(user, counts[user]) for user in ("29", "290", "291")]
     assert client.find_users("%") == []
     matches = {product.product_id for product in client.find_products("CRÈME 23", limit=100)}
-    assert matches == {str(product) for product in range(1, shop.PRODUCTS + 1) if "23" in str(product)}
+    assert matches == {str(product) for product in range(1, shop.PRODUCTS + 1) if str(product).startswith("23")}
     assert client.find_products("23")[0].product_id == "23"
     assert client.model().orders == counts.total()
     with pytest.raises(NotFoundError):

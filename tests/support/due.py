@@ -1,18 +1,25 @@
 """A dated shop whose customers keep a rhythm, with a few whose every order is spelt out."""
 
+import shutil
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import numpy as np
 
 from buyagain.bundle.registry import ModelRegistry
+from buyagain.client import Client
+from buyagain.clock import to_engine_time
 from buyagain.store.opening import open_database
 from buyagain_training import pipeline
 from buyagain_training.data.loading import read_dataset
 from buyagain_training.presets import FAST
+from tests.support import experiments
 from tests.support.exports import import_files
+from tests.support.processes import Service
 from tests.support.shop import write_csv
 
+READ_KEY, WRITE_KEY = "r" * 16, "w" * 16
 DAYS = 300
 START = datetime(2024, 1, 1, 10, tzinfo=UTC)
 END = START + timedelta(DAYS)
@@ -58,3 +65,18 @@ def trained_shop(path):
         dataset = read_dataset(database)
     trained = pipeline.train(dataset, ModelRegistry(path / "models"), FAST._replace(suggestion_orders=0))
     return SimpleNamespace(path=path, dataset=dataset, bundle=trained.bundle, scores=trained.evaluation.due)
+
+
+@contextmanager
+def serving(dated, folder):
+    """Serves a copy of the trained shop, with keys."""
+    path = shutil.copytree(dated.path, folder / "work")
+    service = Service(cwd=path, api_keys=f"read:{READ_KEY},write:{WRITE_KEY}")
+    with service, Client(service.url, WRITE_KEY) as client, open_database(f"sqlite:///{path}/buyagain.db") as database:
+
+        def finished_experiment():
+            return experiments.running(database, started_at=to_engine_time(END - timedelta(70), UTC)[0], weeks=8)
+
+        yield SimpleNamespace(
+            path=path, service=service, client=client, database=database, finished_experiment=finished_experiment
+        )

@@ -20,10 +20,10 @@ def add_experiment(database, control="nothing", share=0.5, started_at=None, week
 
 
 @contextmanager
-def running(database, control="nothing"):
+def running(database, control="nothing", **options):
     """It leaves no trace in a database that other tests share."""
     try:
-        yield add_experiment(database, control)
+        yield add_experiment(database, control, **options)
     finally:
         with database.exclusive_transaction() as connection:
             connection.execute(schema.experiments.delete())

@@ -1,50 +1,96 @@
-// The active model, its held-out scores, and how the service is doing.
+// How well the active model predicts: in plain words, and in the engineer's figures.
 
 import { call } from "./api.js";
 import { inWords } from "./clock.js";
-import { bar, counted, element, figures, note } from "./page.js";
+import { useAnswer } from "./hooks.js";
+import { Figures, Note, Panel } from "./parts.js";
+import { html } from "./vendor/htm-preact.js";
+import { counted, number, percent } from "./words.js";
+
+const POLL_MS = 10_000;
+const MOST_BOUGHT = "personal top-N";
+const RULES = { [MOST_BOUGHT]: "each customer's most bought products", "last order": "each customer's last order" };
+
+export const ruleInWords = (rule) => RULES[rule] ?? rule;
+
+function headline({ rule, scores }) {
+  if (rule) return `Baskets hold ${ruleInWords(rule)}, because the model does not beat that on your orders`;
+  const rival = scores[MOST_BOUGHT]?.f1;
+  if (!rival) return "How well it predicts";
+  const lead = Math.round(100 * (scores.buyagain.f1 / rival - 1));
+  if (lead === 0) return `It predicts reorders about as well as ${RULES[MOST_BOUGHT]}`;
+  return `It predicts reorders ${Math.abs(lead)}% ${lead > 0 ? "better" : "worse"} than ${RULES[MOST_BOUGHT]}`;
+}
+
+export function Accuracy({ model }) {
+  const own = model.scores[model.rule ?? "buyagain"];
+  if (!own?.f1) return html`<h2>There are too few orders to say how well it predicts</h2>`;
+  const pairs = [["Of the suggested products, bought", percent(own.precision)], ["Of the products bought again, suggested", percent(own.recall)]];
+  return html`
+    <h2 class="headline">${headline(model)}</h2>
+    <${Figures} pairs=${pairs} />
+    <${Note}>
+      This was measured on your own orders, which were hidden from the model for the test. The comparison weighs both
+      ${" "}figures. Whether the suggestions sell more takes an <a href="#view=experiment">experiment</a>.
+    <//>`;
+}
 
 // From Prometheus's text format: the samples of a metric whose labels hold the text.
 function samples(metrics, name, label) {
   const lines = metrics.split("\n").filter((line) => line.startsWith(`buyagain_${name}{`) && line.includes(label));
-  return lines.map((line) => ({ limit: Number(line.match(/le="([\d.e-]+)"/)?.[1] ?? Infinity), value: Number(line.split(" ").at(-1)) }));
+  const limitOf = (line) => Number(line.match(/le="([\d.e-]+)"/)?.[1] ?? Infinity);
+  return lines.map((line) => ({ limit: limitOf(line), value: Number(line.split(" ").at(-1)) }));
 }
 
 const total = (...which) => samples(...which).reduce((sum, { value }) => sum + value, 0);
 
-function liveAccuracy(metrics, version) {
-  const label = `model_version="${version}"`, orders = total(metrics, "live_f1_count", label);
-  if (!orders) return note("No new order with a reorder has arrived since the service started.");
-  return figures([["F1", (total(metrics, "live_f1_sum", label) / orders).toFixed(3)], ["New orders", orders.toLocaleString("en")]]);
+function LiveAccuracy({ metrics, version }) {
+  const label = `model_version="${version}"`;
+  const orders = total(metrics, "live_f1_count", label);
+  const earlier = total(metrics, "live_f1_count", "") - orders;
+  const f1 = total(metrics, "live_f1_sum", label) / orders;
+  return html`
+    ${orders > 0 && html`<${Figures} pairs=${[["F1", f1.toFixed(3)], ["New orders", number(orders)]]} />`}
+    ${orders === 0 && html`<${Note}>This model has not been scored on a new order yet.<//>`}
+    ${earlier > 0 && html`<${Note}>Earlier models were scored on ${counted(earlier, "order")} since the service started.<//>`}`;
 }
 
-function latency(metrics) {
-  const label = 'route="next_basket"', requests = total(metrics, "request_seconds_count", label);
-  if (!requests) return note("No basket has been asked for yet.");
+function Latency({ metrics }) {
+  const label = 'route="next_basket"';
+  const requests = total(metrics, "request_seconds_count", label);
+  if (!requests) return html`<${Note}>No basket has been asked for yet.<//>`;
   const buckets = samples(metrics, "request_seconds_bucket", label).sort((a, b) => a.limit - b.limit);
-  const { limit } = buckets.find(({ value }) => value >= 0.99 * requests);
-  return figures([
-    ["Mean", `${((1000 * total(metrics, "request_seconds_sum", label)) / requests).toFixed(2)} ms`],
+  const { limit } = buckets.find(({ value }) => value >= 0.99 * requests) ?? buckets.at(-1);
+  const pairs = [
+    ["Mean", `${number((1000 * total(metrics, "request_seconds_sum", label)) / requests, 2)} ms`],
     ["99% within", limit === Infinity ? `over ${buckets.at(-2).limit} s` : `${1000 * limit} ms`],
-    ["Requests", requests.toLocaleString("en")],
-  ]);
+    ["Requests", number(requests)],
+  ];
+  return html`<${Figures} pairs=${pairs} />`;
 }
 
-function scores(model) {
-  const rows = Object.entries(model.scores).filter(([, { f1 }]) => f1).map(([method, { f1 }]) =>
-    element("li", { class: method !== "buyagain" && "rival" },
-      element("span", { class: "name" }, method), bar(f1), element("span", { class: "number" }, f1.toFixed(3))));
-  return rows.length ? element("ul", { class: "items" }, rows) : note("There were no held-out orders to score.");
+function Scores({ scores }) {
+  const line = ([method, { f1 }]) => html`
+    <li class=${method === "buyagain" ? "" : "rival"}>
+      <span class="name">${method}</span><meter value=${f1} aria-hidden="true" /><span class="number">${f1.toFixed(3)}</span>
+    </li>`;
+  return html`
+    <ul class="items">${Object.entries(scores).filter(([, { f1 }]) => f1).map(line)}</ul>
+    <${Note}>F1 is 1 if a basket holds all of an order's reorders and nothing else, and 0 if it holds none of them.<//>`;
 }
 
-export async function drawModel() {
-  const [model, metrics] = await Promise.all([call("model"), call("metrics")]);
-  const column = (title, ...content) => element("div", {}, element("h3", {}, title), content);
-  return element("div", { class: "columns" },
-    column("Version", element("p", {}, model.model_version),
-      note(`Preset ${model.preset}, trained on ${inWords(model.trained_at)} with ${counted(model.orders, "order")} from ${counted(model.customers, "customer")}.`),
-      model.rule && note(`Baskets come from the rule “${model.rule}”.`)),
-    column("F1 on held-out orders", scores(model)),
-    column("Live accuracy", liveAccuracy(metrics, model.model_version)),
-    column("Latency of next-basket", latency(metrics)));
+export function Technical() {
+  const answer = useAnswer(() => Promise.all([call("model"), call("metrics")]), [], { every: POLL_MS });
+  const draw = ([model, metrics]) => html`
+    <div class="columns">
+      <div>
+        <h3>Version</h3>
+        <p>${model.model_version}</p>
+        <${Note}>Preset ${model.preset}, trained on ${inWords(model.trained_at)}.<//>
+      </div>
+      <div><h3>F1 on held-out orders</h3><${Scores} scores=${model.scores} /></div>
+      <div><h3>Live accuracy</h3><${LiveAccuracy} metrics=${metrics} version=${model.model_version} /></div>
+      <div><h3>Latency of next-basket</h3><${Latency} metrics=${metrics} /></div>
+    </div>`;
+  return html`<${Panel} id="model" answer=${answer}>${draw}<//>`;
 }

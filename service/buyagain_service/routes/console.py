@@ -8,8 +8,10 @@ from fastapi import FastAPI, Request, Response
 _OWN = files("buyagain_service")
 _SWAGGER_UI = files("fastapi_offline") / "static"
 
-CONSOLE_FILES: dict[str, Traversable] = {
-    "/" if file.name == "index.html" else f"/console/{file.name}": file for file in (_OWN / "console").iterdir()
+_CONSOLE_FILES: dict[str, Traversable] = {
+    "/": _OWN / "console" / "index.html",
+    "/console/vendor/htm-preact.js": _OWN / "console" / "vendor" / "htm-preact.js",
+    **{f"/console/{file.name}": file for file in (_OWN / "console").iterdir() if file.name.endswith((".js", ".css"))},
 }
 _DOCS_FILES = {
     "/docs": _OWN / "api_docs" / "index.html",
@@ -37,4 +39,4 @@ def add_files(app: FastAPI, files_by_path: dict[str, Traversable]) -> None:
 
 
 def add_routes(app: FastAPI) -> None:
-    add_files(app, CONSOLE_FILES | _DOCS_FILES)
+    add_files(app, _CONSOLE_FILES | _DOCS_FILES)

@@ -64,6 +64,7 @@ async def activity(request: Request) -> Activity:
         now=datetime.now(zone),
         database_up=state.database_up,
         has_dates=shop.calendar in ("dates", None),
+        has_intervals=shop.calendar != "sequence",
         last_order_at=None if last_order_time is None else to_datetime(last_order_time).astimezone(zone),
         last_training=state.model_monitor.last_training,
         rolled_back=state.model_monitor.rolled_back,

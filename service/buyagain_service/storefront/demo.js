@@ -1,10 +1,12 @@
 // The demo shop's own code: a cart that lives in the page, and a menu that stands for signing in.
 
 import { call } from "./console/api.js";
-import { byId, element, nameOf } from "./console/page.js";
+import { nameOf } from "./console/words.js";
 
 const CUSTOMERS_IN_MENU = 12;
 
+const byId = (id) => document.getElementById(id);
+const element = (name, properties) => Object.assign(document.createElement(name), properties);
 const shelves = document.querySelectorAll("buyagain-shelf");
 const cart = new Map(); // By product id, in the order of adding.
 
@@ -23,8 +25,12 @@ function lineOf(item) {
     showCart();
     byId("cart-title").focus();
   }
-  const button = element("button", { type: "button", click: remove, "aria-label": `Remove: ${nameOf(item)}` }, "Remove");
-  return element("li", {}, element("span", {}, `${item.quantity} × ${nameOf(item)}`), button);
+  const line = element("li");
+  line.append(
+    element("span", { textContent: `${item.quantity} × ${nameOf(item)}` }),
+    element("button", { type: "button", textContent: "Remove", ariaLabel: `Remove: ${nameOf(item)}`, onclick: remove }),
+  );
+  return line;
 }
 
 function signIn() {
