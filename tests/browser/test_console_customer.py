@@ -74,7 +74,7 @@ def test_a_replay_puts_each_product_in_one_class_whatever_the_stock_is_today(pag
     expect(page.locator("#basket li", has_text="✓ bought").locator(".id")).to_have_text(["white"])
     store.client.put_product("white", available=None)
 
-    page.get_by_role("button", name="Replay order 4", exact=True).click()
+    page.select_option("#replay", "r4")
     expect(page.locator("#basket .banner")).to_contain_text("Replay of order 4")
     expect(page.locator("#basket li", has_text="not bought").locator(".id").first).to_have_text("white")
     expect(ids(page, "never-offered")).to_have_text(["post"])
