@@ -118,7 +118,7 @@ def test_the_overview_follows_orders_trainings_and_a_change_to_a_rule(page, shop
 
     record_training(shop.path / "models", "failed")
     activate_a_copy_with_a_rule(shop.path / "models", "20300101-000000-0000")
-    expect(page.locator("#accuracy")).to_contain_text("Baskets hold each customer's last order")
+    expect(page.locator("#accuracy")).to_contain_text("Baskets hold a repeat of the last order")
     expect(page.locator("#model")).to_contain_text("Earlier models were scored on 1 order")
     expect(page.locator("#arrivals")).to_contain_text("failed")
     page.goto(f"{shop.service.url}/#customer=c1")

@@ -8,18 +8,19 @@ import { html } from "./vendor/htm-preact.js";
 import { counted, number, percent } from "./words.js";
 
 const POLL_MS = 10_000;
-const MOST_BOUGHT = "personal top-N";
-const RULES = { [MOST_BOUGHT]: "each customer's most bought products", "last order": "each customer's last order" };
+const CLEAR_LEAD = 2; // A lead of fewer standard errors than this could be chance.
+const RULES = { "personal top-N": "each customer's most bought products", "last order": "a repeat of the last order" };
 
 export const ruleInWords = (rule) => RULES[rule] ?? rule;
 
+// Like `train`, it compares the model with the better of the simple rules, by F1.
 function headline({ rule, scores }) {
   if (rule) return `Baskets hold ${ruleInWords(rule)}, because the model does not beat that on your orders`;
-  const rival = scores[MOST_BOUGHT]?.f1;
-  if (!rival) return "How well it predicts";
-  const lead = Math.round(100 * (scores.buyagain.f1 / rival - 1));
-  if (lead === 0) return `It predicts reorders about as well as ${RULES[MOST_BOUGHT]}`;
-  return `It predicts reorders ${Math.abs(lead)}% ${lead > 0 ? "better" : "worse"} than ${RULES[MOST_BOUGHT]}`;
+  const [rival] = Object.keys(RULES).sort((a, b) => scores[b].f1 - scores[a].f1);
+  const { f1, f1_lead: lead, f1_lead_error: error } = scores[rival];
+  if (lead <= CLEAR_LEAD * (error ?? Infinity)) return `It predicts reorders about as well as ${RULES[rival]}`;
+  const gain = f1 ? `${number((100 * lead) / f1, lead / f1 < 0.01 ? 1 : 0)}% ` : "";
+  return `It predicts reorders ${gain}better than ${RULES[rival]}`;
 }
 
 export function Accuracy({ model }) {

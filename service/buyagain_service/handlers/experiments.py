@@ -39,12 +39,7 @@ class ExperimentService:
         return await self._jobs.result(key, partial(self._measure, experiment.number))
 
     async def _measure(self, number: int) -> ExperimentReport:
-        # With -P, no file in the working folder can take the place of a module.
-        command = [sys.executable, "-P", "-m", "buyagain_cli", "experiment", "report", str(number), "--json"]
-        start = partial(
-            subprocess.Popen, command, env=self._environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE
-        )
-        process = await self._pool.run(start, timeout=60)
+        process = await self._pool.run(self._start, number, timeout=60)
         try:
             _give_way(process.pid)
             output, errors = await self._pool.run(process.communicate, timeout=_MAX_SECONDS)
@@ -55,6 +50,11 @@ class ExperimentService:
             reason = last_line if last_line.startswith("error: ") else f"its exit code was {process.returncode}"
             raise UnavailableError(f"the experiment's report failed: {reason}")
         return ExperimentReport.model_validate_json(output)
+
+    def _start(self, number: int) -> subprocess.Popen[bytes]:
+        # With -P, no file in the working folder can take the place of a module.
+        command = [sys.executable, "-P", "-m", "buyagain_cli", "experiment", "report", str(number), "--json"]
+        return subprocess.Popen(command, env=self._environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
 
 def _give_way(pid: int) -> None:

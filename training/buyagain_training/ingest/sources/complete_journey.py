@@ -41,7 +41,7 @@ class CompleteJourney(OrderFiles):
 
 
 def _with_ids_in_names(products: pl.DataFrame) -> pl.DataFrame:
-    """The data names only a type and a size, which many products share. No model or vocabulary reads the digits."""
+    """The data names only a type and a size, which many products share. A name's words do not include digits."""
     return products.with_columns(name=pl.col("name") + " (" + pl.col("id") + ")")
 
 
