@@ -53,7 +53,10 @@ def infer_missing(words: sparse.csr_array, labels: Sequence[str | None]) -> list
 
     class_numbers = {label: number for number, label in enumerate(classes)}
     labelled = [product for product in named if labels[product] in class_numbers]
-    train = np.random.default_rng(0).permutation(labelled)[:_MAX_EXAMPLES]
+    # A catalogue may hold one name in hundreds of sizes. One example of it teaches as much, and far sooner.
+    words_of_product = np.split(words.indices, words.indptr[1:-1])
+    distinct = {(words_of_product[product].tobytes(), labels[product]): product for product in labelled}
+    train = np.random.default_rng(0).permutation(list(distinct.values()))[:_MAX_EXAMPLES]
     classifier = SGDClassifier(alpha=0.3 / len(train), max_iter=8, tol=None, random_state=0, n_jobs=-1)
     classifier.fit(words[train], [class_numbers[labels[product]] for product in train])
 

@@ -1,10 +1,12 @@
 """Fits and scores LightGBM forests, both those that are served and the ensemble's larger ones."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import lightgbm as lgb
 import numpy as np
+from joblib import cpu_count
 from numpy.typing import NDArray
 
 from buyagain.bundle.lightgbm_text import parse_forest
@@ -41,10 +43,15 @@ class GbdtParams(NamedTuple):
             "deterministic": True,
             "force_row_wise": True,
             "verbosity": -1,
-            "num_threads": 1 if row_count < _MIN_ROWS_FOR_THREADS else 0,  # 0 means all cores.
+            "num_threads": 1 if row_count < _MIN_ROWS_FOR_THREADS else _thread_count(),
             "objective": "binary",
             "bagging_freq": int(self.bagging_fraction < 1),
         }
+
+
+def _thread_count() -> int:
+    """With 0, LightGBM follows OMP_NUM_THREADS. Without that it would take every core, whatever a container's quota."""
+    return 0 if os.environ.get("OMP_NUM_THREADS") else int(cpu_count())
 
 
 def boost(
