@@ -6,8 +6,8 @@ from numba.core.registry import cpu_target
 
 LIBRARIES = """
     alembic.command fastapi gensim.models httpx jinja2 lightgbm numba polars psycopg pydantic_settings
-    redis.asyncio rich.progress rich.table scipy.optimize scipy.stats sklearn.decomposition sklearn.feature_extraction.text
-    sqlalchemy.dialects.postgresql sqlalchemy.dialects.sqlite typer uvicorn
+    redis.asyncio rich.progress rich.table scipy.optimize scipy.stats sklearn.decomposition
+    sklearn.feature_extraction.text sqlalchemy.dialects.postgresql sqlalchemy.dialects.sqlite typer uvicorn
 """
 
 for library in LIBRARIES.split():
