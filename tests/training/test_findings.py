@@ -23,7 +23,7 @@ def scores_of(model, last_order, top_n, error=0.002):
         (scores_of(0.803, 0.8, 0.4, error=0.001), None, "0.4% better"),
         (scores_of(0.22, 0.07, 0.2, error=0.011), None, "about as well as each customer's most bought products"),
         (scores_of(0.22, 0.07, 0.1, error=None), None, "could be chance"),
-        (scores_of(0.22, 0, 0), None, "bought again better than"),
+        (scores_of(0.22, 0, 0), None, "buy again better than"),
         (scores_of(0.5, 0.5, 0.4), "last order", "no better here than a repeat of the last order"),
         ({"buyagain": {"f1": None}}, None, "no score"),
         ({}, None, "no score"),

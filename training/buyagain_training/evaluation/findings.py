@@ -28,7 +28,7 @@ def basket_finding(scores: Mapping[str, Scores], served_rule: str | None) -> str
     rule_name = max(BASELINES, key=lambda name: scores[name]["f1"] or 0)
     rule = scores[rule_name]
     return (
-        f"The baskets match what customers bought again {_comparison(rule, RULES_IN_WORDS[rule_name])}. "
+        f"The model predicts what customers buy again {_comparison(rule, RULES_IN_WORDS[rule_name])}. "
         f"On average a basket found {model['recall']:.0%} of an order's reorders, against {rule['recall']:.0%}, "
         f"and {model['precision']:.0%} of its products were bought, against {rule['precision']:.0%}."
     )
@@ -53,5 +53,5 @@ def reminder_finding(scores: due.DueScores | None) -> str | None:
     return (
         f"Of {reminders['rule_reminders']:,} products that the model would have reminded customers of, "
         f"{bought[due.MODEL]:.0%} were bought within {reminders['days']} days. "
-        f"For as many reminders at the end of each product's usual gap, it was {bought[due.USUAL_GAP]:.0%}."
+        f"A simple rule, which reminds them when their usual gap for a product ends, got {bought[due.USUAL_GAP]:.0%}."
     )

@@ -10,13 +10,14 @@ from numpy.typing import ArrayLike
 
 GREEN, GREY, ORANGE = "#17744a", "#98a39c", "#c2700a"
 PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#6a3d9a", "#8c8c00", "#6b4226", "#e7298a"]
+SHARE = ".0%"  # A bar with this number format is full at 100%. Otherwise the longest bar is full.
 _MAX_UNIT_TICKS = 8
 
 
 class Bar(NamedTuple):
     name: str
     value: str  # As it is shown.
-    length: float  # As a share of the longest bar's.
+    length: float  # From 0 to 1.
     colour: str
 
 
@@ -31,9 +32,9 @@ class Chart(NamedTuple):
 
 def named_bars(names: Sequence[str], values: ArrayLike, number_format: str = ",") -> list[Bar]:
     numbers = np.asarray(values).tolist()
-    longest = max(numbers, default=0) or 1
+    full = 1 if number_format == SHARE else (max(numbers, default=0) or 1)
     return [
-        Bar(name, format(number, number_format), number / longest, GREEN)
+        Bar(name, format(number, number_format), number / full, GREEN)
         for name, number in zip(names, numbers, strict=True)
     ]
 

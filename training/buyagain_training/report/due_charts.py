@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from buyagain_training.evaluation.due import MODEL, POISSON_GAMMA, SIMPLE, USUAL_GAP, DueScores, WindowScores
-from buyagain_training.report.drawing import Chart, method_bars
+from buyagain_training.report.drawing import SHARE, Chart, method_bars
 from buyagain_training.report.model_charts import calibration_chart
 
 _METHOD_LABELS = {
@@ -20,7 +20,7 @@ def due_numbers(scores: DueScores) -> dict[str, str]:
         numbers[f"Customers who order within {window['days']} days"] = f"{window['ordered']:.0%}"
     if ranges := scores["next_order"]:
         numbers["Next orders that came within the predicted dates"] = f"{ranges['coverage']:.0%}"
-        numbers["The usual span of those dates"] = f"{ranges['median_days']:.0f} days"
+        numbers["Days that those dates usually span"] = f"{ranges['median_days']:.0f}"
     return numbers
 
 
@@ -28,13 +28,13 @@ def due_charts(scores: DueScores) -> Iterator[Chart]:
     if reminders := scores["reminders"]:
         bought = f"The share of the products that were bought within {reminders['days']} days"
         caption = f"{bought}, when each method picks {reminders['rule_reminders']:,}, as the usual gap does."
-        yield from _bars("Reminders that were right", caption, reminders["precision_at_rule"], ".0%")
-        caption = f"{bought}, when each method picks only {reminders['reminders']:,}: one a customer on average."
-        yield from _bars("The surest reminders", caption, reminders["precision"], ".0%")
+        yield from _bars("Reminders that were right", caption, reminders["precision_at_rule"], SHARE)
+        caption = f"{bought}, when each method picks its likeliest {reminders['reminders']:,}."
+        yield from _bars("With one reminder a customer, on average", caption, reminders["precision"], SHARE)
     for window in scores["orders"]:
         aucs = {name: method["auc"] for name, method in window["methods"].items() if name != SIMPLE}
         caption = "How often a customer who ordered was ranked above one who did not (AUC). Guessing gives 50%."
-        yield from _bars(f"Who will order within {window['days']} days", caption, aucs, ".0%")
+        yield from _bars(f"Who will order within {window['days']} days", caption, aucs, SHARE)
 
 
 def due_details(scores: DueScores) -> Iterator[Chart]:

@@ -14,7 +14,16 @@ from buyagain.engine.reorder.columns import Clock
 from buyagain.store.records import Product
 from buyagain_training.data.dataset import Dataset
 from buyagain_training.item_features.cart_order import has_cart_order
-from buyagain_training.report.drawing import GREEN, Chart, columns, line, named_bars, new_figure, with_whole_ticks
+from buyagain_training.report.drawing import (
+    GREEN,
+    SHARE,
+    Chart,
+    columns,
+    line,
+    named_bars,
+    new_figure,
+    with_whole_ticks,
+)
 
 _WEEKDAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
 _MAX_RANKED = 15
@@ -100,7 +109,7 @@ class ShopCharts:
             rates = reorders / np.maximum(repeat_lines, 1)
             top = _top(rates, repeat_lines >= min_lines)
             if len(top):
-                bars = named_bars([names[index] for index in top], rates[top], ".0%")
+                bars = named_bars([names[index] for index in top], rates[top], SHARE)
                 caption = f"The highest shares of lines that are reorders, of those with at least {min_lines:,} lines."
                 yield Chart(f"Reorder rate by {level}", caption, bars=bars)
 
