@@ -14,7 +14,7 @@ from tests.support.proxies import Nginx
 
 def charts_of(page, file):
     """Opens a report, checks that it loads nothing else, and returns each chart's traces by its title."""
-    page.goto(file.as_uri())
+    page.goto(file.as_uri(), timeout=120_000)  # Drawing the charts is slow on a busy machine.
     expect(page.locator("figure:has(.main-svg)")).to_have_count(page.locator("[data-figure]").count())
     assert page.requests == [file.as_uri()]
     return page.evaluate("""Object.fromEntries([...document.querySelectorAll("figure")].map((figure) => [

@@ -27,10 +27,16 @@ _UNREADABLE = """[...document.querySelectorAll("figure")].flatMap((figure) => {
 })"""
 
 
+@pytest.fixture
+def text_page(browser):
+    """Runs no scripts, so a report loads without the time that its charts take."""
+    with browser.new_context(java_script_enabled=False) as context:
+        yield context.new_page()
+
+
 def show(page, html, folder):
     (folder / "report.html").write_text(html, encoding="utf-8")
     page.goto((folder / "report.html").as_uri(), timeout=120_000)  # Drawing the charts is slow on a busy machine.
-    expect(page.locator("figure:has(.main-svg)")).to_have_count(page.locator("[data-figure]").count())
 
 
 def test_every_label_can_be_read_on_a_laptop_and_a_phone(page, dated, tmp_path):
@@ -46,6 +52,7 @@ def test_every_label_can_be_read_on_a_laptop_and_a_phone(page, dated, tmp_path):
     products[1] = products[1]._replace(name=long_name)
     page.set_viewport_size({"width": 1024, "height": 800})
     show(page, report(dataset, dated.bundle), tmp_path)
+    expect(page.locator("figure:has(.main-svg)")).to_have_count(page.locator("[data-figure]").count())
     expect(page.get_by_text(long_name).first).to_be_visible()
     assert page.evaluate(_UNREADABLE) == []
 
@@ -57,16 +64,16 @@ def test_every_label_can_be_read_on_a_laptop_and_a_phone(page, dated, tmp_path):
     expect(reminders.first).to_have_text(f"buyagain{dated.scores['reminders']['precision_at_rule']['buyagain']:.0%}")
 
 
-def test_it_leads_with_the_finding_and_counts_the_orders_that_were_scored(page, trained, tmp_path):
+def test_it_leads_with_the_finding_and_counts_the_orders_that_were_scored(text_page, trained, tmp_path):
     bundle = ModelRegistry(trained.path / "models").load_active()
     with open_database(trained.url) as database:
-        show(page, report(read_dataset(database), bundle), tmp_path)
+        show(text_page, report(read_dataset(database), bundle), tmp_path)
     evaluation = json.loads(bundle.files[EVALUATION_FILE])
     assert evaluation["orders_with_a_reorder"] < evaluation["orders"]
-    scored = page.locator("dl div", has_text="that were scored").locator("dd")
+    scored = text_page.locator("dl div", has_text="that were scored").locator("dd")
     expect(scored).to_have_text(f"{evaluation['orders_with_a_reorder']:,}")
 
     # `train` prints the same sentences first, and a shop without dates has nothing on who is due.
     finding = " ".join(trained.output.strip().split("\n\n")[0].split())
-    expect(page.locator("section p").first).to_have_text(finding)
-    expect(page.locator("h2")).to_have_text(["What customers buy again", "The shop", "For analysts"])
+    expect(text_page.locator("section p").first).to_have_text(finding)
+    expect(text_page.locator("h2")).to_have_text(["What customers buy again", "The shop", "For analysts"])
