@@ -90,8 +90,8 @@ def measure(sales: Sales, splits: int, quick: bool) -> None:
         check_the_plan("16 weeks earlier", sales, start - 16 * WEEK, 0.5)
         check_the_plan("32 weeks earlier", sales, start - 32 * WEEK, 0.5)
         check_the_plan("10% held back", sales, start, 0.1)
-        check_the_plan("one household in 8", only(sales, sales.customers % 8 == 0), start, 0.5)
-        check_the_plan("one household in 5, 10% held back", only(sales, sales.customers % 5 == 0), start, 0.1)
+        # Part of the households may have no order as late as the very end, and so would get no verdict.
+        check_the_plan("one household in 8", only(sales, sales.customers % 8 == 0), start - WEEK, 0.5)
 
 
 def complete_journey(folder: Path) -> Sales:
