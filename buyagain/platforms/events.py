@@ -98,6 +98,19 @@ class AccountEvent:
 
 
 @dataclass
+class AccountMerge:
+    kept: Account
+    deleted: Account
+
+
+@dataclass
+class AccountRemoval:
+    """No erasure. Shopify deletes an account that has orders only by merging it into another."""
+
+    account: Account
+
+
+@dataclass
 class Erasure:
     account: Account | None
     addresses: list[str]
@@ -111,5 +124,7 @@ class Notice:
     text: str
 
 
-Change = OrderEvent | RefundEvent | OrderRemoval | ListingEvent | ParentEvent | ListingRemoval | AccountEvent | Erasure
+OrderChange = OrderEvent | RefundEvent | OrderRemoval
+ListingChange = ListingEvent | ParentEvent | ListingRemoval
+Change = OrderChange | ListingChange | AccountEvent | AccountMerge | AccountRemoval | Erasure
 Event = Change | Notice

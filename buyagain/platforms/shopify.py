@@ -10,6 +10,8 @@ from buyagain.limits import MAX_ORDER_LINES
 from buyagain.platforms.events import (
     Account,
     AccountEvent,
+    AccountMerge,
+    AccountRemoval,
     Erasure,
     Event,
     Line,
@@ -206,6 +208,12 @@ class _Redaction(BaseModel):
     orders_to_redact: list[Id] = []
 
 
+class _Merge(BaseModel):
+    admin_graphql_api_customer_kept_id: Id
+    admin_graphql_api_customer_deleted_id: Id
+    status: Text = None
+
+
 def _full_name(title: str | None, variant_title: str | None) -> str | None:
     """As an order's line and the export of orders have it."""
     return f"{title} - {variant_title}" if title and variant_title not in (None, _ONLY_VARIANT) else title
@@ -246,8 +254,16 @@ def _customer(body: bytes) -> Event:
 
 
 def _deleted_customer(body: bytes) -> Event:
-    customer = Customer.model_validate_json(body)
-    return Erasure(customer.account, customer.addresses, [])
+    return AccountRemoval(Account(Identified.model_validate_json(body).id, []))
+
+
+def _merge(body: bytes) -> Event:
+    merge = _Merge.model_validate_json(body)
+    if merge.status not in (None, "completed"):
+        return Notice("Shopify did not complete a merge of two customers, so their histories stay apart.")
+    ids = merge.admin_graphql_api_customer_kept_id, merge.admin_graphql_api_customer_deleted_id
+    kept, deleted = (Account(one.removeprefix("gid://shopify/Customer/"), []) for one in ids)
+    return AccountMerge(kept, deleted)
 
 
 def _redaction(body: bytes) -> Event:
@@ -271,6 +287,7 @@ READERS: dict[str, Callable[[bytes], Event]] = {
     "customers/create": _customer,
     "customers/update": _customer,
     "customers/delete": _deleted_customer,
+    "customers/merge": _merge,
     "customers/redact": _redaction,
     "customers/data_request": lambda _: Notice(_DATA_REQUEST),
     "shop/redact": lambda _: Notice(_SHOP_ERASURE),

@@ -124,6 +124,21 @@ def test_a_new_address_keeps_the_history_and_an_old_one_gives_it_to_nobody(any_s
     assert (len(any_shop.bought("shopify:7001")), any_shop.bought("shopify:7003")) == (2, {})
 
 
+@pytest.mark.parametrize("kept_has_orders", [True, False])
+def test_a_merge_in_shopify_deletes_an_account_and_loses_no_order(shop, kept_has_orders):
+    for sale in [SALE, NEXT][: 1 + kept_has_orders]:
+        update(shop, sale)
+    merge = {
+        "admin_graphql_api_customer_kept_id": f"gid://shopify/Customer/{BEN.number}",
+        "admin_graphql_api_customer_deleted_id": f"gid://shopify/Customer/{ANA.number}",
+    }
+    shop.send("customers/delete", shopify_customer(ANA))
+    shop.send("customers/merge", merge | {"status": "completed"})
+    shop.send("customers/delete", shopify_customer(ANA))
+    assert list(shop.bought("shopify:7002")) == ["#1001", "#1002"][: 1 + kept_has_orders]
+    assert len(shop.everything()) == 1
+
+
 def test_typing_anothers_address_links_nothing(shop):
     shop.load(shopify_export(NEXT))
     update(shop, SALE, email=BEN.email)
@@ -143,6 +158,10 @@ def test_nothing_is_kept_of_an_account_without_orders(shop):
     before = shop.dump()
     assert shop.send("customers/create", shopify_customer(ANA)) == "ignored"
     assert shop.dump() == before
+    update(shop, SALE)
+    shop.send("orders/delete", {"id": shopify_id(SALE)})
+    shop.send("customers/delete", {"id": ANA.number})
+    assert not any(text in shop.dump() for text in (stored_id(ANA.email), "shopify:7001"))
 
 
 @pytest.mark.parametrize("how", ["event", "api", "restore"])

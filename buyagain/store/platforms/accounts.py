@@ -1,11 +1,11 @@
-"""Links a platform's number for a customer to the id that their history has. Two accounts are never joined."""
+"""Links a platform's number for a customer to the id that their history has. Only the platform joins two accounts."""
 
 from collections.abc import Sequence
 
 import sqlalchemy as sa
 
 from buyagain.ids import is_hashed_address
-from buyagain.platforms.events import Account, AccountEvent, qualified
+from buyagain.platforms.events import Account, AccountEvent, AccountMerge, qualified
 from buyagain.store import schema
 from buyagain.store.live import Write
 from buyagain.store.orders.customers import merge_customers
@@ -61,6 +61,26 @@ class Accounts:
             if self._is_known(account_id):
                 self._link(account_id, account.addresses[:1])  # Their next export will have the new address.
         return self._is_known(account_id)
+
+    def merge(self, event: AccountMerge) -> bool:
+        """Says whether the deleted account had a history."""
+        theirs = list(filter(self._is_known, self.ids_of(event.deleted)))
+        if not theirs:
+            return False
+        kept_ids = self.ids_of(event.kept)
+        first, *others = *filter(self._is_known, kept_ids), *theirs, kept_ids[0]
+        for other in others:
+            self._join(first, other)
+        return True
+
+    def unlink(self, account: Account) -> bool:
+        """Forgets an account's ids and addresses, unless it has orders. Says whether it did."""
+        owner, *aliases = self._write.lock(self.ids_of(account)[0])
+        if not aliases or self._has_orders(owner):
+            return False
+        for table in (schema.aliases, schema.imported_links):
+            self._write.connection.execute(table.delete().where(table.c.customer_id == owner))
+        return True
 
     def is_anothers(self, address: str, account_id: str) -> bool:
         """Whether the address leads to a history that is linked to another account."""

@@ -5,8 +5,11 @@ from typing import NamedTuple
 from buyagain.errors import BusyError
 from buyagain.platforms.events import (
     AccountEvent,
+    AccountMerge,
+    AccountRemoval,
     Change,
     Erasure,
+    ListingChange,
     ListingEvent,
     ListingRemoval,
     OrderEvent,
@@ -35,7 +38,7 @@ class Applied(NamedTuple):
 
 
 def apply_event(writer: Writer, platform: Platform, event: Change) -> Applied:
-    erases = isinstance(event, Erasure) or (isinstance(event, OrderRemoval) and event.is_for_good)
+    erases = isinstance(event, Erasure | AccountRemoval) or (isinstance(event, OrderRemoval) and event.is_for_good)
     sale = None
     with writer.writing(_ALL_EVENTS, deleting=erases) as write:
         if write.database.is_importing(write.connection):
@@ -53,6 +56,10 @@ def apply_event(writer: Writer, platform: Platform, event: Change) -> Applied:
                 status = OrderEvents(write, conventions, event.order_id).remove(event)
             case AccountEvent():
                 status = "applied" if Accounts(write, conventions).update(event) else "ignored"
+            case AccountMerge():
+                status = "applied" if Accounts(write, conventions).merge(event) else "ignored"
+            case AccountRemoval():
+                status = "applied" if Accounts(write, conventions).unlink(event.account) else "ignored"
             case Erasure():
                 status = _erase(write, conventions, event)
             case _:
@@ -72,9 +79,7 @@ def _erase(write: Write, conventions: Conventions, event: Erasure) -> Status:
     return "applied"
 
 
-def _change_listing(
-    write: Write, conventions: Conventions, event: ListingEvent | ParentEvent | ListingRemoval
-) -> Status:
+def _change_listing(write: Write, conventions: Conventions, event: ListingChange) -> Status:
     subject = f"\0listing\0{qualified(conventions.platform, event.listing_id)}"
     if write.tombstones.find([subject]):
         return "outdated"
