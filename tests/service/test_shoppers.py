@@ -6,6 +6,7 @@ from urllib.parse import quote
 import pytest
 
 from buyagain.errors import AccessError, InputError
+from buyagain.ids import stored_id
 from buyagain.settings import DemoSettings, Settings, read_settings
 from buyagain_service.http.app_proxy import verified_query
 from tests.support.processes import Service, eventually
@@ -104,7 +105,10 @@ def test_an_id_may_need_percent_encoding(http):
         ({"exp": "soon"}, 401),
         ({"exp": float("inf")}, 401),
         ({"sub": None}, 401),
-        ({"sub": 1}, 401),
+        ({"sub": 1}, 200),
+        ({"sub": True}, 401),
+        ({"nbf": 4_000_000_000}, 401),
+        ({"nbf": "now"}, 401),
         ({"sub": ""}, 403),
         ({"aud": "another service"}, 401),
         ({"secret": SHOPIFY_SECRET}, 401),
@@ -116,6 +120,16 @@ def test_an_id_may_need_percent_encoding(http):
 def test_which_tokens_are_valid(http, keyless, options, status):
     for service in (http, keyless):
         assert service.get("/users/1/next-basket", headers=bearer(token(**options))).status_code == status
+
+
+def test_a_shops_clock_may_be_a_little_ahead(http):
+    assert http.get("/users/1/next-basket", headers=bearer(token(nbf=time.time() + 30))).status_code == 200
+
+
+def test_a_token_for_an_address_reads_its_other_spellings_too(http):
+    asked = ["ana@example.com", stored_id("ana@example.com"), "ben@example.com"]
+    answers = [http.get(f"/users/{one}/next-basket", headers=bearer(token("Ana@example.com"))) for one in asked]
+    assert [one.status_code for one in answers] == [200, 200, 403]
 
 
 def test_only_pages_of_the_allowed_origins_may_read(http):

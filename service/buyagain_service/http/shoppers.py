@@ -7,6 +7,7 @@ from starlette.routing import compile_path
 from starlette.types import Scope
 
 from buyagain.errors import AccessError
+from buyagain.ids import stored_id
 from buyagain.schemas import BasketQuery, CartQuery, DueQuery
 from buyagain.settings import Settings
 from buyagain_service.http.app_proxy import verified_query
@@ -58,7 +59,7 @@ class Shoppers:
         except AccessError as error:
             return 401, str(error)
         requested_id = self._customer_in(scope["method"], scope["path"])
-        if requested_id != customer_id.encode(errors="surrogatepass"):
+        if requested_id is None or not _is_same_customer(requested_id, customer_id):
             return _ONLY_OWN_RECOMMENDATIONS
         if parse_qs(scope["query_string"].decode("latin-1"), keep_blank_values=True).keys() - _ALLOWED_PARAMETERS:
             return 403, f"a shopper may give only these parameters: {', '.join(sorted(_ALLOWED_PARAMETERS))}"
@@ -99,6 +100,14 @@ class Shoppers:
             if method == allowed_method and (match := pattern.match(path)):
                 return unquote_to_bytes(match["user_id"])
         return None
+
+
+def _is_same_customer(requested_id: bytes, customer_id: str) -> bool:
+    """An e-mail address is the same in capitals, and as its hash."""
+    try:
+        return stored_id(requested_id.decode()) == stored_id(customer_id)
+    except UnicodeError:
+        return False
 
 
 def _redirect_proxied(scope: Scope, secret: str) -> str:
