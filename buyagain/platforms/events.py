@@ -47,8 +47,8 @@ class RefundEvent:
 class OrderEvent:
     order_id: str
     number: str  # As the shop's staff know it, such as #1001.
-    placed_at: datetime
-    updated_at: int
+    placed_at: datetime  # Without an offset, this and the next are on the shop's clock.
+    updated_at: datetime
     words: dict[str, str | None]  # Its status, payment and fulfilment, in the platform's words.
     is_cancelled: bool
     is_paid: bool  # This decides where a status is the shop's own, and has no known meaning.
@@ -57,6 +57,7 @@ class OrderEvent:
     lines: list[Line]
     refunds: list[RefundEvent] = field(default_factory=list)  # The lines' `removed` includes these.
     is_restored: bool = False
+    is_first: bool = False  # Any other event of the same second is newer.
 
 
 @dataclass
@@ -67,11 +68,19 @@ class OrderRemoval:
 
 
 @dataclass
+class OrderRestore:
+    """It has only the id. A restore with the whole order is an `OrderEvent`."""
+
+    order_id: str
+
+
+@dataclass
 class ListingEvent:
     listing_id: str
     updated_at: int
     variants: list[Variant]
     is_complete: bool = False  # A stored variant that it lacks has been deleted.
+    is_restored: bool = False
 
 
 @dataclass
@@ -124,7 +133,7 @@ class Notice:
     text: str
 
 
-OrderChange = OrderEvent | RefundEvent | OrderRemoval
+OrderChange = OrderEvent | RefundEvent | OrderRemoval | OrderRestore
 ListingChange = ListingEvent | ParentEvent | ListingRemoval
 Change = OrderChange | ListingChange | AccountEvent | AccountMerge | AccountRemoval | Erasure
 Event = Change | Notice

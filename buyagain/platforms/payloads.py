@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, StringConstraints
 
@@ -49,6 +49,10 @@ def _in_range(time: datetime) -> datetime:
     return time
 
 
+_T = TypeVar("_T")
+# What is absent may be null or an empty text, and PHP writes an empty object as an empty list.
+Maybe = Annotated[_T | None, BeforeValidator(lambda value: value or None)]
+Many = Annotated[list[_T], BeforeValidator(lambda value: value or [])]
 _Id = Annotated[str, StringConstraints(max_length=MAX_ID_LENGTH)]
 Id = Annotated[_Id, BeforeValidator(tidy_text)]
 OptionalId = Annotated[_Id | None, BeforeValidator(_unless_zero)]

@@ -1,9 +1,10 @@
 """Shopify's payloads, which have the shapes of its REST Admin API."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import partial
 
-from pydantic import BaseModel, Field
+from pydantic import AliasChoices, BaseModel, Field
 
 from buyagain import clock
 from buyagain.limits import MAX_ORDER_LINES
@@ -26,6 +27,8 @@ from buyagain.platforms.events import (
 from buyagain.platforms.payloads import (
     Id,
     Identified,
+    Many,
+    Maybe,
     OptionalId,
     Price,
     Quantity,
@@ -55,7 +58,7 @@ class _Contact(BaseModel):
 
 class Customer(_Contact):
     id: OptionalId = None
-    updated_at: Time | None = None
+    updated_at: Maybe[Time] = None
 
     @property
     def addresses(self) -> list[str]:
@@ -92,21 +95,23 @@ class _LineItem(BaseModel):
 
 class _RefundLine(BaseModel):
     line_item_id: OptionalId = None
-    line_item: _LineItem = _LineItem()
+    line_item: Maybe[_LineItem] = None
     quantity: Quantity
+
+    def as_line(self) -> Line:
+        item = self.line_item or _LineItem()
+        return Line(self.line_item_id or item.id or "", item.variant, self.quantity)
 
 
 class _Refund(BaseModel):
-    id: Id
-    created_at: Time | None = None
-    refund_line_items: list[_RefundLine] = Field([], max_length=MAX_ORDER_LINES)
+    id: OptionalId = None
+    created_at: Maybe[Time] = None
+    refund_line_items: Many[_RefundLine] = Field([], max_length=MAX_ORDER_LINES)
 
     def as_event(self, order_id: str) -> RefundEvent:
-        lines = [
-            Line(one.line_item_id or one.line_item.id or "", one.line_item.variant, one.quantity)
-            for one in self.refund_line_items
-        ]
-        return RefundEvent(order_id, self.id, instant(self.created_at) if self.created_at else None, lines)
+        lines = [one.as_line() for one in self.refund_line_items]
+        made_at = instant(self.created_at) if self.created_at else None
+        return RefundEvent(order_id, self.id or f"at {made_at}", made_at, lines)
 
 
 class _SeparateRefund(_Refund):
@@ -116,17 +121,22 @@ class _SeparateRefund(_Refund):
 class _Order(_Contact):
     id: Id
     name: OptionalId = None
+    order_number: OptionalId = None
     contact_email: Text = None
-    created_at: Time
-    updated_at: Time | None = None
-    cancelled_at: Time | None = None
+    created_at: Time = Field(validation_alias=AliasChoices("created_at", "processed_at"))
+    updated_at: Maybe[Time] = None
+    cancelled_at: Maybe[Time] = None
     financial_status: Text = None
     fulfillment_status: Text = None
     test: bool | None = None
-    customer: Customer | None = None
-    billing_address: _Contact | None = None
+    customer: Maybe[Customer] = None
+    billing_address: Maybe[_Contact] = None
     line_items: list[_LineItem] = Field(max_length=MAX_ORDER_LINES)
-    refunds: list[_Refund] = []
+    refunds: Many[_Refund] = []
+
+
+class _Cancellation(Identified):
+    line_items: object = None
 
 
 class _Image(BaseModel):
@@ -139,13 +149,13 @@ class _Variant(BaseModel):
     title: Text = None
     sku: Text = None
     price: Price = None
-    updated_at: Time | None = None
+    updated_at: Maybe[Time] = None
     image_id: OptionalId = None
     inventory_management: Text = None
     inventory_policy: Text = None
     inventory_quantity: Quantity | None = None
     # A storefront's products.json has these two in place of the four above.
-    featured_image: _Image | None = None
+    featured_image: Maybe[_Image] = None
     available: bool | None = None
 
     def stock(self) -> dict[str, bool | None]:
@@ -169,11 +179,11 @@ class Product(BaseModel):
     product_type: Text = None
     status: Text = None
     published_at: Text = None
-    updated_at: Time | None = None
-    image: _Image | None = None
-    images: list[_Image] = []
-    variants: list[_Variant] = Field([], max_length=MAX_ORDER_LINES)
-    variant_gids: list[object] = []  # All of them, where `variants` has only the first hundred.
+    updated_at: Maybe[Time] = None
+    image: Maybe[_Image] = None
+    images: Many[_Image] = []
+    variants: Many[_Variant] = Field([], max_length=MAX_ORDER_LINES)
+    variant_gids: Many[object] = []  # All of them, where `variants` has only the first hundred.
 
     def as_event(self, unknown_time: int) -> ListingEvent:
         # A change of stock may move only its variant's time.
@@ -205,7 +215,7 @@ class _IdentifiedProduct(Product):
 
 class _Redaction(BaseModel):
     customer: Customer
-    orders_to_redact: list[Id] = []
+    orders_to_redact: Many[Id] = []
 
 
 class _Merge(BaseModel):
@@ -219,23 +229,32 @@ def _full_name(title: str | None, variant_title: str | None) -> str | None:
     return f"{title} - {variant_title}" if title and variant_title not in (None, _ONLY_VARIANT) else title
 
 
-def _order(body: bytes) -> Event:
+def _order(body: bytes, is_first: bool = False, is_cancelled: bool = False) -> Event:
     order = _Order.model_validate_json(body)
+    customer = order.customer or Customer()
+    cancelled_at = order.cancelled_at or (datetime.now(UTC) if is_cancelled else None)
     phones = [order.phone, order.billing_address.phone if order.billing_address else None]
     event = OrderEvent(
         order_id=order.id,
-        number=order.name or order.id,
+        number=order.name or (f"#{order.order_number}" if order.order_number else order.id),
         placed_at=order.created_at,
-        updated_at=instant(order.updated_at or order.cancelled_at or order.created_at),
+        updated_at=max(filter(None, [order.updated_at, cancelled_at]), key=instant, default=order.created_at),
         words={"payment": order.financial_status, "fulfilment": order.fulfillment_status},
-        is_cancelled=order.cancelled_at is not None,
+        is_cancelled=cancelled_at is not None,
         is_paid=True,
-        account=order.customer.account if order.customer else None,
-        addresses=hashed_addresses([order.email or order.contact_email], phones),
+        account=customer.account,
+        addresses=hashed_addresses([order.email or order.contact_email], phones) or customer.addresses,
         lines=[item.as_line() for item in order.line_items],
         refunds=[refund.as_event(order.id) for refund in order.refunds],
+        is_first=is_first,
     )
     return OrderRemoval(order.id, is_for_good=True, order=event) if order.test else event
+
+
+def _cancellation(body: bytes) -> Event:
+    """An app may have Shopify send only some of the fields."""
+    order = _Cancellation.model_validate_json(body)
+    return _order(body, is_cancelled=True) if order.line_items else OrderRemoval(order.id, is_for_good=False)
 
 
 def _refund(body: bytes) -> Event:
@@ -276,9 +295,11 @@ def _removal(kind: type[OrderRemoval | ListingRemoval], body: bytes) -> Event:
 
 
 # orders/edited holds only the differences, and orders/updated follows it with the whole order.
-_ORDER_TOPICS = "create", "updated", "paid", "cancelled", "fulfilled", "partially_fulfilled"
+_ORDER_TOPICS = "updated", "paid", "fulfilled", "partially_fulfilled"
 READERS: dict[str, Callable[[bytes], Event]] = {
     **{f"orders/{topic}": _order for topic in _ORDER_TOPICS},
+    "orders/create": partial(_order, is_first=True),
+    "orders/cancelled": _cancellation,
     "orders/delete": partial(_removal, OrderRemoval),
     "refunds/create": _refund,
     "products/create": _product,

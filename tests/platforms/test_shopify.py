@@ -15,6 +15,7 @@ from tests.support.platforms import (
     Goods,
     Person,
     Sale,
+    as_csv,
     matrixify_export,
     shopify_customer,
     shopify_export,
@@ -202,6 +203,40 @@ def test_matrixifys_numbers_are_the_same_customers_and_products(shop, export_fir
         step()
     assert (len(shop.everything()), len(shop.products())) == (1, 1)
     assert list(shop.bought(f"shopify:{buyer.number}")) == ["#1000", "#1001"]
+
+
+@pytest.mark.parametrize("export_first", [True, False])
+@pytest.mark.parametrize("order_id", [1001, shopify_id(SALE)])
+def test_the_shops_own_export_may_spell_an_orders_id_otherwise(shop, order_id, export_first):
+    def row(order_id, day):
+        return {"order_id": order_id, "email": ANA.email, "date": f"2026-02-{day} 09:15:07", "sku": OAT.sku}
+
+    export = as_csv([row(order_id, "02"), row(order_id + 1, "20")])
+    steps = [lambda: update(shop, Sale(1001, ANA, {OAT: 1})), lambda: shop.load(export)]
+    for step in reversed(steps) if export_first else steps:
+        step()
+    assert len(shop.orders(ANA.email)) == 2
+    update(shop, Sale(1002, ANA, {OAT: 1}, day=40))  # Only the same time shows that it is the same order.
+    assert len(shop.orders(ANA.email)) == 3
+
+
+def test_a_payload_may_lack_all_but_the_obvious_fields(shop):
+    def order(number, quantity, **fields):
+        lines = [{"id": 1, "sku": OAT.sku, "quantity": quantity}]
+        own = {"id": number, "order_number": number, "processed_at": SALE.placed_at.isoformat(), "line_items": lines}
+        return own | {"customer": {"email": ANA.email}} | fields
+
+    shop.send("orders/updated", order(1, 3, refunds=None, cancelled_at="", billing_address=None))
+    shop.send("orders/create", order(1, 9))
+    shop.send("refunds/create", {"order_id": 1, "refund_line_items": [{"line_item_id": 1, "quantity": 1}]})
+    for cancellation in (order(2, 1), {"id": 3}):
+        shop.send("orders/create", order(cancellation["id"], 1))
+        shop.send("orders/cancelled", cancellation)
+    assert shop.bought(ANA.email) == {"#1": "OAT-1*2"}
+    shop.send("products/update", {"id": 10, "images": None, "variants": [{"sku": OAT.sku, "price": 3}]})
+    assert shop.products()[OAT.sku].price == 3
+    shop.send("customers/redact", {"customer": {"email": ANA.email}, "orders_to_redact": None})
+    assert shop.everything() == {}
 
 
 def test_an_order_from_the_future_is_refused(shop):

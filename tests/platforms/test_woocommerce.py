@@ -1,8 +1,11 @@
 """WooCommerce's events, alone and beside its exports."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from buyagain.ids import stored_id
+from buyagain.platforms.woocommerce import READERS
 from tests.support.platforms import (
     ANA,
     BEN,
@@ -87,6 +90,36 @@ def test_the_bins_events_may_overtake_the_others(shop):
     assert list(shop.everything()) == ["7002"]
 
 
+def test_two_restores_in_one_second_both_count(shop):
+    now = f"{datetime.now(UTC):%FT%T}"
+    update(shop, SALE)
+    for _ in range(2):
+        shop.send("order.deleted", {"id": 71})
+        assert shop.bought(7001) == {}
+        update(shop, SALE, "order.restored", date_modified_gmt=now)
+        assert list(shop.bought(7001)) == ["71"]
+
+
+def test_a_payload_may_lack_all_but_the_obvious_fields(shop):
+    shop.load(webtoffee_export(NEXT))
+    order = {"id": 71, "customer_id": 7001, "date_created": "2026-02-02T09:15:07", "billing": []}
+    for quantity, modified in ((2, "2026-02-02T10:00:00"), (5, "")):
+        lines = [{"sku": JAM.sku, "quantity": quantity}]
+        shop.send("order.updated", order | {"date_modified": modified, "line_items": lines})
+    for topic in ("order.deleted", "order.restored"):
+        for number in (71, 72):
+            shop.send(topic, {"id": number})
+    assert (shop.orders("7001"), list(shop.bought(7002))) == ([("71", "2026-02-02 09:15", "JAM-3*2")], ["72"])
+    for stock in ({"in_stock": False}, {"manage_stock": True, "stock_quantity": 0}):
+        shop.send("product.updated", {"id": 20, "sku": JAM.sku, "categories": None, "images": None} | stock)
+        assert shop.products()[JAM.sku].available is False
+
+
+def test_an_error_in_place_of_a_payload_is_logged_and_not_refused():
+    notice = READERS["order.updated"](b'{"code": "woocommerce_rest_cannot_view", "data": {"status": 401}}')
+    assert "the error woocommerce_rest_cannot_view" in notice.text
+
+
 def test_statuses(shop):
     words = ["pending", "on-hold", "completed", "failed", "refunded", "checkout-draft", "trash", "qz", "qz"]
     for number, word in enumerate(words):
@@ -154,6 +187,9 @@ def test_products_follow_their_events(shop):
     assert state()[1] is False
     shop.send("product.restored", woo_product(JAM, day=4, manage_stock=False, price=""))
     assert state() == (6.25, None)
+    shop.send("product.updated", woo_product(JAM, day=5))
+    shop.send("product.restored", woo_product(JAM, day=4))
+    assert state() == (9.25, True)
 
 
 def test_variations_follow_their_parent_and_keep_their_own_stock(shop):

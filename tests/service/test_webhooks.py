@@ -97,7 +97,7 @@ def test_what_is_no_event_gets_200(hooked):
         (b"<html>", "not JSON"),
         (b"[" * 100_000, "not JSON"),
         (b"[]", "object"),
-        (b'{"code": "woocommerce_rest_cannot_view"}', "id"),
+        (b"{}", "id"),
         (b'{"id": 5, "date_created_gmt": "0001-01-01T00:00:00", "line_items": []}', "date_created_gmt"),
         (b'{"id": 5, "date_created_gmt": "2026-01-01T00:00:00", "line_items": [{"quantity": 1e99}]}', "quantity"),
     ],

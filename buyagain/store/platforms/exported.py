@@ -48,9 +48,14 @@ def follow_events(
     c = schema.platform_orders.c
     ids = {version.order_id for versions in by_customer.values() for version in versions}
     known: dict[str, list[KnownOrder]] = defaultdict(list)
-    for column in (c.order_id, c.other_id):
-        for order in read_known_orders(connection, database.among(column, ids) & c.facts.is_not(None)):
-            known[getattr(order, column.name)].append(order)
+    spellings = [(c.order_id, ""), (c.other_id, "")]
+    if not platform:
+        # The shop's own database may know Shopify's #1001 as 1001, or by its long id.
+        spellings += [(c.order_id, "#"), (c.platform_id, qualified("shopify", ""))]
+    for column, prefix in spellings:
+        is_named = database.among(column, [prefix + one for one in ids])
+        for order in read_known_orders(connection, is_named & c.facts.is_not(None)):
+            known[getattr(order, column.name).removeprefix(prefix)].append(order)
     kept: dict[str, list[Version]] = defaultdict(list)
     removed = []
     for version in (version for versions in by_customer.values() for version in versions):

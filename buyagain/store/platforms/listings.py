@@ -85,7 +85,7 @@ class Listings:
         # Of variants that share a SKU, the one that has the stored product's name must get it.
         for variant in sorted(event.variants, key=lambda one: not _is_named_alike(self.find(one), one)):
             if product := self.find(variant) or self._new(variant):
-                self._describe(product, variant, time)
+                self._describe(product, variant, time, event.is_restored)
 
     def describe_parent(self, event: ParentEvent) -> None:
         time = min(event.updated_at, clock.now())
@@ -109,14 +109,17 @@ class Listings:
                 gone = old._replace(available=False, stocked_at=time, is_stock_in_doubt=None)
                 self._change(old, gone if is_child else gone._replace(listed_at=time))
 
-    def _describe(self, old: Product, variant: Variant, time: int) -> None:
+    def _describe(self, old: Product, variant: Variant, time: int, is_restored: bool) -> None:
         given = {name: value for name, value in variant.fields.items() if value is not None or name == "available"}
         given["is_stock_in_doubt"] = None
         if variant.fields.get("is_stock_in_doubt"):
             given |= _stock_in_doubt(old)
         identity = _identity(variant)
         stamps = dict.fromkeys(("described_at", "listed_at", "stocked_at"), time)
-        new = unless_older(old, identity | given | stamps)
+        # The move to the bin has no time but that of its arrival, which may be after the product came back.
+        leaves_the_bin = is_restored and _is_sold_out_itself(old) and old.stocked_at != old.described_at
+        stored = old._replace(stocked_at=None, listed_at=None) if leaves_the_bin else old
+        new = unless_older(stored, identity | given | stamps)
         if new.stocked_at != time:
             new = new._replace(is_stock_in_doubt=old.is_stock_in_doubt)
         if new.listed_at == time:

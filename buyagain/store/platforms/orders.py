@@ -6,7 +6,7 @@ from typing import Literal
 import sqlalchemy as sa
 
 from buyagain import clock
-from buyagain.engine.history import MINUTE
+from buyagain.engine.history import END_OF_TIME, MINUTE
 from buyagain.errors import InputError
 from buyagain.limits import MAX_HOURS_AHEAD
 from buyagain.platforms.events import OrderEvent, OrderRemoval, RefundEvent, Variant, qualified
@@ -41,7 +41,8 @@ class OrderEvents:
     def update(self, event: OrderEvent) -> Status:
         known, before = self._known, self._known.as_row()
         clue = self._clue(event)
-        if max(clue.placed_at or 0, event.updated_at) > clock.latest_possible():
+        updated_at = clock.to_engine_time(event.updated_at, self._write.shop.zone)[0]
+        if max(clue.placed_at or 0, updated_at) > clock.latest_possible():
             raise InputError(f"the order's times must not be more than {MAX_HOURS_AHEAD} hours in the future")
         if known.facts.is_gone:
             return "ignored"
@@ -52,9 +53,10 @@ class OrderEvents:
         held = placing.locate(self._write, known, clue)  # A link may have merged its ledger into another.
         for refund in event.refunds:
             self._add_refund(refund)
-        is_back = self._leave_the_bin(event)
-        facts = self._facts_of(event, clue)
-        is_newest = facts.precedence >= known.facts.precedence
+        is_back = self._leave_the_bin(updated_at, event.is_restored)
+        facts = self._facts_of(event, clue, updated_at)
+        wins_a_tie = not event.is_first or facts.lines == known.facts.lines
+        is_newest = (facts.precedence, wins_a_tie) > (known.facts.precedence, False)
         is_newest |= is_back and facts.updated_at == known.facts.updated_at
         if is_newest:
             known.facts, known.placed_at = facts, clue.placed_at
@@ -101,12 +103,22 @@ class OrderEvents:
         self._store(held)
         return "outdated" if is_taken_back else "applied"
 
+    def restore(self) -> Status:
+        facts = self._known.facts
+        if not facts.binned_at:
+            return "unchanged"
+        facts.binned_at, facts.awaits_restore = None, False
+        return "applied" if self._store(placing.locate(self._write, self._known, Clue([]))) else "ignored"
+
     def _clue(self, event: OrderEvent) -> Clue:
         placed_at, offset = clock.to_engine_time(event.placed_at, self._write.shop.zone)
         order_ids = [event.number] if self._conventions.platform == "shopify" else [event.number, event.order_id]
         customer_ids = [*self._accounts.ids_of(event.account), *event.addresses]
         customer_ids += event.account.addresses if event.account else []
-        return Clue(list(dict.fromkeys(order_ids)), list(dict.fromkeys(customer_ids)), placed_at, offset)
+        other_spellings = [one for one in (event.order_id, event.number.removeprefix("#")) if one not in order_ids]
+        return Clue(
+            list(dict.fromkeys(order_ids)), list(dict.fromkeys(customer_ids)), placed_at, offset, other_spellings
+        )
 
     def _ids_in_exports(self) -> list[str]:
         """For an event that has only an id. WooCommerce's is the order's number too, unless a plugin makes those."""
@@ -133,18 +145,20 @@ class OrderEvents:
         known.facts.marks = []
         return True
 
-    def _leave_the_bin(self, event: OrderEvent) -> bool:
+    def _leave_the_bin(self, updated_at: int, is_restored: bool) -> bool:
         """Says whether this is a restore that has not been seen before."""
         facts = self._known.facts
-        is_new_restore = event.is_restored and event.updated_at > facts.restored_at
+        # Two restores have one time if they are made in one second, or if both wait in WooCommerce's queue.
+        may_be_another = updated_at == facts.restored_at and updated_at > (facts.binned_at or END_OF_TIME) - _OVERTAKING
+        is_new_restore = is_restored and (updated_at > facts.restored_at or may_be_another)
         if is_new_restore:
             facts.early_restore_at = None if facts.awaits_restore else clock.now()
-            facts.restored_at, facts.awaits_restore = event.updated_at, False
-        if is_new_restore or event.updated_at > (facts.binned_at or event.updated_at):
+            facts.restored_at, facts.awaits_restore = updated_at, False
+        if is_new_restore or updated_at > (facts.binned_at or updated_at):
             facts.binned_at = None
         return is_new_restore
 
-    def _facts_of(self, event: OrderEvent, clue: Clue) -> Facts:
+    def _facts_of(self, event: OrderEvent, clue: Clue, updated_at: int) -> Facts:
         goods = [line for line in event.lines if line.quantity > 0]
         listings = self._listings([line.variant for line in goods])
         product_ids = [listings.sell(line.variant, clue.placed_at or 0) for line in goods]
@@ -155,7 +169,7 @@ class OrderEvents:
         state = _STATES.get(meaning, State.CANCELLED) if lines and not event.is_cancelled else State.CANCELLED
         return replace(
             self._known.facts,
-            updated_at=event.updated_at,
+            updated_at=updated_at,
             state=state,
             offset=clue.offset,
             lines=lines,

@@ -31,6 +31,7 @@ class Clue(NamedTuple):
     customer_ids: Sequence[str] = ()
     placed_at: int | None = None
     offset: int = 0
+    other_spellings: Sequence[str] = ()  # The shop's own database or code may know #1001 as 1001, or by its long id.
 
 
 def locate(write: Write, known: KnownOrder, clue: Clue) -> Held | None:
@@ -40,9 +41,10 @@ def locate(write: Write, known: KnownOrder, clue: Clue) -> Held | None:
     # Where an order has two ids, either may be another order's too.
     is_ambiguous = len(order_ids) > 1 and write.ledgers.dated
     for customer_id in filter(None, dict.fromkeys([known.customer_id, *clue.customer_ids])):
-        for held in _held_by(write, customer_id, order_ids):
+        for held in _held_by(write, customer_id, [*order_ids, *clue.other_spellings]):
             gaps = [abs(version.placed_at - time) for version in held.order.versions for time in times]
-            if not is_ambiguous or min(gaps, default=0) <= SAME_ORDER:
+            is_sure = not is_ambiguous and any(map(held.order.answers_to, order_ids))
+            if is_sure or min(gaps, default=0) <= SAME_ORDER:
                 return _followed(write, held)
     exported_until = write.shop.last_export_at + (0 if write.shop.timezone else _FARTHEST_WEST)
     if known.customer_id or not order_ids or min(times, default=0) > exported_until:

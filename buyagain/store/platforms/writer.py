@@ -14,6 +14,7 @@ from buyagain.platforms.events import (
     ListingRemoval,
     OrderEvent,
     OrderRemoval,
+    OrderRestore,
     ParentEvent,
     Platform,
     RefundEvent,
@@ -54,6 +55,8 @@ def apply_event(writer: Writer, platform: Platform, event: Change) -> Applied:
                 status = OrderEvents(write, conventions, event.order_id).refund(event)
             case OrderRemoval():
                 status = OrderEvents(write, conventions, event.order_id).remove(event)
+            case OrderRestore():
+                status = OrderEvents(write, conventions, event.order_id).restore()
             case AccountEvent():
                 status = "applied" if Accounts(write, conventions).update(event) else "ignored"
             case AccountMerge():
