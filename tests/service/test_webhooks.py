@@ -1,4 +1,4 @@
-"""The webhooks over HTTP, on a service that has a model, no API keys and at first no orders."""
+"""The webhooks over HTTP, on a service that has a model, no API keys and at first no database."""
 
 import base64
 import hmac
@@ -31,7 +31,7 @@ SECRETS = {"shopify_secret": "the app's", "shopify_notifications_secret": "the s
 def hooked(tmp_path_factory, dated):
     path = tmp_path_factory.mktemp("webhooks")
     shutil.copytree(dated.path / "models", path / "models")
-    with Shop(f"sqlite:///{path / 'buyagain.db'}", path) as shop, Service(cwd=path, **SECRETS) as service:
+    with Service(cwd=path, **SECRETS) as service, Shop(f"sqlite:///{path / 'buyagain.db'}", path) as shop:
         yield SimpleNamespace(shop=shop, service=service, http=service.http)
 
 

@@ -14,7 +14,7 @@ __all__ = ["bind_socket", "serve"]
 
 
 def serve(settings: Settings, listener: socket.socket, workers: int) -> None:
-    with open_database(settings.database_url, may_be_empty=settings.takes_webhooks) as database:
+    with open_database(settings.database_url, create=settings.takes_webhooks) as database:
         # The example request is for a customer who has many orders.
         order_counts = database.customers_with_prefix("", 10)
         example_id, _ = max(order_counts, key=itemgetter(1), default=("1", 0))
@@ -22,6 +22,8 @@ def serve(settings: Settings, listener: socket.socket, workers: int) -> None:
     url = _url_of(listener)
 
     def announce() -> None:
+        if not order_counts:
+            print(f"The database {database.name} has no orders yet. If it should, check BUYAGAIN_DATABASE_URL.")
         if stale_data_end:
             print(notices.stale_data_notice(stale_data_end))
         if not settings.api_keys:
