@@ -17,6 +17,8 @@ from tests.support.platforms import (
     Person,
     Sale,
     advanced_export,
+    as_csv,
+    shopify_export,
     webtoffee_export,
     woo_order,
     woo_product,
@@ -150,6 +152,24 @@ def test_a_billing_address_shows_nobody_anothers_history(shop):
     update(shop, Sale(74, Person(666, ANA.email), {JAM: 1}, day=3))
     assert "71" in shop.bought(7001)
     assert list(shop.bought(666)) == ["74"]
+
+
+@pytest.mark.parametrize("layout", ["own", "advanced", "shopify"])
+def test_an_export_of_addresses_keeps_its_histories_whatever_its_column_or_typos(shop, layout):
+    sales = SALE, NEXT, Sale(73, Person(None, "cy@example,com"), {JAM: 1})
+    rows = [
+        {"order_id": one.number, "customer_id": one.buyer.email, "date": one.placed_at, "sku": "A"} for one in sales
+    ]
+    shop.load({"own": as_csv(rows), "advanced": advanced_export(*sales), "shopify": shopify_export(*sales)}[layout])
+    update(shop, Sale(74, ANA, {JAM: 1}, day=20))
+    assert len(shop.orders(ANA.email)) == 2
+
+
+def test_an_export_of_numbers_may_have_more_guests_than_accounts(shop):
+    customers = ANA.number, BEN.email, GUEST.email
+    shop.load(as_csv([{"customer": one, "date": SALE.placed_at, "sku": "A"} for one in customers]))
+    update(shop, Sale(74, ANA, {JAM: 1}, day=20))
+    assert len(shop.orders("7001")) == 2
 
 
 def test_a_corrected_date_moves_the_order(shop):

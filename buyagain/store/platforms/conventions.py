@@ -22,7 +22,8 @@ def read_conventions(connection: sa.Connection, platform: Platform) -> Conventio
     layouts = [one for one in map(orjson.loads, stored) if one.get("has_customer_ids") is not None]
     own = [one for one in layouts if one["platform"] == platform]
     # Shopify's numbers are in no other system's export. WooCommerce has too many exporters to know them all.
-    telling = own or ([] if platform == "shopify" else [one for one in layouts if not one["platform"]])
+    # A shop that has moved to WooCommerce keeps its histories if it goes on knowing its customers by address.
+    telling = own or ([] if platform == "shopify" else layouts)
     by_number = any(one["has_customer_ids"] for one in telling) if telling else platform == "woocommerce"
     shared_skus = frozenset(sku for one in layouts for sku in one["shared_ids"])
     statuses = {word.casefold(): meaning for one in layouts for word, meaning in one["statuses"].items()}

@@ -26,8 +26,12 @@ def note_conventions(reading: Reading, rows: Rows) -> None:
     """Records whether the export knows customers by an id, so that webhooks do the same. `rows` are hashed by now."""
     if sources := reading.sources.get("customer"):
         customers = rows.columns["customer"].values.drop_nulls()
-        is_named_so = "id" in concepts_of(sources[0])
-        reading.answers.has_customer_ids = is_named_so or not all(map(is_hashed_address, customers))
+        # Where addresses stand in for the guests' ids, they may be the most. Alone, a column of ids may hold addresses.
+        is_named_so = len(sources) > 1 and "id" in concepts_of(sources[0])
+        # A mistyped address is not hashed, and must not change how every later order finds its customer.
+        are_addresses = 2 * sum(map(is_hashed_address, customers)) >= len(customers)
+        has_numbers = customers.str.contains(r"^\d{1,20}$").any()
+        reading.answers.has_customer_ids = is_named_so or has_numbers or not are_addresses
         reading.answers.platform = reading.layout.platform if reading.layout else None
 
 
