@@ -1,4 +1,4 @@
-"""The webhooks over HTTP, on a service that has a model, no API keys and at first no orders."""
+"""The webhooks over HTTP, on a service that has a model, no API keys and at first no database."""
 
 import base64
 import hmac
@@ -31,7 +31,7 @@ SECRETS = {"shopify_secret": "the app's", "shopify_notifications_secret": "the s
 def hooked(tmp_path_factory, dated):
     path = tmp_path_factory.mktemp("webhooks")
     shutil.copytree(dated.path / "models", path / "models")
-    with Shop(f"sqlite:///{path / 'buyagain.db'}", path) as shop, Service(cwd=path, **SECRETS) as service:
+    with Service(cwd=path, **SECRETS) as service, Shop(f"sqlite:///{path / 'buyagain.db'}", path) as shop:
         yield SimpleNamespace(shop=shop, service=service, http=service.http)
 
 
@@ -97,7 +97,7 @@ def test_what_is_no_event_gets_200(hooked):
         (b"<html>", "not JSON"),
         (b"[" * 100_000, "not JSON"),
         (b"[]", "object"),
-        (b'{"code": "woocommerce_rest_cannot_view"}', "id"),
+        (b"{}", "id"),
         (b'{"id": 5, "date_created_gmt": "0001-01-01T00:00:00", "line_items": []}', "date_created_gmt"),
         (b'{"id": 5, "date_created_gmt": "2026-01-01T00:00:00", "line_items": [{"quantity": 1e99}]}', "quantity"),
     ],
