@@ -7,8 +7,8 @@ import { Due } from "./due.js";
 import { History } from "./history.js";
 import { useAnswer, useSettled } from "./hooks.js";
 import { Note, Panel } from "./parts.js";
-import { ReplayMenu, TimeControls, withTitles } from "./when.js";
 import { html, useLayoutEffect, useRef } from "./vendor/htm-preact.js";
+import { ReplayMenu, TimeControls, withTitles } from "./when.js";
 
 async function loadOrders(customer, hasDates) {
   const orders = new Map(); // An order that arrives meanwhile shifts the pages, so the same order may come twice.

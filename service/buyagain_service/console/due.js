@@ -18,7 +18,7 @@ export function Due({ due }) {
   const range = next && [next.earliest, next.latest].map((day) => inWords(day, DAY_AND_MONTH)).join(" to ");
   const pairs = [
     ["Status", due.status],
-    [`Orders within ${due.within} days`, percent(due.order_probability)],
+    [`Chance of an order in ${due.within} days`, percent(due.order_probability)],
     ["Likely next order", next ? range : "not soon"],
   ];
   const usually = due.usual_gap_days ? `, and usually order every ${counted(due.usual_gap_days, "day")}` : "";

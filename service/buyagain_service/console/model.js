@@ -26,13 +26,15 @@ function headline({ rule, scores }) {
 export function Accuracy({ model }) {
   const own = model.scores[model.rule ?? "buyagain"];
   if (!own?.f1) return html`<h2>There are too few orders to say how well it predicts</h2>`;
-  const pairs = [["Of the suggested products, bought", percent(own.precision)], ["Of the products bought again, suggested", percent(own.recall)]];
   return html`
     <h2 class="headline">${headline(model)}</h2>
-    <${Figures} pairs=${pairs} />
+    <p>
+      On average a basket held <b>${percent(own.recall)}</b> of what the customer bought again,
+      ${" "}and <b>${percent(own.precision)}</b> of its products were bought.
+    </p>
     <${Note}>
-      This was measured on your own orders, which were hidden from the model for the test. The comparison weighs both
-      ${" "}figures. Whether the suggestions sell more takes an <a href="#view=experiment">experiment</a>.
+      This was measured on the shop's own orders, which were hidden from the model for the test. Only
+      ${" "}an <a href="#view=experiment">experiment</a> can show whether the suggestions sell more.
     <//>`;
 }
 

@@ -30,7 +30,8 @@ function Member({ member, at }) {
   return html`
     <tr>
       <th scope="row">
-        <a href=${linkTo({ customer: member.user_id, at })}>${member.user_id}</a> <${Status} status=${member.status} />
+        <a class="customer" title=${member.user_id} href=${linkTo({ customer: member.user_id, at })}>${member.user_id}</a>
+        <${Status} status=${member.status} />
       </th>
       ${cells.map((cell, column) => html`<td data-label=${COLUMNS[column + 1]}>${cell}</td>`)}
     </tr>`;
@@ -45,11 +46,13 @@ function List({ list }) {
   return html`
     <h2 class="headline">${headline(list)}</h2>
     <${Note}>${order}${total > users.length && ` These are the first ${users.length}.`}<//>
-    ${users.some((member) => member.group) && html`<p class="banner">An experiment is running, so those whom it holds back are left out, or get their most bought products.</p>`}
-    ${users.length > 0 && html`<${Table} label="Customers" columns=${COLUMNS}>${users.map((member) => html`<${Member} member=${member} at=${at} />`)}<//>`}
+    ${users.some((member) => member.group) && html`
+      <p class="banner">An experiment is running, so those whom it holds back are left out, or get their most bought products.</p>`}
+    ${users.length > 0 && html`
+      <${Table} label="Customers" columns=${COLUMNS}>${users.map((member) => html`<${Member} member=${member} at=${at} />`)}<//>`}
     <${Note}>
       Looking at this list sends nothing. <code>${command}</code> writes all of it for a mailing tool, less those who were
-      ${" "}reminded lately.
+      ${" "}reminded lately. Add <code>--contacts</code> with your file of customers to get their names and addresses.
     <//>`;
 }
 
@@ -76,7 +79,8 @@ function Lists({ place, go, shop }) {
       </div>
     </div>
     ${chosenTime && !place.at && html`<p class="banner">The orders end on ${inWords(shop.last_order_at)}, so this list is for the day after.</p>`}
-    <${Panel} id="audience" answer=${answer} waiting="Going through the customers. In a large shop this takes a few minutes…">
+    <${Panel} id="audience" answer=${answer.loading ? { loading: true } : answer}
+              waiting="Going through the customers. In a large shop this takes a few minutes…">
       ${(list) => html`<${List} list=${list} />`}
     <//>`;
 }

@@ -35,7 +35,8 @@ class Jobs(Generic[Result]):
             self._running = None
             if not job.cancelled():
                 self._finished[key] = job
-                seconds = 0 if job.exception() else _KEPT_DURATIONS * (time.monotonic() - started)
+                durations = 1 if job.exception() else _KEPT_DURATIONS  # A failure's cause may soon be over.
+                seconds = durations * (time.monotonic() - started)
                 job.get_loop().call_later(max(seconds, _MIN_KEPT_SECONDS), self._finished.pop, key)
 
         self._running = asyncio.ensure_future(work())
