@@ -38,7 +38,7 @@ def search_products(predictor: Predictor, keys: Longs, query: ProductQuery) -> I
     It yields the keys found so far after each chunk of the catalogue, so that a service can handle other requests in
     between. The last list is the result: the page, and one more product if there is a next page.
     """
-    catalogue, text = predictor.catalogue, query.search
+    catalogue, products, text = predictor.catalogue, predictor.catalogue.products, query.search
     wanted = held_back_masks(predictor)[query.held_back] if query.held_back else catalogue.exists
     if (matching := catalogue.matching(query)) is not None:
         wanted = wanted & matching
@@ -48,11 +48,10 @@ def search_products(predictor: Predictor, keys: Longs, query: ProductQuery) -> I
     end = query.offset + query.limit + 1
     yield found[query.offset :]
     for chunk in in_chunks(keys[wanted[keys]], _CHUNK_SIZE):
-        for key in chunk.tolist():
-            product = catalogue.products[key]
-            name = _folded(product.name or product.id)
-            if key != by_id and all(pattern.search(name) for pattern in patterns):
-                found.append(key)
+        named = [(key, _folded(products[key].name or products[key].id)) for key in chunk.tolist() if key != by_id]
+        for pattern in patterns:
+            named = [(key, name) for key, name in named if pattern.search(name)]
+        found += [key for key, _ in named]
         yield found[query.offset : end]
         if len(found) >= end:
             return
