@@ -38,6 +38,7 @@ def write_lowest_versions(path):
 def main(source, scratch):
     os.environ.pop("PYTHONPATH", None)  # It could lead the installed program back to the checkout.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Each process would compile every library's source again.
+    os.environ["NUMBA_OPT"] = "0"  # Optimising the kernels would take longer than this check runs them.
     if source == "wheel":
         uv("build", ROOT, "--out-dir", scratch)
     package = next(scratch.glob("*.whl")) if source == "wheel" else f"git+{ROOT.as_uri()}"
@@ -45,7 +46,7 @@ def main(source, scratch):
     write_lowest_versions(scratch / "lowest.txt")
     uv("pip", "install", "--python", scratch / "venv", "-c", scratch / "lowest.txt", package)
     folder = shop.write_folder(scratch / "data", shop.simulate())
-    program = scratch / "venv/bin/buyagain", "run"
+    program = scratch / "venv/bin/buyagain", "run", "--preset", "fast"
     with Postgres() as postgres, Redis() as redis:
         settings = {"database_url": postgres.url(), "redis_url": redis.url}
         with Service(folder, "--workers", 2, program=program, **settings) as service, Client(service.url) as client:

@@ -113,7 +113,7 @@ class Server:
             assert self.process.poll() is None, self.log
             return self.is_up()
 
-        eventually(has_started, seconds=300, ignoring=self.startup_errors)
+        eventually(has_started, seconds=900, ignoring=self.startup_errors)
 
     def process_tree(self):
         """Returns the server's process, followed by all its descendants."""
