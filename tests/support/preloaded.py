@@ -1,5 +1,6 @@
 """What the fork server of `forking` loads once for all commands. buyagain's own modules are left to each of them."""
 
+import gc
 import importlib
 
 from numba.core.registry import cpu_target
@@ -13,3 +14,4 @@ LIBRARIES = """
 for library in LIBRARIES.split():
     importlib.import_module(library)
 cpu_target.target_context.refresh()  # Numba imports the rest of itself before it loads a first kernel.
+gc.freeze()  # Otherwise each fork would copy the pages that its cycle collector reads.

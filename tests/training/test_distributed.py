@@ -108,7 +108,7 @@ def test_with_dates_an_extra_target_lies_between_its_tables_and_the_split(url):
 
 
 def test_a_cluster_trains_as_good_a_model(dask, url, work):
-    result = buyagain("train", "--scheduler", dask.address, "--activate", cwd=work, database_url=url)
+    result = buyagain("train", "--preset=fast", "--scheduler", dask.address, "--activate", cwd=work, database_url=url)
     assert result.returncode == 0, result.stderr
     assert not any(noise in result.stdout + result.stderr for noise in ("Warning", "open ports"))
     bundle = work / "models" / (work / "models/active").read_text().split()[-1]
