@@ -102,3 +102,14 @@ def test_overlapping_exports_without_order_ids(shop, order):
     for number in order:
         shop.import_rows(*(rows[:1], rows[:2], rows[1:])[number], header="customer,date,sku,qty")
     assert baskets(shop) == {"a": ["tea*3", "jam"]}
+
+
+def test_a_way_of_delivery_beside_returns_is_a_purchase(shop):
+    shop.import_rows(
+        "ann,1,2025-01-01,tea,3,Shipping",
+        "ann,1,2025-01-01,jam,1,Shipping",
+        "bob,2,2025-01-02,tea,2,Sale",
+        "ann,3,2025-01-05,tea,1,Return",
+        header="customer,order,date,sku,qty,order type",
+    )
+    assert baskets(shop) == {"ann": ["tea*2 jam"], "bob": ["tea*2"]}

@@ -14,6 +14,7 @@ from buyagain.vocabulary.statuses import (
     as_flag,
     awaits_payment,
     is_about_payment,
+    is_about_shipping,
     is_paid_or_sent,
     meaning_of_kind,
     meaning_of_status,
@@ -118,12 +119,26 @@ def _flags_purchases(mapping: Mapping) -> bool:
 def _readers(rows: Rows) -> dict[str, Callable[[str], Meaning | None]]:
     """By role, for those that the rows have."""
     kinds = rows.column("kind").values[1:_MAX_WORDS]
+    kind_reader = _of_a_delivered_row if _ships_whole_orders(rows) else meaning_of_kind
     readers = {
         **ORDER_READERS,
         "line_status": _of_a_line,
-        "kind": _of_a_row_beside_lines if any(map(names_a_line, kinds)) else meaning_of_kind,
+        "kind": _of_a_row_beside_lines if any(map(names_a_line, kinds)) else kind_reader,
     }
     return {role: reader for role, reader in readers.items() if role in rows.columns}
+
+
+def _ships_whole_orders(rows: Rows) -> bool:
+    """A row for postage stands beside its order's other rows. A way of delivery is on all of them."""
+    kinds, orders = rows.column("kind"), rows.column("order").codes
+    is_shipping = _rows_where(kinds, list(map(is_about_shipping, kinds.values[1:_MAX_WORDS])))
+    shipped = np.unique(orders[is_shipping & (orders > 0)])
+    return bool(len(shipped) and np.isin(shipped, orders[~is_shipping]).mean() < 0.5)
+
+
+def _of_a_delivered_row(word: str) -> Meaning | None:
+    meaning = meaning_of_kind(word)
+    return Meaning.PURCHASE if meaning in (None, Meaning.IGNORE) and is_about_shipping(word) else meaning
 
 
 def _of_a_line(word: str) -> Meaning | None:
