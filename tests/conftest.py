@@ -130,7 +130,7 @@ def dated(tmp_path_factory):
     return due.trained_shop(tmp_path_factory.mktemp("dated"))
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def storefront(tmp_path_factory, trained):
     """A shop's web site. Its `service` has keys and both secrets, and allows the site's origin."""
     site = storefronts.Storefront()

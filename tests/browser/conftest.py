@@ -12,7 +12,7 @@ from tests.support.processes import Service
 expect.set_options(timeout=20_000)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def store(tmp_path_factory, trained):
     """A running service without real dates, in which some products have HTML and scripts in their names."""
     path = shutil.copytree(trained.path, tmp_path_factory.mktemp("store") / "work")
