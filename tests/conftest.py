@@ -11,7 +11,7 @@ from hypothesis import Phase, settings
 from buyagain.client import Client
 from tests.support import due, shop, storefronts
 from tests.support.processes import Postgres, Redis, Service, buyagain
-from tests.support.store import import_folder
+from tests.support.store import Store, import_folder
 
 pytest.register_assert_rewrite("tests.support.checks")
 
@@ -128,6 +128,15 @@ def replicas(request, tmp_path_factory, trained, folder):
 def dated(tmp_path_factory):
     """A working folder with the shop of `tests.support.due`, and a model of it. Tests must not change it."""
     return due.trained_shop(tmp_path_factory.mktemp("dated"))
+
+
+@pytest.fixture
+def dated_store(dated, tmp_path, monkeypatch):
+    """The database of a copy of `dated`, which is the current folder."""
+    work = shutil.copytree(dated.path, tmp_path / "work")
+    monkeypatch.chdir(work)
+    with Store(f"sqlite:///{work / 'buyagain.db'}", tmp_path) as opened:
+        yield opened
 
 
 @pytest.fixture(scope="module")

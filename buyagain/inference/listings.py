@@ -14,6 +14,8 @@ from buyagain.inference.predictor import NO_FILTERS, Json, Predictor, as_item
 from buyagain.inference.suggestions import offer_now
 from buyagain.schemas import ActiveModel, HeldBack, Product
 
+_ALL_KEYS = slice(None)
+
 
 def stored_order(catalogue: Catalogue, order_id: str, order: Orders) -> Json:
     """Returns a `StoredOrder` as a dict."""
@@ -28,24 +30,27 @@ def stored_order(catalogue: Catalogue, order_id: str, order: Orders) -> Json:
 
 
 def stored_products(predictor: Predictor, keys: Iterable[int]) -> list[Product]:
-    catalogue, masks = predictor.catalogue, held_back_masks(predictor)
+    wanted = list(keys)
+    catalogue, masks = predictor.catalogue, held_back_masks(predictor, np.array(wanted, np.int64))
     found = []
-    for key in keys:
+    for place, key in enumerate(wanted):
         product = catalogue.products[key]
         flags = {"available": product.available is not False, "recommendable": bool(catalogue.recommendable[key])}
-        held_back = next((reason for reason, mask in masks.items() if mask[key]), None)
+        held_back = next((reason for reason, mask in masks.items() if mask[place]), None)
         found.append(Product(product_id=product.id, held_back=held_back, **product._asdict() | flags))
     return found
 
 
-def held_back_masks(predictor: Predictor) -> dict[HeldBack, Mask]:
-    """Marks the products that are not offered now, each under one reason."""
-    catalogue, selling = predictor.catalogue, offer_now(predictor, NO_FILTERS).policy.offered
+def held_back_masks(predictor: Predictor, keys: Longs | slice = _ALL_KEYS) -> dict[HeldBack, Mask]:
+    """Marks which of those products are not offered now, each under one reason."""
+    catalogue, selling = predictor.catalogue, offer_now(predictor, NO_FILTERS).policy.offered[keys]
+    exists, offered = catalogue.exists[keys], catalogue.offered[keys]
+    recommendable, refused = catalogue.recommendable[keys], catalogue.refused[keys]
     return {
-        "silent": catalogue.exists & catalogue.offered & ~selling,
-        "unavailable": catalogue.exists & catalogue.recommendable & ~catalogue.offered,
-        "not goods": catalogue.exists & ~catalogue.recommendable & ~catalogue.refused,
-        "not recommendable": catalogue.exists & catalogue.refused,
+        "silent": exists & offered & ~selling,
+        "unavailable": exists & recommendable & ~offered,
+        "not goods": exists & ~recommendable & ~refused,
+        "not recommendable": exists & refused,
     }
 
 

@@ -21,7 +21,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 def run_to_exit(work: Callable[[], object]) -> None:
     """The one place where a failure becomes a message and an exit code."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts are cleared away
-    # The libraries make a million objects as they load. By default Python searches them for cycles again and again,
+    # The libraries make many objects as they load. By default Python searches them for cycles again and again,
     # and once more as it exits, which is a quarter of a short command's time.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)

@@ -1,7 +1,6 @@
 """`export --audience`: the lists, the pause and the file of contacts."""
 
 import csv
-import shutil
 import zipfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -15,17 +14,13 @@ from buyagain.ids import stored_id
 from buyagain_cli.main import app
 from buyagain_training.audiences.contacts import read_contacts
 from tests.support.due import END, NAMED
-from tests.support.store import Store
 
 NAMES = {stored_id(address): address.partition("@")[0] for address in NAMED}
 
 
 @pytest.fixture
-def store(dated, tmp_path, monkeypatch):
-    work = shutil.copytree(dated.path, tmp_path / "work")
-    monkeypatch.chdir(work)
-    with Store(f"sqlite:///{work / 'buyagain.db'}", tmp_path) as opened:
-        yield opened
+def store(dated_store):
+    return dated_store
 
 
 def run(*arguments):

@@ -1,7 +1,6 @@
 """What the control group gets, from the exports and from every route."""
 
 import csv
-import shutil
 from datetime import timedelta
 from pathlib import Path
 from types import SimpleNamespace
@@ -26,11 +25,8 @@ CUSTOMERS = [f"c{number}" for number in range(14)]  # These all have orders.
 
 
 @pytest.fixture
-def store(dated, tmp_path, monkeypatch):
-    work = shutil.copytree(dated.path, tmp_path / "work")
-    monkeypatch.chdir(work)
-    with Store(f"sqlite:///{work / 'buyagain.db'}", tmp_path) as opened:
-        yield opened
+def store(dated_store):
+    return dated_store
 
 
 @pytest.fixture(scope="module")

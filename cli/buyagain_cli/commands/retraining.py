@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 from buyagain.bundle.last_training import read_last_training, record_training
@@ -17,6 +16,7 @@ from buyagain.bundle.manifest import Manifest
 from buyagain.bundle.registry import ModelRegistry
 from buyagain.errors import InputError
 from buyagain.files import locked
+from buyagain.priority import give_way
 from buyagain.settings import Settings
 from buyagain.store.opening import database_for, open_database
 from buyagain_cli.processes import child_process
@@ -118,10 +118,7 @@ def _attempt(settings: Settings, choices: Choices) -> bool:
 
 
 def _retrain_politely(settings: Settings, choices: Choices) -> None:
-    """A service on the same machine comes first for the processor, and is not the one to be killed for memory."""
-    with suppress(AttributeError, OSError):
-        os.nice(10)
-        Path("/proc/self/oom_score_adj").write_text("1000")
+    give_way(os.getpid())
     retrain(settings, choices)
 
 

@@ -6,12 +6,11 @@ The report needs SciPy and every order in memory. A worker can afford neither, a
 import os
 import subprocess
 import sys
-from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 from buyagain.errors import NotFoundError, UnavailableError
 from buyagain.experiment_schemas import ExperimentReport
+from buyagain.priority import give_way
 from buyagain.store.database import Database
 from buyagain.store.experiments import find_experiment
 from buyagain_service.handlers.jobs import Jobs
@@ -41,7 +40,7 @@ class ExperimentService:
     async def _measure(self, number: int) -> ExperimentReport:
         process = await self._pool.run(self._start, number, timeout=60)
         try:
-            _give_way(process.pid)
+            give_way(process.pid)
             output, errors = await self._pool.run(process.communicate, timeout=_MAX_SECONDS)
         finally:
             process.kill()  # It may still be running after a time-out, or when the service stops.
@@ -55,10 +54,3 @@ class ExperimentService:
         # With -P, no file in the working folder can take the place of a module.
         command = [sys.executable, "-P", "-m", "buyagain_cli", "experiment", "report", str(number), "--json"]
         return subprocess.Popen(command, env=self._environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-
-
-def _give_way(pid: int) -> None:
-    """The service comes first for the processor, and is not the one to be killed for memory."""
-    with suppress(AttributeError, OSError):
-        os.setpriority(os.PRIO_PROCESS, pid, 10)
-        Path(f"/proc/{pid}/oom_score_adj").write_text("1000")

@@ -131,9 +131,9 @@ def _readers(rows: Rows) -> dict[str, Callable[[str], Meaning | None]]:
 def _ships_whole_orders(rows: Rows) -> bool:
     """A row for postage stands beside its order's other rows. A way of delivery is on all of them."""
     kinds, orders = rows.column("kind"), rows.column("order").codes
-    is_shipping = _rows_where(kinds, list(map(is_about_shipping, kinds.values[1:_MAX_WORDS])))
     if not kinds.codes[~rows.ragged].all():
         return False  # The goods have no word, so the column marks what is not goods.
+    is_shipping = _rows_where(kinds, list(map(is_about_shipping, kinds.values[1:_MAX_WORDS])))
     shipped = np.unique(orders[is_shipping & (orders > 0)])
     return bool(len(shipped) and np.isin(shipped, orders[~is_shipping]).mean() < 0.5)
 
